@@ -40,7 +40,7 @@ def problem(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["mlp", "mlp_per_factor", "fourier", "trace", "forest", "dci_forest"]
+    "name", ["mlp", "mlp_per_factor", "fourier", "trace", "forest", "dci_forest", "data_curve"]
 )
 def test_it_resumes_from_any_save(name, problem):
     saves = []

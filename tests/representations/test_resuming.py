@@ -42,6 +42,8 @@ class Killing(Checkpoint):
         # A line of the log spans 2 steps and an epoch 4, so these fall within both and on both.
         ("vae", NARROW | {"steps": 101}, (7, 60)),
         ("conv_supervised", NARROW | {"steps": 10}, (3, 9)),
+        # At the end of a round, within the next, and after the best one is known.
+        ("conv_supervised", NARROW | {"steps": 4, "rounds": 4, "tolerance": -1}, (4, 6, 13)),
         pytest.param(
             "resnet18_supervised",
             {"steps": 3, "batch_size": 4, "image_size": 16},

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 from repdiff.cache.digests import md5_of
 from repdiff.networks.resnet18 import resnet18
+from repdiff.probes.symmetry import FACTOR
 
 pytestmark = pytest.mark.xdist_group("capacity")
 
@@ -133,6 +134,43 @@ def test_a_killed_probe_job_resumes_to_the_numbers_of_an_unbroken_one(tmp_path):
     assert any("resumed_after_parts" in record["facts"] for record in killed.records("probes"))
     assert killed.measured() == unbroken.measured()
     assert not list(killed.cache.glob("checkpoints/*"))
+
+
+@pytest.mark.long
+def test_rounds_symmetry_and_the_other_scores_of_ease_reach_the_tables(tmp_path):
+    small = {"widths": [4, 4, 8, 8], "features": 8, "batch_size": 16, "steps": 10}
+    capacity = {
+        "datasets": ["sprites"],
+        "rows": 300,
+        "representations": ["noisy_labels", "random_mix", "conv_supervised", "exact"],
+        "settings": {
+            "conv_supervised": small | {"rounds": 2, "tolerance": 1e-9},
+            "exact": {"like": "noisy_labels", "noise": 1e-3},
+        },
+        "symmetric": ["mlp", "least_squares"],
+        "analyses": ["disentanglement", "data_curve"],
+        "accuracy": [],
+        "traced": [],
+        "probes": {"steps": 40, "width_multipliers": [4]},
+    }
+    project = Project.create(
+        tmp_path, name="tiny", studies=["capacity"], capacity=capacity, seeds=2
+    )
+    project.run()
+
+    def table(ending):
+        return pd.read_csv(project.results / f"tables/capacity-{ending}.csv")
+
+    ease = table("ease").set_index("representation")
+    assert ease["sap"].idxmax() == ease["mig"].idxmax() == ease["mdl_share"].idxmin() == "exact"
+    assert list(table("agreement")["score"]) == ["mig", "sap", "modularity", "irs", "mdl_share"]
+    assert table("factors")["symmetric_orientation"].notna().sum() == 8
+    assert list(table("networks")["rounds_trained"]) == [2]
+    assert "figures/capacity-sprites-data.pdf" in project.published()
+    assert any("still rose" in each["message"] for each in project.provenance()["warnings"])
+    scores = measurements(project).query("measure == 'r2' and probe == 'least_squares'")
+    by_factor = scores.groupby("factor")["value"].mean()
+    assert by_factor["mean"] == pytest.approx(by_factor.drop(["mean", FACTOR]).mean())
 
 
 def test_a_checksum_that_is_added_verifies_the_results_and_computes_nothing(finished, tmp_path):

@@ -14,10 +14,9 @@ from repdiff.errors import InputError, doubt
 from repdiff.inputs.alignment import Reading, check_count
 from repdiff.inputs.opening import open_input
 from repdiff.measures.heads import Head
-from repdiff.measures.registry import SCORE_OPTIONS
 from repdiff.measures.sweep import Settings
 from repdiff.probes.data_curves import default_sizes, losses_by_size
-from repdiff.probes.disentanglement import SCORES
+from repdiff.probes.disentanglement import OF_CLASSES, scored
 
 
 def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
@@ -26,17 +25,14 @@ def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
     for name, count in zip(names, (len(np.unique(column)) for column in y.T), strict=True):
         if count < 2:
             raise InputError(f"The factor {name!r} is constant, so it has no score. Leave it out.")
-        if count > max(20, len(y) / 5) and {"mig", "modularity"} & set(settings):
+        if count > max(20, len(y) / 5) and set(OF_CLASSES) & set(settings):
             doubt(
                 f"The factor {name!r} has {count} values on {len(y)} rows. mig and modularity take "
                 "each as a class, so they will find information in noise. Put it into bins first."
             )
     if "sap" in settings and 0 < np.ptp(x, axis=0).max() < 1e-4:
         doubt("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
-    return {
-        name: SCORES[name](x, y, **{k: v for k, v in own.items() if SCORE_OPTIONS[name][k].varies})
-        for name, own in settings.items()
-    }
+    return {name: scored(name, x, y, own) for name, own in settings.items()}
 
 
 def curve_over_rows(

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from repdiff.cache.jobs import Job
@@ -24,6 +24,8 @@ UNCOUNTED = ("measure", "label_samples", "fetch_weights", "fetch_model")
 Settings = Mapping[str, Any]
 # What any job takes to start and to keep its books, and how often a head reads its rows.
 _JOB_SECONDS, _HEAD_PASSES = 0.5, 1000
+# With fewer, a pass waits for memory and gets no faster.
+_FEWEST_CLASSES = 16
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Costs:
         (rows, channels, _), own = self._factors(settings["factors"]), settings["settings"]
         pace = self._paces.encoder(own, channels)
         seconds = own["steps"] * own["batch_size"] * pace.training + rows[1] * pace.inference
-        return Cost(seconds, 4 * pace.parameters)
+        return Cost(seconds * own.get("rounds", 1), 4 * pace.parameters)
 
     def _encoded(self, settings: Settings) -> tuple[int, Cost]:
         """A representation's width, and the cost of a row."""
@@ -139,17 +141,16 @@ class Costs:
         rows, (_, each) = sum(self._factors(settings["factors"])[0]), self._encoded(settings)
         return Cost(rows * each.seconds, rows * each.size)
 
-    def _probe(self, _job: Job, settings: Settings) -> Cost:
+    def _probe(self, job: Job, settings: Settings) -> Cost:
         rows, _, factors = self._factors(settings["factors"])
         width = self._encoded(self._settings(settings["features"]))[0]
         probing = _Probing(
             self._paces, rows, width, factors, len(settings["seeds"]), settings["accuracy"]
         )
-        kinds = {entry.partition(":")[2]: own for entry, own in settings["measurements"]}
-        if not settings["uses_torch"] and "trees" not in next(iter(kinds.values())):
+        if job.name.endswith("-closed_form"):
             # The closed forms of one job share a decomposition.
             return Cost(probing.decomposition)
-        return Cost(sum(probing.seconds(kind, own) for kind, own in kinds.items()))
+        return Cost(sum(probing.seconds(*each) for each in settings["measurements"]))
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,19 @@ class _Probing:
         short = min(self.rows[0], self.width)
         return (sum(self.rows) * self.width * short + 5 * short**3) * self.paces.product
 
-    def seconds(self, kind: str, own: Settings) -> float:
+    def seconds(self, entry: str, own: Settings) -> float:
+        if "family" in own:
+            family = {key: value for key, value in own.items() if key != "family"}
+            return replace(self, accuracy=False).seconds(own["family"], family)
+        if (kind := entry.partition(":")[2]) == "disentanglement":
+            # It sorts each feature once for each factor, as a level of a tree does.
+            rows = min(self.rows[0], own["disentanglement_rows"])
+            return self.factors * rows * self.width * self.paces.tree
+        if kind == "data_curve":
+            # The smaller heads of a curve see as many rows again as its largest.
+            rows, heads = 2 * min(self.rows[0], own["data_rows"]), self.seeds * self.factors
+            classes = max(own["data_bins"], _FEWEST_CLASSES)
+            return heads * _HEAD_PASSES * rows * self.width * classes * self.paces.product
         if "trees" in own:
             rows = min(self.rows[0], own["forest_rows"])
             levels = sum(min(depth, 1.5 * math.log2(rows)) for depth in own["depths"])

@@ -111,9 +111,11 @@ def saved_steps(plan: Plan, job: Job) -> int:
 
 
 def length_of(training: Job) -> int:
-    """In epochs or in steps."""
+    """In epochs or in steps. One that goes in rounds may end sooner."""
     settings = json.loads(training.spec)["settings"]
-    return settings["recipe"]["epochs"] if "recipe" in settings else settings["settings"]["steps"]
+    if "recipe" in settings:
+        return settings["recipe"]["epochs"]
+    return settings["settings"]["steps"] * settings["settings"].get("rounds", 1)
 
 
 def share_saved(plan: Plan, job: Job) -> float:

@@ -73,13 +73,17 @@ def default_sizes(rows: int) -> list[int]:
 def losses_by_size(
     train: Rows, y: np.ndarray, test: Rows, truth: np.ndarray, sizes: Sequence[int], head: Head
 ) -> Iterator[tuple[int, float, float]]:
-    """Each size with its loss and accuracy. The rows of one size are among those of the next.
+    """Each size with its loss and accuracy."""
+    classes = np.union1d(y, truth)
+    for size, guess in guesses_by_size(train, y, test, classes, sizes, head):
+        yield size, *loss_and_accuracy(guess, np.searchsorted(classes, truth), size)
 
-    A few rows can lack a class, whose loss would be infinite. So a head on n rows is mixed with the
-    uniform guess, which has the weight K / (n + K) for K classes, as in Laplace's rule.
-    """
-    classes, order = np.union1d(y, truth), np.random.default_rng(head.seed).permutation(len(y))
-    right = np.arange(len(truth)), np.searchsorted(classes, truth)
+
+def guesses_by_size(
+    train: Rows, y: np.ndarray, shown: Rows, classes: np.ndarray, sizes: Sequence[int], head: Head
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each size with its head's probabilities. The rows of one size are among those of the next."""
+    order = np.random.default_rng(head.seed).permutation(len(y))
     for size in sizes:
         chosen = np.sort(order[:size])
         rows, labels = subset(train, chosen), y[chosen]
@@ -88,11 +92,21 @@ def losses_by_size(
                 # Few rows are the point here. What is doubtful of the features shows at the last.
                 if size < max(sizes):
                     warnings.simplefilter("ignore", ReliabilityWarning)
-                guess = predict(rows, labels, test, head).over(classes)
+                guess = predict(rows, labels, shown, head).over(classes)
         else:
-            guess = np.tile((labels[:, None] == classes).mean(axis=0), (len(truth), 1))
-        loss = -np.log((size * guess[right] + 1) / (size + len(classes))).mean()
-        yield size, float(loss), float(np.mean(guess.argmax(axis=1) == right[1]))
+            guess = np.tile((labels[:, None] == classes).mean(axis=0), (shown.count, 1))
+        yield size, guess
+
+
+def loss_and_accuracy(guess: np.ndarray, truth: np.ndarray, size: int) -> tuple[float, float]:
+    """`truth` has the right column of each row, and the head was fitted on `size` rows.
+
+    A few rows can lack a class, whose loss would be infinite. So a head on n rows is mixed with the
+    uniform guess, which has the weight K / (n + K) for K classes, as in Laplace's rule.
+    """
+    right = guess[np.arange(len(truth)), truth]
+    loss = -np.log((size * right + 1) / (size + guess.shape[1])).mean()
+    return float(loss), float(np.mean(guess.argmax(axis=1) == truth))
 
 
 def _numbers(name: str, given: Any) -> np.ndarray:

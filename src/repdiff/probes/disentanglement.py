@@ -1,11 +1,13 @@
 """Scores of how far each code stands for one factor, which need no probe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from repdiff.errors import InputError
+from repdiff.measures.registry import SCORE_OPTIONS
 
 
 def mig(codes: np.ndarray, factors: np.ndarray, bins: int) -> float:
@@ -37,8 +39,8 @@ def modularity(codes: np.ndarray, factors: np.ndarray, bins: int) -> float:
 
 def irs(codes: np.ndarray, factors: np.ndarray, quantile: float, factor_bins: int) -> float:
     """How little each code moves while its best factor is held, weighted by the code's range."""
-    binned = [_binned(factor, factor_bins) for factor in factors.T]
-    held = [[np.flatnonzero(own == value) for value in np.unique(own)] for own in binned]
+    grouped = [binned(factor, factor_bins) for factor in factors.T]
+    held = [[np.flatnonzero(own == value) for value in np.unique(own)] for own in grouped]
     kept = ranges = 0.0
     step = max(1, 2**22 // len(codes))
     for start in range(0, codes.shape[1], step):
@@ -54,6 +56,14 @@ def irs(codes: np.ndarray, factors: np.ndarray, quantile: float, factor_bins: in
 
 
 SCORES: dict[str, Callable[..., float]] = {f.__name__: f for f in (mig, sap, modularity, irs)}
+# These take each distinct value of a factor as a class.
+OF_CLASSES = ("mig", "modularity")
+
+
+def scored(name: str, codes: np.ndarray, factors: np.ndarray, options: Mapping[str, Any]) -> float:
+    """`options` are all of that score's, also those that have only one value."""
+    given = {key: value for key, value in options.items() if SCORE_OPTIONS[name][key].varies}
+    return SCORES[name](codes, factors, **given)
 
 
 def _information(codes: np.ndarray, factors: np.ndarray, bins: int) -> np.ndarray:
@@ -61,14 +71,14 @@ def _information(codes: np.ndarray, factors: np.ndarray, bins: int) -> np.ndarra
     classes = [np.unique(factor, return_inverse=True)[1] for factor in factors.T]
     entropies = [_entropy(np.bincount(own)) for own in classes]
     found = np.zeros((codes.shape[1], len(classes)))
-    for at, code in enumerate(_binned(_exact(code), bins) for code in codes.T):
+    for at, code in enumerate(binned(_exact(code), bins) for code in codes.T):
         joint = [_entropy(np.bincount(own * bins + code)) for own in classes]
         found[at] = _entropy(np.bincount(code)) + np.subtract(entropies, joint)
     # What is left of independence is the rounding of that difference.
     return np.where(found > 1e-14, found, 0)
 
 
-def _binned(values: np.ndarray, bins: int) -> np.ndarray:
+def binned(values: np.ndarray, bins: int) -> np.ndarray:
     """Bins of equal width. Each holds its left edge, and the last holds the maximum too."""
     return np.digitize(values, np.linspace(values.min(), values.max(), bins + 1)[1:-1])
 

@@ -17,9 +17,13 @@ ANALYSES = {
     "dci_linear": "repdiff.probes.importance:dci_linear",
     "dci_forest": "repdiff.probes.importance:dci_forest",
     "compactness": "repdiff.probes.compactness:compactness",
+    "disentanglement": "repdiff.probes.ease:disentanglement",
+    "data_curve": "repdiff.probes.ease:data_curve",
     "trace": "repdiff.probes.trace:trace",
 }
 ENTRIES = FAMILIES | ANALYSES
+# It runs the entry `family` for another target, and reads that family's settings.
+SYMMETRIC = "repdiff.probes.symmetry:symmetric"
 
 _TRAINING = (
     "scaling",
@@ -43,5 +47,7 @@ READS = {
     "dci_linear": ("ridges",),
     "dci_forest": _TREES,
     "compactness": ("r2_kept",),
+    "disentanglement": ("disentanglement_rows",),
+    "data_curve": ("scaling", "data_rows", "data_bins"),
     "trace": ("learning_rates", "batch_size", "trace_steps", "trace_multiplier", "trace_points"),
 }

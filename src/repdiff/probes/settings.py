@@ -18,6 +18,7 @@ def _grid(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 Count = Annotated[settings.Count, Field(ge=1)]
+Two = Annotated[settings.Count, Field(ge=2)]
 Positive = Annotated[settings.Number, Field(gt=0)]
 NotNegative = Annotated[settings.Number, Field(ge=0)]
 Share = Annotated[settings.Number, Field(gt=0, le=1)]
@@ -76,6 +77,13 @@ class ProbeSettings(BaseModel):
     forest_rows: int = Field(default=50_000, ge=2, description="The most rows that a forest fits.")
     r2_kept: Share = Field(
         default=0.99, description="The share of the R² that `compactness` has components keep."
+    )
+    disentanglement_rows: Two = Field(
+        default=10_000, description="The most rows on which `disentanglement` is scored."
+    )
+    data_rows: Two = Field(default=10_000, description="The most rows of a `data_curve`.")
+    data_bins: Two = Field(
+        default=4, description="Its classes for a factor that is not categorical."
     )
     trace_steps: Count = Field(default=691_200, description="The steps that a trace follows.")
     trace_multiplier: Count = Field(default=16, description="The width multiplier of its MLP.")

@@ -18,7 +18,7 @@ from repdiff.report.settings import Selection, Style
 from repdiff.report.summaries import DISTANCES, LAYERS, WITHOUT_SIDE, is_between
 from repdiff.spreadsheets import from_cells
 
-NUMBERS = ("seed", "seed_a", "seed_b", "index", "capacity", "width", "step", "value")
+NUMBERS = ("seed", "seed_a", "seed_b", "index", "capacity", "width", "step", "rows", "value")
 _RUN_KEYS = ("format_version", "config", "datasets", "warnings", "provenance")
 _REMEDY = "Copy the measurements folder again, or run the experiment again."
 # The columns that each list applies to. Rows are sorted by the lists in this order.

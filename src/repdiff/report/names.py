@@ -68,13 +68,19 @@ _HEADINGS = {
     "train_loss": "Training loss",
     "train_accuracy": "Training accuracy",
     "loss": "Training loss",
+    "mig": "MIG",
+    "sap": "SAP",
+    "irs": "IRS",
+    "mdl_share": "MDL share",
+    "rounds_trained": "Rounds",
+    "last_round_gain": "Last gain",
 }
 _WORDS = """
     model task layer recipe baseline accuracy own_accuracy own_disagreement test_loss test_accuracy
     representation factor probe width axis informativeness explicitness still_improving
     disentanglement completeness condition_number first_lead last_lead overtakes never_behind
     ends_behind crossing after before low high features size rank effective_rank components
-    active_latents epoch step tensor shape layout pooling mask precision
+    active_latents epoch step tensor shape layout pooling mask precision modularity luck
 """
 _HEADINGS |= {word: word.replace("_", " ").capitalize() for word in _WORDS.split()}
 _HEADINGS |= {
@@ -118,12 +124,21 @@ _PROBES = {
     "dci_linear": "linear",
     "dci_forest": "forest",
 }
+_SCORES = {
+    **{name: _HEADINGS[name] for name in ("mig", "sap", "modularity", "irs", "mdl_share")},
+    **{
+        f"{name}_dci_{probe}": f"{_HEADINGS[name]}, {probe}"
+        for name in ("disentanglement", "completeness")
+        for probe in ("linear", "forest")
+    },
+}
 # By column, so that a user's model called "raw" does not become the pixels.
 BUILT_IN = {
     **dict.fromkeys(("a", "b", "model", "task", "dataset"), _DATASETS),
     **dict.fromkeys(("recipe", "baseline"), _RECIPES),
     **dict.fromkeys(("representation", "leader"), _REPRESENTATIONS),
     "probe": _PROBES,
+    "score": _SCORES,
 }
 
 

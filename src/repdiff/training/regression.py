@@ -11,6 +11,7 @@ from repdiff.datasets.factors.store import load_split
 from repdiff.devices import place, seeded, sent
 from repdiff.networks.pixels import as_input
 from repdiff.store.zarrs import read_rows
+from repdiff.training.plateau import Plateau
 from repdiff.training.steps import EncoderJob, minimise, require_finite, save_encoder, validate
 
 
@@ -33,11 +34,15 @@ def train_regressor(
         predictions = network(as_input(images[rows], side, job.device))
         return {"loss": nn.functional.mse_loss(predictions, sent(targets[rows], job.device))}
 
-    minimise(job, network, objective, len(images))
-
     held_out = load_split(job.store, "validation")
-    errors = validate(network, held_out, side, job.device) - held_out.targets
-    require_finite(errors, cause="the predictions are NaN or infinite")
-    r2 = 1 - np.mean(errors**2, axis=0) / held_out.targets.var(axis=0)
+
+    def r2() -> np.ndarray:
+        errors = validate(network, held_out, side, job.device) - held_out.targets
+        require_finite(errors, cause="the predictions are NaN or infinite")
+        return 1 - np.mean(errors**2, axis=0) / held_out.targets.var(axis=0)
+
+    plateau = Plateau(network, r2, len(held_out.names), job.settings)
+    minimise(job, network, objective, len(images), plateau.goes_on, plateau.state)
+    best = dict(zip(held_out.names, plateau.keep_best(), strict=True))
     save_encoder(job, encoder, (images.shape[1], side, side))
-    return {"validation_r2": dict(zip(held_out.names, r2.tolist(), strict=True))}
+    return {"validation_r2": best, "r2_by_round": plateau.means}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,19 @@ class EncoderJob:
     checkpoint: Checkpoint
 
 
-def minimise(job: EncoderJob, network: nn.Module, objective: Objective, rows: int) -> None:
+def minimise(
+    job: EncoderJob,
+    network: nn.Module,
+    objective: Objective,
+    rows: int,
+    goes_on: Callable[[], bool] = lambda: False,
+    memory: Callable[[], dict[str, Tensor]] = dict,
+) -> None:
     """Train by the settings `steps`, `batch_size` and `learning_rate`, and write the log.
 
-    On the CPU, going on from the checkpoint changes neither the weights nor the log, provided
-    that the objective draws its random numbers from torch's global generator.
+    Another round of as many steps follows for as long as `goes_on` says so. What that remembers
+    must be in the tensors of `memory`. On the CPU, going on from the checkpoint changes neither the
+    weights nor the log, provided that the objective draws from torch's global generator.
     """
     steps, size, rate = (job.settings[key] for key in ("steps", "batch_size", "learning_rate"))
     if size < 2:
@@ -58,7 +66,8 @@ def minimise(job: EncoderJob, network: nn.Module, objective: Objective, rows: in
     checkpoint, optimiser = job.checkpoint, Adam(network)
 
     def state() -> dict[str, Tensor]:
-        return network.state_dict() | optimiser.state() | {"random": torch.get_rng_state()}
+        random = {"random": torch.get_rng_state()}
+        return network.state_dict() | optimiser.state() | memory() | random
 
     restored = state()
     done, notes = checkpoint.restore(restored, notes={"lines": [], "recent": []})
@@ -68,20 +77,23 @@ def minimise(job: EncoderJob, network: nn.Module, objective: Objective, rows: in
     every = math.ceil(steps / _LOG_LINES)
     due = time.monotonic() + _SAVING_SECONDS
     network.train()
-    for step in range(done + 1, steps + 1):
-        ramp = min(1, step / (_WARM_UP * steps), (steps + 1 - step) / (_COOL_DOWN * steps))
+    for step in count(done + 1):
+        at = (step - 1) % steps + 1
+        ramp = min(1, at / (_WARM_UP * steps), (steps + 1 - at) / (_COOL_DOWN * steps))
         terms = objective(step, next(batches))
         optimiser.descend(terms["loss"], rate * ramp)
         recent.append(torch.stack(list(terms.values())).detach())
         # Looking at every step's loss would make a GPU wait. A NaN survives the average.
-        if step % every == 0 or step == steps:
+        if at % every == 0 or at == steps:
             means = torch.stack(recent).mean(0).cpu().numpy()
             require_finite(means, cause=f"the loss is NaN or infinite by step {step}")
             lines.append(
                 ",".join([str(step), *(f"{value:.6g}" for value in (rate * ramp, *means))])
             )
             recent.clear()
-        if step < steps and (now := time.monotonic()) >= due:
+        if at == steps and not goes_on():
+            break
+        if (now := time.monotonic()) >= due:
             checkpoint.save(state(), step, {"lines": lines, "recent": [r.tolist() for r in recent]})
             due = now + max(_SAVING_SECONDS, (time.monotonic() - now) / _SAVING_SHARE)
     header = ",".join(["step", "learning_rate", *terms])

@@ -22,6 +22,8 @@ class FactorSet:
     """None where there is no publisher, or we do not know the count."""
     homepage: str | None = None
     md5s: Mapping[str, str] = field(default_factory=dict)
+    turns: float | None = None
+    """For squares, ellipses and hearts, the angle of the last orientation. The first is 0."""
 
 
 def _factors(categorical: tuple[str, ...], **sizes: int) -> list[dict[str, Any]]:
@@ -96,12 +98,13 @@ def _indomain(dataset: str, variant: str) -> FactorSet:
         # The benchmark's tests show that training and test rows fill the grid, except for this one.
         None if variant == "composition" else _combinations(factors),
         home,
+        turns=1 if factors is _SPRITES else None,
     )
 
 
 FACTOR_SETS: dict[str, FactorSet] = {
     "sprites": FactorSet(
-        "rendered sprites", f"{_HERE}.rendered:read", {"factors": _SPRITES}, {}, None
+        "rendered sprites", f"{_HERE}.rendered:read", {"factors": _SPRITES}, {}, None, turns=39 / 40
     ),
     "dsprites": FactorSet(
         "dSprites",
@@ -111,6 +114,7 @@ FACTOR_SETS: dict[str, FactorSet] = {
         _combinations(_SPRITES),
         _DSPRITES_HOME,
         {_DSPRITES_FILE: "7da33b31b13a06f4b04a70402ce90c2e"},
+        turns=1,
     ),
     **{name: _mpi3d(name) for name in _MPI3D},
     **{

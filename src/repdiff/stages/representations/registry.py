@@ -44,7 +44,9 @@ def _of_labels(function: str, settings: Mapping[str, Any]) -> Representation:
 
 _CONV = {"widths": [32, 32, 64, 64], "features": 256}
 _RESNET = {"image_size": 64}
-_SUPERVISED = {"steps": 100_000, "batch_size": 128, "learning_rate": 1e-3}
+# With a single round, these are no part of a job, which so keeps the key that it has always had.
+ROUNDS = {"rounds": 1, "tolerance": 0.005}
+_SUPERVISED = {"steps": 100_000, "batch_size": 128, "learning_rate": 1e-3, **ROUNDS}
 _VAE = {
     **_CONV,
     "latents": 10,

@@ -25,7 +25,7 @@ from repdiff.settings import (
     require,
 )
 from repdiff.stages.config import Shared
-from repdiff.stages.representations.registry import REPRESENTATIONS, Representation
+from repdiff.stages.representations.registry import REPRESENTATIONS, ROUNDS, Representation
 
 _Positive = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
 _Share = Annotated[Number, Field(ge=0, le=1)]
@@ -81,8 +81,13 @@ class Capacity(Section):
         description="The families that also classify the categorical factors, which doubles an "
         "MLP's cost.",
     )
+    symmetric: Distinct[str] = Field(
+        default=["least_squares"],
+        description="The families that also read a sprite's orientation [up to its shape's "
+        "symmetry](probes.md#symmetric-orientation), which costs as much as all factors do.",
+    )
     analyses: Distinct[str] = Field(
-        default=["dci_linear", "dci_forest", "compactness"],
+        default=["dci_linear", "dci_forest", "compactness", "disentanglement", "data_curve"],
         description="[Scores](probes.md#scores) beside the curves.",
     )
     traced: Distinct[str] = Field(
@@ -114,7 +119,7 @@ class Capacity(Section):
         require(self.datasets, {**FACTOR_SETS, **self.own_datasets}, "data set of factors")
         if taken := [name for name in self.own_datasets if name in FACTOR_SETS]:
             raise ValueError(f"{taken[0]} is a built-in data set. Give yours another name.")
-        require([*self.families, *self.accuracy], FAMILIES, "probe family")
+        require([*self.families, *self.accuracy, *self.symmetric], FAMILIES, "probe family")
         require(self.analyses, [name for name in ANALYSES if name != "trace"], "analysis")
         if self.crossing[0] == self.crossing[1]:
             raise ValueError("crossing names one representation twice. Name two.")
@@ -156,6 +161,8 @@ class Capacity(Section):
     def representation(self, name: str) -> tuple[str, dict[str, Any]]:
         """The built-in representation that `name` is or is like, and all its settings."""
         settings = dict(self.settings.get(name) or REPRESENTATIONS[name].settings)
+        if settings.get("rounds") == 1:
+            settings = {key: value for key, value in settings.items() if key not in ROUNDS}
         return settings.pop("like", name), settings
 
 

@@ -45,6 +45,9 @@ def capacity_figures(rows: pd.DataFrame, theme: Theme) -> Iterator[Drawing]:
         if len(traces := own[own["measure"] == "trace_r2"]):
             caption = f"Test R² on {title} while a probe trains."
             yield Drawing(f"-{slug[dataset]}-mixes", caption, _traces(traces, theme))
+        if len(losses := own[own["measure"] == "data_loss"]):
+            caption = f"A logistic head's test loss on {title}, averaged over factors."
+            yield Drawing(f"-{slug[dataset]}-data", caption, _data_curves(losses, theme))
 
 
 def _curves(
@@ -81,6 +84,14 @@ def _traces(rows: pd.DataFrame, theme: Theme) -> Figure:
         ax.set(title=f"{probe},\nfeatures {inputs}", xlabel=f"Steps at rate {rate}", xscale="log")
         ax.minorticks_off()
     return _finished(figure, axes, theme, BANDS)
+
+
+def _data_curves(rows: pd.DataFrame, theme: Theme) -> Figure:
+    figure, (ax,) = curve_grid(theme, 1)
+    panels.curves(ax, rows.assign(x=rows["rows"]), "representation", "rows", theme)
+    ax.set(xlabel="Training rows", ylabel="Test loss, in nats", xscale="log")
+    ax.minorticks_off()
+    return legend_above(figure, theme, BANDS)
 
 
 def _finished(figure: Figure, axes: Sequence[Axes], theme: Theme, legend_title: str) -> Figure:

@@ -13,8 +13,8 @@ from repdiff.probes.summary import crossing, curve_doubts, curve_scores
 from repdiff.spreadsheets import from_cells
 
 COLUMNS = ["dataset", "representation", "probe", "capacity", "width", "seed", "factor", "measure"]
-# Empty in most rows: the first three belong to traces, and the others to crossings.
-EXTRAS = ["scaling", "learning_rate", "step", "leader", "axis"]
+# Empty in most rows: the first three belong to traces, two to crossings, the last to data curves.
+EXTRAS = ["scaling", "learning_rate", "step", "leader", "axis", "rows"]
 
 
 def measure_capacity(
@@ -44,10 +44,10 @@ def measure_capacity(
             parts += [rows.assign(**labels) for rows in found]
 
     for dataset, name, seed, entry in networks:
-        facts = _network_rows(read_record(cache / entry)["facts"], seed)
-        parts.append(facts.assign(dataset=dataset, representation=name))
+        rows = _network_rows(read_record(cache / entry), seed, f"{name} on {dataset}")
+        parts.append(rows.assign(dataset=dataset, representation=name))
     everything = pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "value", *EXTRAS])
-    return everything.astype({"step": "Int64"})
+    return everything.astype({"step": "Int64", "rows": "Int64"})
 
 
 def _crossings(challenger: pd.DataFrame, leader: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -58,13 +58,22 @@ def _crossings(challenger: pd.DataFrame, leader: pd.DataFrame) -> Iterator[pd.Da
                 yield crossing(own, leader[leader["probe"] == family], axis)
 
 
-def _network_rows(facts: dict, seed: int) -> pd.DataFrame:
+def _network_rows(record: dict, seed: int, name: str) -> pd.DataFrame:
     """The evidence that a network has learnt: its own head's R², or its active latents."""
+    facts = record["facts"]
     rows = [
         row
         for factor, value in facts.get("validation_r2", {}).items()
         for row in records(factor, {"own_head_r2": value})
     ]
+    if len(rounds := facts.get("r2_by_round", ())) > 1:
+        gain = rounds[-1] - max(rounds[:-1])
+        rows += records(MEAN, {"rounds_trained": len(rounds), "last_round_gain": gain})
+        if gain > record["settings"]["settings"]["tolerance"]:
+            doubt(
+                f"{name}, seed {seed}: its validation R² still rose by {gain:.3f} in the last of "
+                f"its {len(rounds)} rounds. Raise rounds under capacity.settings."
+            )
     if "active_latents" in facts:
         rows += records(MEAN, {"active_latents": facts["active_latents"]})
     return frame(rows, probe="network", seed=seed)

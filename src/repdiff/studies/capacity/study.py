@@ -9,7 +9,7 @@ from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.registry import Download
 from repdiff.errors import InputError
 from repdiff.names import frozen, frozen_title
-from repdiff.probes.registry import ANALYSES, FAMILIES
+from repdiff.probes.registry import ENTRIES, SYMMETRIC
 from repdiff.report.presentation import CURVE_COLUMNS
 from repdiff.stages.models import OwnModels, slug
 from repdiff.stages.planner import Stages, Study
@@ -18,8 +18,10 @@ from repdiff.studies.capacity.config import Capacity
 
 # These take seconds and no GPU, so they share a job. Every other measurement has its own.
 CLOSED_FORM = ("least_squares", "dci_linear", "compactness")
-_ON_THE_CPU = (*CLOSED_FORM, "forest", "dci_forest")
-_ENTRIES = FAMILIES | ANALYSES
+_OF_CLASSES = ("disentanglement", "data_curve")
+_ON_THE_CPU = (*CLOSED_FORM, *_OF_CLASSES, "forest", "dci_forest")
+# No case of the ledger trains in rounds. With this among its code, a job is on none of its lines.
+_IN_ROUNDS = "repdiff.training.plateau:Plateau"
 _OWN_FACTORS = "repdiff.datasets.factors.own:prepare"
 _OWN_MODEL = "repdiff.stages.representations.own_model:encode"
 _OWN_FEATURES = "repdiff.stages.representations.own_features:encode"
@@ -88,7 +90,7 @@ class CapacityJobs:
         return self.book.add(
             "train_encoder",
             f"{dataset}-{name}-seed{seed}",
-            [entry],
+            [entry, _IN_ROUNDS] if "rounds" in settings else [entry],
             entry=frozen(entry),
             factors=self.factors(dataset),
             settings=settings,
@@ -126,16 +128,23 @@ class CapacityJobs:
         )
 
     def probes(self, dataset: str, name: str, seeds: Sequence[int], kinds: Sequence[str]) -> Job:
-        features = self.features(dataset, name, seeds[0])
+        features, config = self.features(dataset, name, seeds[0]), self.config
+        measurements = [(ENTRIES[kind], config.probes.read_by(kind)) for kind in kinds]
+        if dataset in FACTOR_SETS and (turns := FACTOR_SETS[dataset].turns):
+            measurements += [
+                (SYMMETRIC, config.probes.read_by(kind) | {"family": ENTRIES[kind], "turns": turns})
+                for kind in kinds
+                if kind in config.symmetric
+            ]
         return self.book.add(
             "probe",
             f"{features.name}-{'closed_form' if kinds[0] in CLOSED_FORM else kinds[0]}",
-            [_ENTRIES[kind] for kind in kinds],
+            [entry for entry, _ in measurements],
             features=features,
             factors=self.factors(dataset),
-            accuracy=any(kind in self.config.accuracy for kind in kinds),
+            accuracy=any(kind in (*config.accuracy, *_OF_CLASSES) for kind in kinds),
             seeds=seeds,
-            measurements=[[_ENTRIES[kind], self.config.probes.read_by(kind)] for kind in kinds],
+            measurements=measurements,
             uses_torch=kinds[0] not in _ON_THE_CPU,
         )
 

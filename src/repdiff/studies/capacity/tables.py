@@ -10,9 +10,11 @@ from repdiff.report.formats import Table, widen
 from repdiff.report.measurements import Measured
 from repdiff.report.scale import precisions, seeds
 from repdiff.report.summaries import summarise
+from repdiff.studies.capacity.agreement import EASE, agreement
 
 KEYS = ["dataset", "representation"]
 PROBE_KEYS = ["dataset", "probe", "representation"]
+_OF_NETWORKS = ("active_latents", "rounds_trained", "last_round_gain")
 
 
 def tables(study: Measured) -> Iterable[tuple[str, Table]]:
@@ -21,6 +23,8 @@ def tables(study: Measured) -> Iterable[tuple[str, Table]]:
         "": _scores(rows),
         "-factors": _factors(rows),
         "-dci": _dci(rows),
+        "-ease": _ease(rows),
+        "-agreement": agreement(rows),
         "-mixes": _mixes(rows),
         "-bounds": _bounds(rows),
         "-crossing": _crossing(rows),
@@ -53,7 +57,7 @@ def _by_factor(rows: pd.DataFrame, names: pd.Series, keys: list[str], caption: s
     """`names` are those of factors, which are the user's and can be those of other columns."""
     names = names.replace({key: f"{key}_r2" for key in keys})
     table = _table(rows.assign(measure=names), keys, list(names.unique()), caption)
-    return replace(table, factors=[name for name in table.measures if name != "active_latents"])
+    return replace(table, factors=[name for name in table.measures if name not in _OF_NETWORKS])
 
 
 def _of_all_factors(rows: pd.DataFrame) -> pd.DataFrame:
@@ -102,6 +106,17 @@ def _dci(rows: pd.DataFrame) -> Table:
         PROBE_KEYS,
         ["disentanglement", "completeness", "importance_r2"],
         "Disentanglement and completeness, with the R² of the probe whose importances they read.",
+    )
+
+
+def _ease(rows: pd.DataFrame) -> Table:
+    return _table(
+        _of_all_factors(rows),
+        KEYS,
+        list(EASE),
+        "Four scores of how far each feature stands for one factor, where higher is better. The "
+        "MDL share is the length of a logistic head's online code for the factors' classes, as a "
+        "share of the length without features. Lower is better.",
     )
 
 
@@ -172,10 +187,12 @@ def _compactness(rows: pd.DataFrame) -> Table:
 
 def _networks(rows: pd.DataFrame) -> Table:
     rows = rows[rows["probe"] == "network"]
+    gain = " The last gain is what the last round of training added to the mean R²."
+    gain = gain if rows["measure"].eq("last_round_gain").any() else ""
     return _by_factor(
         rows,
         rows["factor"].where(rows["measure"] == "own_head_r2", rows["measure"]),
         KEYS,
         "What the trained networks learnt: each factor's validation R² under a supervised "
-        "network's own head, and a VAE's number of active latents.",
+        "network's own head, and a VAE's number of active latents." + gain,
     )
