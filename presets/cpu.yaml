@@ -31,3 +31,4 @@ capacity:
     trees: 10
     depths: [10]
     forest_rows: 2000
+    data_rows: 2000

@@ -84,3 +84,31 @@ def test_an_effect_that_follows_the_errors_is_not_beyond_accuracy():
     assert "cannot tell that from what the change in the heads' accuracy" in said(
         "robustness", rows
     )
+
+
+def test_the_benchmark_discounts_the_output_tests_and_names_a_test_that_tells_nothing():
+    places = {"accuracy": (2, 1), "outputs_js": (1, 2), "outputs_disagreement": (1, 2)}
+    rows = [
+        row
+        for test, ranks in places.items()
+        for entrant, rank in zip([("td_soft", "cifar5"), ("cka", "")], ranks, strict=True)
+        for row in (
+            (test, *entrant, "rank", rank, "", ""),
+            (
+                test,
+                *entrant,
+                "output_correlation",
+                0.5,
+                "-0.1" if test == "accuracy" else "0.1",
+                "0",
+            ),
+        )
+    ]
+    columns = ["test", "measure", "task", "score", "value", "low", "chance"]
+    rows = pd.DataFrame(rows, columns=columns)
+    assert said("benchmark", rows) == (
+        "Among 2 measures, the best median rank is 1 for td_soft (Cifar-5), with 1 to 2 by test. "
+        "The output tests favour TD: without them, td_soft (Cifar-5) has a median rank of 2. "
+        "The seeds cannot tell any measure from chance in: Accuracy."
+    )
+    assert said("benchmark", rows.query("test != 'accuracy'")).count(". ") == 0

@@ -29,7 +29,7 @@ def test_the_paper_experiment_lists_all_its_jobs(unrun):
         "prepare_factors": 2,
         "train_encoder": 2 * 4 * 10,
         "encode": 2 * (9 * 10 + 2),
-        "probe": 2 * ((9 * 10 + 2) * 3 + 2 * 10),
+        "probe": 2 * ((9 * 10 + 2) * 5 + 2 * 10),
         "prepare": 2,
         "train": (4 + 7) * 10,
         "extract": (4 + 7) * 10,

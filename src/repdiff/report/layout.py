@@ -15,7 +15,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from repdiff.report.settings import Style
-from repdiff.report.style import Theme
+from repdiff.report.style import DPI, Theme
 
 Item = TypeVar("Item")
 # In inches: what the panels of one figure may take of a page, beside its legend and caption.
@@ -112,6 +112,8 @@ def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
     for text in figure.findobj(Text):
         # Some fonts, STIX among them, ask for much more.
         text.set_linespacing(1.15)
+    # Text is fitted to the pixels, so at another resolution a long label would have another width.
+    figure.set_dpi(DPI)
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)

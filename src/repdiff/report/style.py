@@ -13,6 +13,7 @@ from repdiff.errors import InputError
 from repdiff.report.settings import Style
 
 MARKERS = "osD^vP<>X"
+DPI = 200
 # Each with the font of its mathematics. These come with Matplotlib, and so are the same anywhere.
 _FONTS = {"sans": ("DejaVu Sans", "dejavusans"), "serif": ("STIXGeneral", "stix")}
 _SETTINGS = {
@@ -32,7 +33,7 @@ _SETTINGS = {
     "lines.linewidth": 1.1,
     "pdf.fonttype": 42,
     "svg.hashsalt": "repdiff",
-    "savefig.dpi": 200,
+    "savefig.dpi": DPI,
 }
 # A place in the palette for each kind of representation, and a line for how it was trained.
 _REPRESENTATIONS = {

@@ -24,7 +24,7 @@ def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
         ax.plot(own.median(axis=1), places, "k|", markersize=8, markeredgewidth=1.5, label="Median")
         ax.set_yticks(places, [theme.text(label(entrant, theme.style)) for entrant in entrants])
         ax.set_ylim(len(entrants) - 0.5, -0.5)
-        ax.set_xlabel("Rank (1 is best)")
+        ax.set(xlabel="Rank (1 is best)", xlim=(0.3, None))
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         caption = f"Each measure's rank in each test, in the order of the medians. {CLOSE}"
         yield Drawing(ending, caption, legend_above(figure, theme))

@@ -58,23 +58,32 @@ def scale(study: Measured) -> Iterator[str]:
 
 
 def label(entrant: tuple[str, str], style: Style) -> str:
+    """By the name that a config has for it, as in the tables."""
     measure, task = entrant
-    return style.measure(measure).text + (f" ({style.name('task', task)})" if task else "")
+    return style.name("measure", measure) + (f" ({style.name('task', task)})" if task else "")
 
 
 def finding(study: Measured, style: Style) -> Iterator[str]:
+    """The best measure, TD on each task, and the tests in which nothing beats chance."""
     ranked = ranks(study).dropna(how="all")
     count = len(study.rows[study.rows["score"] == "rank"][KEYS].drop_duplicates())
     named = [e for at, e in enumerate(ranked.index) if not at or e[0] == "td_cls"]
     said = [
-        f"{own.median():g} for {label(e, style)} ({own.min():.3g} to {own.max():.3g} by test)"
+        f"{own.median():g} for {label(e, style)}, with {own.min():.3g} to {own.max():.3g} by test"
         for e in named
         for own in [ranked.loc[e].round(1)]
     ]
     if said:
-        yield f"Among {count} measures, the best median rank is {said[0]}."
-    if said[1:]:
-        yield f"It is {' and '.join(said[1:])}."
+        yield f"Among {count} measures, the best median rank is {'; it is '.join(said)}."
+    others = ranked.filter(regex="^(?!outputs)").median(axis=1)
+    if named and named[0][1] and ranked.columns.str.startswith("outputs").any() and others.any():
+        best, own = label(named[0], style), others.round(1)[named[0]]
+        yield f"The output tests favour TD: without them, {best} has a median rank of {own:g}."
+    rows = _shown(study)
+    rows = rows[rows["score"].isin(_RANKED_BY)]
+    beaten = (pd.to_numeric(rows["low"]) > pd.to_numeric(rows["chance"])).groupby(rows["test"])
+    if blind := [style.measure(f"{test}_test").text for test, own in beaten if not own.any()]:
+        yield f"The seeds cannot tell any measure from chance in: {'; '.join(blind)}."
 
 
 def _shown(study: Measured) -> pd.DataFrame:
