@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from experiments import configure
+from projects import wait_for
 
 from repdiff.cache.locks import checkpoint_of
 from repdiff.cli.launching import _fitted
@@ -106,6 +108,23 @@ def test_a_job_that_raises_what_no_message_foresaw_is_named_with_its_error():
         r"train digits10-seed\d raised AssertionError: no more\nSee .*log", done.stderr
     )
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("send", "name"), [(os.kill, "SIGTERM"), (os.killpg, "SIGINT")])
+def test_jobs_that_were_stopped_are_not_said_to_have_failed(send, name):
+    plan = configure(epochs=100_000)
+    command = ["env", "--default-signal", *RUN]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
+        wait_for(lambda: next(plan.cache.glob("checkpoints/*s"), None), process)
+        send(process.pid, getattr(signal, name))
+        _, text = process.communicate(timeout=30)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert f"repdiff: stopped by {name}" in text
+    assert not re.search("failed|killed|raised", text)
 
 
 def test_a_table_that_a_terminal_would_break_is_pointed_to(monkeypatch):

@@ -19,7 +19,9 @@ from repdiff.plan.launch import RUN_FILE
 from repdiff.plan.tally import Tally
 from repdiff.plan.wiring import Submitted
 
+_STOPPING = "Terminating processes on user request"
 _SLOW = re.compile(r"Creating conda environment")
+_KILLED = re.compile(r"SIGKILL|status 137\.")
 # What follows any failed job, and says no more than that.
 _AFTERMATH = re.compile(
     r"returned non-zero exit status|died with <Signals|At least one job did not complete"
@@ -31,7 +33,7 @@ class Watcher:
     """A filter on Snakemake's log. With `replacing`, a run's log goes only to its file."""
 
     def __init__(self, replacing: bool, stack: ExitStack) -> None:
-        self.executed = self.mistaken = self.killed = False
+        self.executed = self.mistaken = self.killed = self._stopping = False
         self.log: Path | None = None
         self._replacing, self._stack = replacing, stack
         self._display: Display | None = None
@@ -41,8 +43,11 @@ class Watcher:
     def filter(self, record: logging.LogRecord) -> bool:
         event, text = getattr(record, "event", None), record.getMessage()
         self.executed |= event == LogEvent.RUN_INFO or text == NOTHING_TO_BE_DONE_MSG
-        self.killed |= event == LogEvent.ERROR and bool(re.search(r"SIGKILL|status 137\.", text))
-        self._follow(event, vars(record))
+        self._stopping |= text.startswith(_STOPPING)
+        # The jobs that end after that were stopped, and nothing is wrong with them.
+        if not self._stopping:
+            self.killed |= event == LogEvent.ERROR and bool(_KILLED.search(text))
+            self._follow(event, vars(record))
         # The job has said what is wrong. Where Snakemake was at that moment helps nobody.
         if event == LogEvent.ERROR and "returned non-zero exit status 2." in text:
             self.mistaken = True
