@@ -119,6 +119,10 @@ def test_a_run_trains_nothing_and_measures_the_same_and_a_stopped_training_resum
         if file.name == "compare.csv":
             # The study has gained measures, and must keep all that it had.
             found = found[found["measure"].isin(rows["measure"])].reset_index(drop=True)
+        # A file may gain columns at its end, for analyses that this config does not ask for.
+        gained = found.columns[len(rows.columns) :]
+        assert found[gained].isna().all(axis=None)
+        found = found.drop(columns=gained)
         # Features are taken again, and another processor may round them otherwise.
         pd.testing.assert_frame_equal(found, rows, rtol=1e-3, atol=1e-4)
 
