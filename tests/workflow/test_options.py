@@ -1,6 +1,7 @@
 """No way of calling Snakemake gives a stale result, or loses a model."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -40,6 +41,16 @@ def test_a_file_that_is_asked_for_by_name_is_current_or_refused(project):
 
 def test_a_forced_measurement_comes_back_with_its_tables(project):
     assert project.stale("--forcerun", "results/tiny/measurements/run.json") == PUBLISHING
+
+
+def test_jobs_are_limited_in_rate_only_if_the_user_sets_a_limit(project):
+    def limits(*arguments):
+        outcome = project.attempt("--verbose", *arguments, "--forcerun", "report")
+        assert (outcome.code, outcome.jobs) == (0, {"report": 1}), outcome.text
+        return re.findall(r"Submitting maximum (\d+) job", outcome.text)
+
+    assert limits() == []
+    assert limits("--max-jobs-per-timespan", "5/1s") == ["5"]
 
 
 def test_touch_is_refused_while_anything_is_due(project):

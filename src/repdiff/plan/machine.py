@@ -1,4 +1,4 @@
-"""Setting up this machine for a run whose jobs it runs itself."""
+"""Setting up this machine for a run that it schedules, and whose jobs it may run itself."""
 
 import shlex
 import sys
@@ -17,6 +17,7 @@ from repdiff.plan.experiment import Plan
 
 
 def prepare_machine(plan: Plan, workflow: Any, due: Collection[Job]) -> None:
+    _lift_default_rate_limit(workflow.scheduling_settings)
     if not workflow.local_exec:
         if (plan.config.jobs_per_gpu or 1) > 1:
             raise InputError(
@@ -30,6 +31,16 @@ def prepare_machine(plan: Plan, workflow: Any, due: Collection[Job]) -> None:
             _share_gpus(plan, workflow, warn=in_this_python and plan.config.device == "auto")
         if in_this_python:
             _start_jobs_warm(plan, workflow)
+
+
+def _lift_default_rate_limit(scheduling: Any) -> None:
+    """Under a limit, each finished job leaves Snakemake a timer that reschedules every second.
+
+    After 120 jobs these take a fifth of a core. Its default, 100 jobs a second, protects nothing.
+    """
+    limit = scheduling.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        scheduling.max_jobs_per_timespan = None
 
 
 def _share_gpus(plan: Plan, workflow: Any, warn: bool) -> None:
