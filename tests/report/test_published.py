@@ -1,16 +1,21 @@
-"""The committed results, which are also a sample of the first format of measurements."""
+"""The committed results. Those of `cpu` are also a sample of the first format of measurements."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+import yaml
 from made_up_results import PUBLISHED, read_results
+from projects import ROOT
 
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables
 
+RECIPES = PUBLISHED / "recipes"
+each_run = pytest.mark.parametrize("folder", [PUBLISHED, RECIPES], ids=["cpu", "recipes"])
 WITHOUT_TORCH = """
 import atexit, os, sys
 atexit.register(lambda: 'torch' in sys.modules and os._exit(9))
@@ -23,15 +28,34 @@ def names(folder):
     return sorted(file.name for file in folder.iterdir())
 
 
-def test_the_published_tables_follow_from_the_published_measurements(tmp_path):
-    write_tables(read_results(PUBLISHED), Style(), tmp_path)
-    assert names(tmp_path / "tables") == names(PUBLISHED / "tables")
+@each_run
+def test_the_published_tables_follow_from_the_published_measurements(folder, tmp_path):
+    write_tables(read_results(folder), Style(), tmp_path)
+    assert names(tmp_path / "tables") == names(folder / "tables")
     for file in (tmp_path / "tables").iterdir():
-        committed = PUBLISHED / "tables" / file.name
+        committed = folder / "tables" / file.name
         if file.suffix == ".csv":
             pd.testing.assert_frame_equal(pd.read_csv(file), pd.read_csv(committed), atol=1e-9)
         else:
             assert file.read_text() == committed.read_text()
+
+
+def test_the_published_recipes_are_those_of_the_preset_and_of_one_version_of_the_code():
+    run = json.loads((RECIPES / "measurements/run.json").read_text())
+    preset = yaml.safe_load((ROOT / "presets/recipes.yaml").read_text())
+    for key, value in preset.items():
+        used = run["config"][key]
+        assert used == (used | value if isinstance(value, dict) else value)
+    assert not run["kept"]
+    codes = {(job.split("/")[0], made["code"]) for job, made in run["provenance"].items()}
+    assert len(codes) == len(dict(codes))
+
+
+def test_every_published_plain_network_has_fitted_its_training_images():
+    rows = pd.read_csv(RECIPES / "measurements/robustness.csv").query("recipe == 'plain'")
+    fitted = rows[rows["measure"].isin(["train_accuracy_a", "train_accuracy_b"])]
+    assert {*fitted["seed_a"], *fitted["seed_b"]} == set(range(5))
+    assert fitted["value"].min() >= 0.99
 
 
 def test_the_factor_called_scale_keeps_its_numbers():
@@ -40,17 +64,19 @@ def test_the_factor_called_scale_keeps_its_numbers():
     assert table["run_scale"].str.contains("dSprites").all()
 
 
-def test_no_image_of_a_data_set_is_published():
-    assert not (PUBLISHED / "measurements/thumbnails").exists()
-    assert 'alt="Test image' not in (PUBLISHED / "report.html").read_text()
+@each_run
+def test_no_image_of_a_data_set_is_published(folder):
+    assert not (folder / "measurements/thumbnails").exists()
+    assert 'alt="Test image' not in (folder / "report.html").read_text()
 
 
 @pytest.mark.long
-def test_everything_is_drawn_again_without_torch_and_without_type_3_fonts(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_TORCH, "figures", PUBLISHED, "--out", tmp_path]
+@each_run
+def test_everything_is_drawn_again_without_torch_and_without_type_3_fonts(folder, tmp_path):
+    command = [sys.executable, "-c", WITHOUT_TORCH, "figures", folder, "--out", tmp_path]
     strict = os.environ | {"PYTHONWARNINGS": "error::UserWarning"}
     subprocess.run(command, check=True, env=strict)
-    assert names(tmp_path / "figures") == names(PUBLISHED / "figures")
+    assert names(tmp_path / "figures") == names(folder / "figures")
     for file in tmp_path.glob("figures/*.pdf"):
         assert b"/FontFile2" in file.read_bytes()
         assert b"/Type3" not in file.read_bytes()
