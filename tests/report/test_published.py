@@ -47,7 +47,9 @@ def test_the_published_recipes_are_those_of_the_preset_and_of_one_version_of_the
         used = run["config"][key]
         assert used == (used | value if isinstance(value, dict) else value)
     assert not run["kept"]
-    codes = {(job.split("/")[0], made["code"]) for job, made in run["provenance"].items()}
+    # Each study is measured by code of its own. Every other stage has one version.
+    jobs = {job: made for job, made in run["provenance"].items() if "measurements/" not in job}
+    codes = {(job.split("/")[0], made["code"]) for job, made in jobs.items()}
     assert len(codes) == len(dict(codes))
 
 

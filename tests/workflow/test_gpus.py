@@ -11,12 +11,17 @@ import pytest
 import torch
 from experiments import configure
 from projects import DIGITS, Project
+from snakemake.settings.types import SchedulingSettings
 
 from repdiff import InputError, ReliabilityWarning
 from repdiff.gpus import Gpus
 from repdiff.plan import machine
 
 CLAIM = "import sys; from repdiff.cache.machine import claim; print(claim({}), flush=True); input()"
+
+
+def workflow_with(**parts):
+    return SimpleNamespace(scheduling_settings=SchedulingSettings(), **parts)
 
 
 @pytest.fixture
@@ -85,7 +90,7 @@ def test_a_run_warns_at_its_start_of_a_gpu_that_goes_to_waste(monkeypatch, tmp_p
     monkeypatch.setattr(machine, "gpus_from_outside", lambda: Gpus(why="too old", waste=True))
     monkeypatch.setattr(machine, "_start_jobs_warm", lambda *_: None)
     plan, deployment = configure(device="auto"), SimpleNamespace(deployment_method=())
-    workflow = SimpleNamespace(local_exec=True, deployment_settings=deployment, global_resources={})
+    workflow = workflow_with(local_exec=True, deployment_settings=deployment, global_resources={})
     with pytest.warns(ReliabilityWarning, match="uses the CPU, though there is a GPU: too old"):
         machine.prepare_machine(plan, workflow, plan.progress.due)
 
@@ -93,4 +98,4 @@ def test_a_run_warns_at_its_start_of_a_gpu_that_goes_to_waste(monkeypatch, tmp_p
 def test_a_cluster_refuses_to_share_gpus(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="inside one allocation"):
-        machine.prepare_machine(configure(jobs_per_gpu=2), SimpleNamespace(local_exec=False), [])
+        machine.prepare_machine(configure(jobs_per_gpu=2), workflow_with(local_exec=False), [])
