@@ -5,6 +5,7 @@
 `<commit>.zip` is a user's folder with own images, own factors and an own architecture. In it the
 experiment `config.yaml` has finished, and `half.yaml` was stopped during its first training.
 `<commit>.json` has the keys and lineages that the release gives to the presets' data and trainings.
+`<commit>-shipped.zip` has those presets, and the measurements and tables that it published.
 """
 
 import json
@@ -73,6 +74,7 @@ jobs = plan_of(read_settings(sys.argv[1:2], None)).book.of(*sys.argv[2:])
 print(json.dumps({f"{job.rule} {job.name}": f"{job.key} {job.lineage}" for job in jobs}))
 """
 PRESETS = ("config.yaml", "presets/cpu.yaml", "presets/paper.yaml")
+PUBLISHED = ("results/published/measurements", "results/published/tables/*.md")
 
 
 def write_inputs(folder):
@@ -110,8 +112,14 @@ def write_archive(folder, archive):
             packed.writestr(file.relative_to(folder).as_posix(), content)
 
 
+def write_shipped(release, commit, archive):
+    command = ["git", "archive", "-9", "--output", archive.resolve(), commit, *PRESETS, *PUBLISHED]
+    subprocess.run(command, cwd=release, check=True)
+
+
 def main(release, commit):
     here, variables = Path(__file__).parent, os.environ | {"PYTHONPATH": str(release / "src")}
+    write_shipped(release, commit, here / f"{commit}-shipped.zip")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 

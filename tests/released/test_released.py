@@ -11,13 +11,15 @@ import pandas as pd
 import pytest
 import zarr
 from experiments import caller
-from projects import ROOT
+from made_up_results import read_results
 
 import repdiff
 from repdiff.cache import code
 from repdiff.cache.rules import DATA_RULES, TRAINING_RULES
 from repdiff.cli.settings import plan_of, read_settings
 from repdiff.plan.claim import warn_of_losses
+from repdiff.report.settings import Style
+from repdiff.report.tables import write_tables
 
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "ef657bc.json").read_bytes())
@@ -31,6 +33,13 @@ def folder(tmp_path, monkeypatch):
     yield tmp_path
     # Other tests have a nets.py of their own.
     code.code_of.cache_clear()
+
+
+@pytest.fixture
+def shipped(tmp_path, monkeypatch):
+    shutil.unpack_archive(HERE / "ef657bc-shipped.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 def planned(*overrides, config="config.yaml"):
@@ -50,11 +59,18 @@ def run(*arguments):
 
 
 @pytest.mark.parametrize("preset", PINNED)
-def test_the_presets_data_and_trainings_keep_their_keys(preset, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    jobs = planned(config=ROOT / preset).book.jobs.values()
+def test_the_presets_data_and_trainings_keep_their_keys(preset, shipped):
+    jobs = planned(config=shipped / preset).book.jobs.values()
     found = {f"{job.rule} {job.name}": f"{job.key} {job.lineage}" for job in jobs}
     assert {name: found[name] for name in PINNED[preset]} == PINNED[preset]
+
+
+def test_its_published_measurements_give_the_tables_that_it_published(shipped):
+    published = shipped / "results/published"
+    write_tables(read_results(published), Style(), shipped)
+    before = {file.name: file.read_text() for file in published.glob("tables/*.md")}
+    assert len(before) == 13
+    assert {name: (shipped / "tables" / name).read_text() for name in before} == before
 
 
 def test_own_data_and_models_are_not_made_again_even_once_the_data_set_is_deleted(folder):
