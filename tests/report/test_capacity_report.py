@@ -6,9 +6,11 @@ import pytest
 import torch
 from made_up_results import measured
 
+from repdiff import ReliabilityWarning
 from repdiff.probes.problem import make_problem
 from repdiff.probes.registry import FAMILIES
 from repdiff.probes.settings import ProbeSettings
+from repdiff.probes.symmetry import FACTOR
 from repdiff.report.formats import as_markdown, printed
 from repdiff.report.measurements import read_rows
 from repdiff.report.settings import Style
@@ -56,3 +58,19 @@ def test_one_family_alone_gets_its_table_and_figure(family, tmp_path):
     )
     (panel,) = next(capacity_figures(rows, Theme(Style()))).figure.axes
     assert [line.get_label() for line in panel.lines] == ["clean", "noisy"]
+
+
+def test_a_doubt_about_probes_beside_the_main_curve_names_their_target(tmp_path):
+    flags = [("mean", "", 10), (FACTOR, "", 20), ("shape", "accuracy_", 30)]
+    rows = [
+        {"factor": factor, "measure": f"{prefix}still_improving", "capacity": capacity}
+        for factor, prefix, capacity in flags
+    ]
+    pd.DataFrame(rows).assign(probe="mlp", width=4, seed=0, value=1).to_csv(tmp_path / "probes.csv")
+    with pytest.warns(ReliabilityWarning) as caught:
+        measure_capacity(tmp_path, [("set", "raw", ["."])], [], ["mlp"], ("a", "b"))
+    assert [str(each.message).partition(" were ")[0] for each in caught] == [
+        "raw on set, mlp: The probes of capacity 10",
+        "raw on set, mlp for symmetric_orientation: The probes of capacity 20",
+        "raw on set, mlp for accuracy: The probes of capacity 30",
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from repdiff.cache.records import read_record
@@ -10,6 +11,7 @@ from repdiff.errors import doubt
 from repdiff.inputs.factors import MEAN
 from repdiff.probes.records import frame, records
 from repdiff.probes.summary import crossing, curve_doubts, curve_scores
+from repdiff.probes.symmetry import FACTOR
 from repdiff.spreadsheets import from_cells
 
 COLUMNS = ["dataset", "representation", "probe", "capacity", "width", "seed", "factor", "measure"]
@@ -30,9 +32,9 @@ def measure_capacity(
         tables = [pd.read_csv(cache / entry / "probes.csv") for entry in entries]
         rows = from_cells(pd.concat(tables, ignore_index=True))
         curve = curves[dataset, name] = rows[rows["probe"].isin(families)]
-        for family, own in curve.groupby("probe", sort=False):
+        for which, own in curve.groupby(_which_probes(curve), sort=False):
             for message in curve_doubts(own):
-                doubt(f"{name} on {dataset}, {family}: {message}")
+                doubt(f"{name} on {dataset}, {which}: {message}")
         labels = {"dataset": dataset, "representation": name}
         parts += [rows.assign(**labels), curve_scores(curve).assign(**labels)]
 
@@ -48,6 +50,12 @@ def measure_capacity(
         parts.append(rows.assign(dataset=dataset, representation=name))
     everything = pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "value", *EXTRAS])
     return everything.astype({"step": "Int64", "rows": "Int64"})
+
+
+def _which_probes(curve: pd.DataFrame) -> np.ndarray:
+    """Each row's family, and the target of probes that are no part of its main curve."""
+    apart = [curve["factor"] == FACTOR, curve["measure"].str.startswith("accuracy_")]
+    return (curve["probe"] + np.select(apart, [f" for {FACTOR}", " for accuracy"], "")).to_numpy()
 
 
 def _crossings(challenger: pd.DataFrame, leader: pd.DataFrame) -> Iterator[pd.DataFrame]:
