@@ -1,7 +1,8 @@
-"""The committed results. Those of `cpu` are also a sample of the first format of measurements."""
+"""The committed results."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -40,17 +41,35 @@ def test_the_published_tables_follow_from_the_published_measurements(folder, tmp
             assert file.read_text() == committed.read_text()
 
 
-def test_the_published_recipes_are_those_of_the_preset_and_of_one_version_of_the_code():
-    run = json.loads((RECIPES / "measurements/run.json").read_text())
-    preset = yaml.safe_load((ROOT / "presets/recipes.yaml").read_text())
-    for key, value in preset.items():
-        used = run["config"][key]
-        assert used == (used | value if isinstance(value, dict) else value)
+def holds(used, asked):
+    if isinstance(asked, dict):
+        return all(holds(used[key], value) for key, value in asked.items())
+    return used == asked
+
+
+def kind_of(job):
+    """Jobs of one kind run the same code, whatever their seed, model or representation."""
+    stage, name = re.sub(r"(-seed\d+)?-\w+$", "", job).split("/")
+    if stage in ("datasets", "encoders", "representations", "measurements"):
+        return stage, name
+    return stage, name.rpartition("-")[2] if stage == "probes" else ""
+
+
+@each_run
+def test_a_published_run_is_that_of_its_preset_and_of_one_version_of_the_code(folder):
+    run = json.loads((folder / "measurements/run.json").read_text())
+    preset = ROOT / "presets" / ("recipes.yaml" if folder == RECIPES else "cpu.yaml")
+    assert holds(run["config"], yaml.safe_load(preset.read_text()))
     assert not run["kept"]
-    # Each study is measured by code of its own. Every other stage has one version.
-    jobs = {job: made for job, made in run["provenance"].items() if "measurements/" not in job}
-    codes = {(job.split("/")[0], made["code"]) for job, made in jobs.items()}
+    codes = {(kind_of(job), made["code"]) for job, made in run["provenance"].items()}
     assert len(codes) == len(dict(codes))
+
+
+def test_every_published_supervised_network_has_stopped_improving():
+    rows = pd.read_csv(PUBLISHED / "measurements/capacity.csv")
+    gains = rows.query("measure == 'last_round_gain'")["value"]
+    assert len(gains) == 6
+    assert gains.max() <= 0.005
 
 
 def test_every_published_plain_network_has_fitted_its_training_images():
