@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -27,8 +26,7 @@ PINNED = json.loads((HERE / "ef657bc.json").read_bytes())
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    with zipfile.ZipFile(HERE / "ef657bc.zip") as archive:
-        archive.extractall(tmp_path)
+    shutil.unpack_archive(HERE / "ef657bc.zip", tmp_path)
     monkeypatch.chdir(tmp_path)
     yield tmp_path
     # Other tests have a nets.py of their own.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 
@@ -12,6 +11,7 @@ import yaml
 from made_up_results import PUBLISHED, read_results
 from projects import ROOT
 
+from repdiff.report.scale import job_name
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables
 
@@ -49,10 +49,12 @@ def holds(used, asked):
 
 def kind_of(job):
     """Jobs of one kind run the same code, whatever their seed, model or representation."""
-    stage, name = re.sub(r"(-seed\d+)?-\w+$", "", job).split("/")
-    if stage in ("datasets", "encoders", "representations", "measurements"):
-        return stage, name
-    return stage, name.rpartition("-")[2] if stage == "probes" else ""
+    stage, name = job.partition("/")[0], job_name(job)
+    if stage in ("encoders", "representations", "measurements"):
+        return stage, name.partition("-seed")[0]
+    # A data set's altered copies begin with its name, and a probe's name ends with its family.
+    words = name.split("-")
+    return stage, {"datasets": words[0], "probes": words[-1]}.get(stage)
 
 
 @each_run
