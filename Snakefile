@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from repdiff.plan.launch import plan_or_exit
+from repdiff.pipeline.plan.launch import plan_or_exit
 
 min_version("9.27")
 

@@ -17,8 +17,8 @@ import transformers
 from sentence_transformers import SentenceTransformer
 
 import repdiff
-from repdiff.cache.machine import keep_freed_memory, peak_memory_mb
-from repdiff.networks.cifar_resnet import CifarResNet
+from repdiff.models.architectures.cifar_resnet import CifarResNet
+from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "diff"))
 from make_text import paragraphs

@@ -19,9 +19,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import repdiff
-from repdiff.cache.machine import keep_freed_memory, peak_memory_mb
-from repdiff.networks.cifar_resnet import CifarResNet
-from repdiff.networks.hooks.reading import Hooked
+from repdiff.extraction.reading import Hooked
+from repdiff.models.architectures.cifar_resnet import CifarResNet
+from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb
 
 LAYERS = ["layer1", "layer2", "layer3", "linear:input"]
 MOST_RATIO = 1.15

@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from repdiff.probes.feed import Feeds, Scaling
+from repdiff.probes.batches import Feeds, Scaling
 from repdiff.probes.fitting import fit_probes
 from repdiff.probes.problem import Problem, make_problem, r2, task_groups
 from repdiff.probes.settings import ProbeSettings

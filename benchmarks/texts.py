@@ -20,12 +20,12 @@ from sentence_transformers import SentenceTransformer
 from torch.utils.data import DataLoader
 
 import repdiff
-from repdiff.cache.machine import keep_freed_memory
-from repdiff.inputs.samples import Samples
-from repdiff.networks.loaders import hub
-from repdiff.networks.loaders.config import KINDS
-from repdiff.networks.loaders.spec import ModelSpec
-from repdiff.stages.layers import write_layers
+from repdiff.models.adapters import hub
+from repdiff.models.config import KINDS
+from repdiff.models.spec import ModelSpec
+from repdiff.pipeline.cache.machine import keep_freed_memory
+from repdiff.pipeline.jobs.layers import write_layers
+from repdiff.samples.dataset import Samples
 from repdiff.store.features import open_layers
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -29,11 +29,11 @@ from PIL import Image
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 
-from repdiff.cache.machine import keep_freed_memory
-from repdiff.cache.records import hardware
 from repdiff.devices import choose_device, device_name, place
-from repdiff.networks.classifier import Classifier
-from repdiff.networks.registry import ARCHITECTURES
+from repdiff.models.architectures.classifier import Classifier
+from repdiff.models.architectures.registry import ARCHITECTURES
+from repdiff.pipeline.cache.machine import keep_freed_memory
+from repdiff.pipeline.cache.records import hardware
 from repdiff.training.attack import pgd
 from repdiff.training.classifier import mixed, train_epoch, training_arithmetic
 from repdiff.training.config import Training

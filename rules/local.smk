@@ -1,4 +1,4 @@
-from repdiff.studies.registry import STUDIES
+from repdiff.pipeline.studies.registry import STUDIES
 
 for study, job in plan.aside.items():
 

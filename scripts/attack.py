@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.labelled import Split, Subset
 from repdiff.devices import choose_device, device_name
-from repdiff.networks.trained import load_classifier
+from repdiff.models.trained import load_classifier
+from repdiff.pipeline.cache.running import cached
 from repdiff.training.attack import accuracy_under_attack
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import published
-from repdiff.stages.collection import collect
+from repdiff.pipeline.cache.running import published
+from repdiff.pipeline.jobs.collection import collect
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,9 +2,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from repdiff.cache.digests import write_receipt
-from repdiff.cache.running import reporting
 from repdiff.datasets.download import download
+from repdiff.pipeline.cache.digests import write_receipt
+from repdiff.pipeline.cache.running import reporting
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,10 +1,10 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.factors.store import STORE
-from repdiff.networks.loaders.spec import open_spec
-from repdiff.stages.representations.request import Request
+from repdiff.models.spec import open_spec
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.representations.request import Request
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

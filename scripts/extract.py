@@ -1,11 +1,11 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.labelled import Subset
 from repdiff.devices import choose_device, device_name
-from repdiff.networks.direct import features_of
-from repdiff.networks.encoder import batches_of
-from repdiff.networks.trained import load_classifier
+from repdiff.models.direct import features_of
+from repdiff.models.encoder import batches_of
+from repdiff.models.trained import load_classifier
+from repdiff.pipeline.cache.running import cached
 from repdiff.store.features import write_blocks
 
 if TYPE_CHECKING:

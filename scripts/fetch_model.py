@@ -1,7 +1,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
+from repdiff.pipeline.cache.running import cached
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

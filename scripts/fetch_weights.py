@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
-from repdiff.networks.loaders.hub import fetch_weights
+from repdiff.models.adapters.hub import fetch_weights
+from repdiff.pipeline.cache.running import cached
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,8 +1,8 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.labelled import Subset
-from repdiff.stages.heads import fit_head
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.heads import fit_head
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

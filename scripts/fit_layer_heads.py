@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
-from repdiff.stages.layer_heads import doubt_unused_classes, fit_heads
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.layer_heads import doubt_unused_classes, fit_heads
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

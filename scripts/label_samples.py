@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.records import read_record
-from repdiff.cache.running import cached
-from repdiff.stages.samples import open_samples
-from repdiff.stages.status import describe_data
-from repdiff.stages.tasks import make_task, write_tasks
+from repdiff.pipeline.cache.records import read_record
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.samples import open_samples
+from repdiff.pipeline.jobs.status import describe_data
+from repdiff.pipeline.jobs.tasks import make_task, write_tasks
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,8 +1,8 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.measures.streaming import computing_on
+from repdiff.pipeline.cache.running import cached
 from repdiff.spreadsheets import csv_text
 
 if TYPE_CHECKING:

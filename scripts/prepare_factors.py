@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.factors.prepare import prepare_factors
 from repdiff.datasets.factors.store import STORE
 from repdiff.names import resolve
-from repdiff.stages.status import describe_data
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.status import describe_data
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

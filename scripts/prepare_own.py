@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
-from repdiff.inputs.own_files import blamed_on, located
 from repdiff.names import resolve
-from repdiff.stages.status import describe_data
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.status import describe_data
+from repdiff.readers.own_files import blamed_on, located
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

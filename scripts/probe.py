@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.factors.store import STORE
 from repdiff.devices import choose_device, device_name
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.probing import resuming, run_probes, stored_problem
 from repdiff.spreadsheets import csv_text
-from repdiff.stages.probing import resuming, run_probes, stored_problem
 from repdiff.training.checkpoints import Checkpoint
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
-from repdiff.networks.loaders.spec import open_spec
-from repdiff.stages.layers import with_arrays, write_layers
-from repdiff.stages.samples import open_samples
+from repdiff.models.spec import open_spec
+from repdiff.pipeline.cache.running import cached
+from repdiff.pipeline.jobs.layers import with_arrays, write_layers
+from repdiff.pipeline.jobs.samples import open_samples
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

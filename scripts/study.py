@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import published
-from repdiff.plan.redraw import draw
+from repdiff.pipeline.cache.running import published
+from repdiff.pipeline.jobs.collection import collect
+from repdiff.pipeline.plan.redraw import draw
 from repdiff.report.settings import Style
-from repdiff.stages.collection import collect
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import published
+from repdiff.pipeline.cache.running import published
 from repdiff.report.measurements import read_studies
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables

@@ -1,10 +1,10 @@
 import csv
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.labelled import Split, Subset
 from repdiff.devices import choose_device, device_name
-from repdiff.networks.classifier import save_classifier
+from repdiff.models.architectures.classifier import save_classifier
+from repdiff.pipeline.cache.running import cached
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.classifier import train_classifier
 from repdiff.training.recipe import Recipe

@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import cached
 from repdiff.datasets.factors.store import STORE
 from repdiff.devices import choose_device, device_name, one_thread
 from repdiff.names import resolve
+from repdiff.pipeline.cache.running import cached
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.steps import EncoderJob
 

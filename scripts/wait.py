@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from repdiff.cache.running import reporting
-from repdiff.cache.sharing import Maker, wait_for
+from repdiff.pipeline.cache.claims import Maker, wait_for
+from repdiff.pipeline.cache.running import reporting
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -10,14 +10,14 @@ import pytest
 import yaml
 
 from repdiff.atomic import write_text
-from repdiff.cache.code import code_of
-from repdiff.cache.records import write_record
-from repdiff.cache.rules import FOLDERS
-from repdiff.cache.stamps import publish
-from repdiff.cache.users import new_run_file, register
 from repdiff.cli.main import main
 from repdiff.cli.settings import plan_of, read_settings
-from repdiff.plan.publishing import PUBLISHING_RULES, sure_files
+from repdiff.pipeline.cache.code import code_of
+from repdiff.pipeline.cache.experiments import new_run_file, register
+from repdiff.pipeline.cache.records import write_record
+from repdiff.pipeline.cache.rules import FOLDERS
+from repdiff.pipeline.cache.stamps import publish
+from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, sure_files
 
 TINY = {
     "name": "tiny",

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from repdiff.networks.encoder import batches_of
-from repdiff.networks.loaders.config import KINDS
-from repdiff.networks.loaders.images import modality_of
-from repdiff.networks.loaders.running import open_model
-from repdiff.networks.loaders.spec import ModelSpec
+from repdiff.models.adapters.images import modality_of
+from repdiff.models.config import KINDS
+from repdiff.models.encoder import batches_of
+from repdiff.models.loading import open_model
+from repdiff.models.spec import ModelSpec
 
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 3, 32, 32), dtype=np.uint8)
 PICTURES = [Image.fromarray(image.transpose(1, 2, 0)) for image in IMAGES]

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from projects import ROOT
 
-from repdiff.plan.config import resolve
-from repdiff.plan.studies import catalogue
+from repdiff.pipeline.plan.config import resolve
+from repdiff.pipeline.plan.studies import catalogue
+from repdiff.pipeline.studies.registry import STUDIES
 from repdiff.report.measurements import Measured, read_studies
 from repdiff.report.settings import Selection, Style
-from repdiff.studies.registry import STUDIES
 from repdiff.training.config import RECIPES
 
 PUBLISHED = ROOT / "results" / "published"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from repdiff.inputs.opening import open_input
-from repdiff.inputs.pooling import pooled_rows
+from repdiff.readers.opening import open_input
+from repdiff.readers.pooling import pooled_rows
 from repdiff.rows import checked_blocks
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff import InputError
-from repdiff.inputs.opening import open_input
+from repdiff.readers.opening import open_input
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(300, 3))

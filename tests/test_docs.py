@@ -9,8 +9,8 @@ import pytest
 import yaml
 from projects import ROOT
 
-from repdiff.plan.config import resolve
-from repdiff.plan.experiment import Plan
+from repdiff.pipeline.plan.config import resolve
+from repdiff.pipeline.plan.experiment import Plan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

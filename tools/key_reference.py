@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from repdiff.atomic import write_text
-from repdiff.plan.config import Config
+from repdiff.pipeline.plan.config import Config
 
 MARK = "<!-- All below is written by: python tools/key_reference.py docs/configuration.md -->"
 

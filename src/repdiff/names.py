@@ -24,11 +24,13 @@ _PLACES = {
     "datasets.factors.mpi3d:read": "repdiff.datasets.factors.mpi3d:read",
     "datasets.factors.own:prepare": "repdiff.datasets.factors.own:prepare",
     "datasets.factors.rendered:read": "repdiff.datasets.factors.rendered:read",
-    "models.adapted:Adapted": "repdiff.networks.adapted:Adapted",
-    "models.cifar_resnet:CifarResNet": "repdiff.networks.cifar_resnet:CifarResNet",
-    "representations.conv_supervised:train": "repdiff.stages.representations.conv_supervised:train",
+    "models.adapted:Adapted": "repdiff.models.architectures.adapted:Adapted",
+    "models.cifar_resnet:CifarResNet": "repdiff.models.architectures.cifar_resnet:CifarResNet",
+    "representations.conv_supervised:train": (
+        "repdiff.pipeline.jobs.representations.conv_supervised:train"
+    ),
     "representations.resnet18_supervised:train": (
-        "repdiff.stages.representations.resnet18_supervised:train"
+        "repdiff.pipeline.jobs.representations.resnet18_supervised:train"
     ),
     "representations.vae:train": "repdiff.training.variational:train_vae",
 }

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from repdiff.errors import InputError, suggest
-from repdiff.plan.style import checked_style
+from repdiff.pipeline.plan.style import checked_style
 from repdiff.report import panels, summaries
 from repdiff.report.layout import own_legend
 from repdiff.report.measurements import NUMBERS

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from experiments import configure, enrol, entries, finish, make, snapshot
 
-from repdiff.cache.jobs import File
-from repdiff.cache.locks import entry_lock, holding
-from repdiff.cache.users import run_lock
-from repdiff.plan import leftovers
+from repdiff.pipeline.cache.experiments import run_lock
+from repdiff.pipeline.cache.jobs import File
+from repdiff.pipeline.cache.locks import entry_lock, holding
+from repdiff.pipeline.plan import clean
 
 
 def present(plan):
@@ -121,9 +121,9 @@ def test_a_model_of_older_code_stays_until_the_present_code_has_trained_its_own(
 def test_an_entry_that_holds_a_users_input_file_stays(folder):
     old, plan = finish(configure(1)), finish(configure(2))
     model = Path(old.path(old.book.of("train")[0]))
-    assert model in [item.path for item in leftovers.leftovers(plan)]
+    assert model in [item.path for item in clean.leftovers(plan)]
     plan.book.add("extract", "mine", weights=File(model / "content", "md5"))
-    assert model not in [item.path for item in leftovers.leftovers(plan)]
+    assert model not in [item.path for item in clean.leftovers(plan)]
 
 
 def test_what_repdiff_did_not_write_stays_and_links_are_not_followed(command, folder):
@@ -146,7 +146,7 @@ def test_an_interrupted_removal_leaves_nothing_that_passes_for_finished(command,
     def fail(path):
         raise OSError("The disk has gone")
 
-    monkeypatch.setattr(leftovers.shutil, "rmtree", fail)
+    monkeypatch.setattr(clean.shutil, "rmtree", fail)
     assert command("clean", "--remove").code == 2
     assert present(old).count(False) == 1
     assert "half written" in command("clean").out

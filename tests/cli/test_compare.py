@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import repdiff
-from repdiff.analysis import tasks
 from repdiff.cli.main import main
-from repdiff.inputs.alignment import Reading
-from repdiff.inputs.opening import open_input
+from repdiff.comparison import tasks
 from repdiff.measures.heads import Head
+from repdiff.readers.opening import open_input
+from repdiff.samples.join import Reading
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(600, 4))

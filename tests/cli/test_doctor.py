@@ -6,21 +6,21 @@ import pytest
 import torch
 from experiments import configure, finish, snapshot
 
-from repdiff.cache.rules import FOLDERS
 from repdiff.cli import examining
 from repdiff.cli.settings import plan_of, read_settings
 from repdiff.cli.workflow import workflow_folder
-from repdiff.doctor import checks, paces
-from repdiff.doctor.costs import UNCOUNTED, Costs
-from repdiff.doctor.paces import Pace
 from repdiff.gpus import Gpus
+from repdiff.pipeline.cache.rules import FOLDERS
+from repdiff.pipeline.doctor import checks, throughput
+from repdiff.pipeline.doctor.estimate import UNCOUNTED, Costs
+from repdiff.pipeline.doctor.throughput import Pace
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
-    monkeypatch.setattr(paces, "SECONDS", 0)
+    monkeypatch.setattr(throughput, "SECONDS", 0)
 
 
 @pytest.fixture

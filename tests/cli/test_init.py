@@ -5,7 +5,7 @@ import pytest
 import yaml
 from projects import ROOT
 
-from repdiff.plan.config import Config, resolve
+from repdiff.pipeline.plan.config import Config, resolve
 
 PRESETS = {"demo": "config.yaml", "cpu": "presets/cpu.yaml", "paper": "presets/paper.yaml"}
 

@@ -13,9 +13,9 @@ import pytest
 from experiments import configure
 from projects import wait_for
 
-from repdiff.cache.locks import checkpoint_of
 from repdiff.cli.launching import _fitted
-from repdiff.plan.tally import Tally
+from repdiff.pipeline.cache.locks import checkpoint_of
+from repdiff.pipeline.plan.progress import Tally
 from repdiff.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("folder")

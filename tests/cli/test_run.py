@@ -8,7 +8,7 @@ from experiments import configure
 from projects import ROOT
 
 from repdiff.cli.snakemake_options import MOST_DEFAULT_CORES, parse_options
-from repdiff.plan.launch import RUN_FILE
+from repdiff.pipeline.plan.launch import RUN_FILE
 
 
 def options(*given):

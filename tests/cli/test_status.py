@@ -7,9 +7,9 @@ from experiments import configure, enrol, finish, make, snapshot
 from image_files import write_svhn
 from safetensors.numpy import save_file
 
-from repdiff.cache.locks import entry_lock, holding
-from repdiff.cache.records import read_record
-from repdiff.cache.users import run_lock
+from repdiff.pipeline.cache.experiments import run_lock
+from repdiff.pipeline.cache.locks import entry_lock, holding
+from repdiff.pipeline.cache.records import read_record
 
 
 def row(text, rule):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from repdiff import InputError
-from repdiff.inputs.folders import list_images, load_image
+from repdiff.readers.folders import list_images, load_image
 
 
 def touch(root, *names):

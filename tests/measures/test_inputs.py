@@ -11,7 +11,7 @@ from matrices import read_matrix
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning, rows
-from repdiff.inputs import pooling
+from repdiff.readers import pooling
 from repdiff.store import zarrs
 from repdiff.store.features import Block, write_blocks
 

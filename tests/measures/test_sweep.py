@@ -9,7 +9,7 @@ import repdiff
 from repdiff import rows
 from repdiff.measures import sharing, sweep, whitening
 from repdiff.measures.registry import MEASURES
-from repdiff.stages.pairwise import between_features
+from repdiff.pipeline.jobs.pairwise import between_features
 
 LINEAR = [name for name, measure in MEASURES.items() if measure.cost == "moments"]
 quietly = pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")

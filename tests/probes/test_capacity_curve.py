@@ -119,7 +119,7 @@ def test_a_mistake_is_named_with_its_cause(change, message):
 
 
 def test_features_that_are_too_many_to_hold_are_refused(monkeypatch):
-    monkeypatch.setattr("repdiff.analysis.curves.MOST_FEATURE_VALUES", 400)
+    monkeypatch.setattr("repdiff.probes.curves.MOST_FEATURE_VALUES", 400)
     with pytest.raises(InputError, match="more than 400 values"):
         capacity_curve(X, Y)
 

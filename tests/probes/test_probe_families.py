@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 from repdiff import InputError
-from repdiff.probes import feed, problem
-from repdiff.probes.feed import Scaling
+from repdiff.probes import batches, problem
+from repdiff.probes.batches import Scaling
 from repdiff.probes.fourier import random_features
 from repdiff.probes.problem import Split, make_problem
 from repdiff.probes.records import COLUMNS
@@ -92,7 +92,7 @@ def test_the_units_of_features_and_factors_change_no_r2(name, unit):
 def test_pixels_prepared_by_the_batch_give_the_values_of_their_float64_copy(name, monkeypatch):
     pixels = (NOISY[:400].clip(0, 1) * 255).astype(np.uint8)
     expected = run(name, problem_of(pixels.astype(np.float64), Y[:400]), steps=20)
-    monkeypatch.setattr(feed, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
     monkeypatch.setattr(problem, "CHUNK_VALUES", 200)
     found = run(name, problem_of(pixels, Y[:400]), steps=20)
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)

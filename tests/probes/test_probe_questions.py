@@ -6,7 +6,7 @@ from probes.made_up import CPU, normal, problem_of, run, uniform, values
 from scipy import stats
 
 from repdiff import InputError
-from repdiff.probes.feed import Feeds, Scaling
+from repdiff.probes.batches import Feeds, Scaling
 from repdiff.probes.networks import lipschitz_bounds
 from repdiff.probes.stack import initial_parameters
 from repdiff.probes.summary import crossing, crossing_over_seeds

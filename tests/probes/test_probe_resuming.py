@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from probes.made_up import normal, problem_of, run, uniform
 
-from repdiff.probes import fitting, journal
-from repdiff.probes.journal import Journal
+from repdiff.pipeline.jobs.probing import resuming
+from repdiff.probes import checkpoint, fitting
+from repdiff.probes.checkpoint import Journal
 from repdiff.probes.stack import Stack
-from repdiff.stages.probing import resuming
 from repdiff.training.checkpoints import Checkpoint
 
 SETTINGS = {
@@ -30,8 +30,8 @@ SETTINGS = {
 
 @pytest.fixture
 def problem(monkeypatch):
-    monkeypatch.setattr(journal, "SAVING_SECONDS", 0)
-    monkeypatch.setattr(journal, "_SAVING_SHARE", np.inf)
+    monkeypatch.setattr(checkpoint, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", np.inf)
     # So that the members of one width train as several stacks.
     monkeypatch.setattr(fitting, "members_at_once", lambda *_: 3)
     y = uniform(200, 2)

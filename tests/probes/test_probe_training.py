@@ -6,8 +6,8 @@ import torch
 from probes.made_up import CPU, normal, problem_of, run, uniform, values
 
 from repdiff import InputError
-from repdiff.probes import feed, problem
-from repdiff.probes.feed import Feeds, Scaling, shuffled_batches
+from repdiff.probes import batches, problem
+from repdiff.probes.batches import Feeds, Scaling, shuffled_batches
 from repdiff.probes.problem import Task
 from repdiff.probes.stack import Member, Stack, initial_parameters, predict
 
@@ -116,7 +116,7 @@ def test_divergence_is_an_error_whether_or_not_it_reaches_infinity(name, rate):
 
 @pytest.mark.parametrize("name", ["mlp", "least_squares"])
 def test_large_pixels_are_never_copied_whole(name, monkeypatch):
-    monkeypatch.setattr(feed, "RESIDENT_BYTES", 1 << 16)
+    monkeypatch.setattr(batches, "RESIDENT_BYTES", 1 << 16)
     monkeypatch.setattr(problem, "CHUNK_VALUES", 1 << 14)
     monkeypatch.setattr("repdiff.rows.BLOCK_VALUES", 1 << 14)
     pixels = np.random.default_rng(0).integers(0, 256, (40_000, 128), dtype=np.uint8)

@@ -10,8 +10,8 @@ from probes.made_up import CPU, QUICK, run, values
 
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.factors.rendered import read
-from repdiff.probes import journal
-from repdiff.probes.journal import Journal
+from repdiff.probes import checkpoint
+from repdiff.probes.checkpoint import Journal
 from repdiff.probes.problem import make_problem
 from repdiff.probes.registry import FAMILIES
 from repdiff.probes.settings import ProbeSettings
@@ -57,8 +57,8 @@ def test_probes_are_as_wide_as_for_all_factors():
 
 
 def test_it_resumes_after_the_probes_that_share_its_job(monkeypatch):
-    monkeypatch.setattr(journal, "SAVING_SECONDS", 0)
-    monkeypatch.setattr(journal, "_SAVING_SHARE", np.inf)
+    monkeypatch.setattr(checkpoint, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", np.inf)
     saves, problem = [], sprites(all_that_shows)
 
     def job(saved=None):

@@ -7,9 +7,9 @@ from sklearn.metrics import log_loss, mutual_info_score
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning, data_curve, description_length, disentanglement
-from repdiff.inputs.splits import stratified_by_id
 from repdiff.measures.heads import Head, predict
 from repdiff.rows import as_rows
+from repdiff.samples.holdout import stratified_by_id
 
 GRID = np.indices((4, 5, 6)).reshape(3, -1).T
 RNG = np.random.default_rng(0)

@@ -1,7 +1,7 @@
 import pytest
 from made_up_results import compare_rows, robustness_rows, write_results
 
-from repdiff.plan.studies import catalogue
+from repdiff.pipeline.plan.studies import catalogue
 from repdiff.report.figures import drawings, theme_for
 from repdiff.report.layout import render
 from repdiff.report.measurements import read_logs, read_studies

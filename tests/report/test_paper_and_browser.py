@@ -12,7 +12,7 @@ from latex_pages import compile_paper
 from made_up_results import AMPERSAND, TAG, compare_rows, robustness_rows, write_results
 
 import repdiff
-from repdiff.plan.redraw import redraw
+from repdiff.pipeline.plan.redraw import redraw
 from repdiff.report.settings import Style
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("drawn")]

@@ -11,7 +11,7 @@ import yaml
 from made_up_results import PUBLISHED, read_results
 from projects import ROOT
 
-from repdiff.report.scale import job_name
+from repdiff.report.captions import job_name
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from repdiff.datasets.labelled import Split
-from repdiff.networks.classifier import Classifier
+from repdiff.models.architectures.classifier import Classifier
 from repdiff.training.attack import accuracy_under_attack, pgd
 
 

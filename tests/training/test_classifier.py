@@ -13,11 +13,11 @@ from torch import nn
 from repdiff import InputError
 from repdiff.datasets.labelled import Split
 from repdiff.devices import choose_device
-from repdiff.networks.cifar_resnet import CifarResNet
-from repdiff.networks.classifier import save_classifier
-from repdiff.networks.direct import features_of
-from repdiff.networks.registry import ARCHITECTURES
-from repdiff.networks.trained import load_classifier
+from repdiff.models.architectures.cifar_resnet import CifarResNet
+from repdiff.models.architectures.classifier import save_classifier
+from repdiff.models.architectures.registry import ARCHITECTURES
+from repdiff.models.direct import features_of
+from repdiff.models.trained import load_classifier
 from repdiff.training.augment import add_noise, augment
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.classifier import pixel_statistics, train_classifier

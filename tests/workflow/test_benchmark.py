@@ -5,10 +5,10 @@ import pytest
 import torch
 from projects import Project
 
-from repdiff.cache.records import read_record
 from repdiff.datasets.labelled import Subset
-from repdiff.networks.classifier import scaled
-from repdiff.networks.trained import load_classifier
+from repdiff.models.architectures.classifier import scaled
+from repdiff.models.trained import load_classifier
+from repdiff.pipeline.cache.records import read_record
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("benchmark")]
 MINE = """

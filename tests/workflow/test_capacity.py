@@ -7,8 +7,8 @@ from factor_files import TINY, write_mpi3d
 from projects import Project, kill, wait_for
 from safetensors.torch import save_file
 
-from repdiff.cache.digests import md5_of
-from repdiff.networks.resnet18 import resnet18
+from repdiff.models.architectures.resnet18 import resnet18
+from repdiff.pipeline.cache.digests import md5_of
 from repdiff.probes.symmetry import FACTOR
 
 pytestmark = pytest.mark.xdist_group("capacity")
@@ -124,7 +124,7 @@ def test_a_killed_probe_job_resumes_to_the_numbers_of_an_unbroken_one(tmp_path):
     unbroken = Project.create(
         tmp_path / "a", name="tiny", studies=["capacity"], seeds=2, capacity=capacity
     )
-    unbroken.edit("src/repdiff/probes/journal.py", "_SHARE = 10.0", "_SHARE = 0.0")
+    unbroken.edit("src/repdiff/probes/checkpoint.py", "_SHARE = 10.0", "_SHARE = 0.0")
     killed = unbroken.copy(tmp_path / "b")
     unbroken.run()
     process = killed.start()

@@ -15,9 +15,12 @@ from snakemake.settings.types import SchedulingSettings
 
 from repdiff import InputError, ReliabilityWarning
 from repdiff.gpus import Gpus
-from repdiff.plan import machine
+from repdiff.pipeline.plan import machine
 
-CLAIM = "import sys; from repdiff.cache.machine import claim; print(claim({}), flush=True); input()"
+CLAIM = (
+    "import sys; from repdiff.pipeline.cache.machine import claim; "
+    "print(claim({}), flush=True); input()"
+)
 
 
 def workflow_with(**parts):

@@ -1,6 +1,6 @@
 """The presets, as Snakemake plans them with no data present."""
 
-from repdiff.plan.config import STUDIES
+from repdiff.pipeline.plan.config import STUDIES
 
 
 def test_the_demo_is_the_default_and_downloads_nothing(unrun):

@@ -31,7 +31,12 @@ def test_nothing_reruns_after_comments_docstrings_and_layout_are_edited(project)
     [
         (TRAINING_CODE, "[seed, epoch]", "[epoch, seed]", ALL_TRAINING),
         ("src/repdiff/training/augment.py", "< 0.5", "< 0.4", ALL_TRAINING),
-        ("src/repdiff/networks/cifar_resnet.py", "kaiming_normal_", "xavier_normal_", ALL_TRAINING),
+        (
+            "src/repdiff/models/architectures/cifar_resnet.py",
+            "kaiming_normal_",
+            "xavier_normal_",
+            ALL_TRAINING,
+        ),
         ("scripts/train.py", "history[-1]", "history[0]", ALL_TRAINING),
         ("scripts/extract.py", '"layer"', '"stage"', {"extract": 4, "fit_head": 6} | MEASURING),
         ("scripts/measure.py", '== "cuda"', '== "gpu"', MEASURING),
@@ -59,8 +64,8 @@ def test_plotting_code_reruns_figures_only(project):
 
 
 def test_a_new_registry_entry_reruns_nothing(project):
-    entry = '{"other": "repdiff.networks.cifar_resnet:Block", "resnet"'
-    project.edit("src/repdiff/networks/registry.py", '{"resnet"', entry)
+    entry = '{"other": "repdiff.models.architectures.cifar_resnet:Block", "resnet"'
+    project.edit("src/repdiff/models/architectures/registry.py", '{"resnet"', entry)
     assert project.stale() == {}
 
 

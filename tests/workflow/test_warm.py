@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from repdiff.cache import warm
+from repdiff.pipeline.cache import forkserver
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its jobs"),
@@ -26,7 +26,7 @@ print(json.dumps([warm, ours, os.getcwd(), tempfile.gettempdir(), numpy.random.r
 
 @pytest.fixture(scope="module")
 def words():
-    return warm.start()
+    return forkserver.start()
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def start(words, tmp_path):
         return subprocess.Popen(
             [*words, sys.executable, script],
             cwd=tmp_path,
-            env=os.environ | warm._ONE_THREAD | {"TMPDIR": str(tmp_path)} | variables,
+            env=os.environ | forkserver._ONE_THREAD | {"TMPDIR": str(tmp_path)} | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

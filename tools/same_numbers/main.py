@@ -20,7 +20,7 @@ from typing import Any
 from inputs import write_inputs
 from unseen import unseen
 
-from repdiff.cache.code import LEDGER, is_ours
+from repdiff.pipeline.cache.code import LEDGER, is_ours
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]

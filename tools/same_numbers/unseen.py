@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from repdiff.cache import syntax
-from repdiff.cache.code import PACKAGE
+from repdiff.pipeline.cache import syntax
+from repdiff.pipeline.cache.code import PACKAGE
 
 _IDLE = (ast.Raise, ast.Import, ast.ImportFrom, ast.Pass, ast.Try)
 # Functions that today return only words for a message, whatever an earlier commit says of them.

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from repdiff.analysis import curves, usability
-from repdiff.analysis.comparisons import resolve_settings
+from repdiff.comparison.similarity import resolve_settings
 from repdiff.errors import InputError, check_choice
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import resolve_score_options
 from repdiff.measures.sweep import Settings
+from repdiff.probes import curves, usability
 from repdiff.probes.registry import FAMILIES
 
 

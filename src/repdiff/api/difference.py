@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from repdiff.analysis.diff.plan import Request
-from repdiff.analysis.diff.result import Diff, difference
+from repdiff.comparison.diff.plan import Request
+from repdiff.comparison.diff.result import Diff, difference
 
 
 def diff(

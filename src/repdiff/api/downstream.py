@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from repdiff.analysis.comparisons import checked_rank_tol, resolve_settings
-from repdiff.analysis.predictions import between_predictions
-from repdiff.analysis.tasks import check_triples, open_splits
-from repdiff.analysis.transfers import Transfer, transfer_of
-from repdiff.inputs.alignment import Reading
+from repdiff.comparison.predictions import between_predictions
+from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
+from repdiff.comparison.tasks import check_triples, open_splits
+from repdiff.comparison.transfers import Transfer, transfer_of
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.measures.sweep import Settings
+from repdiff.samples.join import Reading
 
 
 def transfer(

@@ -13,12 +13,12 @@ from torch import nn
 from tqdm.auto import tqdm
 
 from repdiff.devices import device_name
-from repdiff.networks.hooks.batches import Feeder, Part
-from repdiff.networks.hooks.modes import checked_device, checked_model, exactly, weight_types
-from repdiff.networks.hooks.names import OUTPUT
-from repdiff.networks.hooks.order import opened, settle_order
-from repdiff.networks.hooks.pooling import Pool
-from repdiff.networks.hooks.reading import Hooked
+from repdiff.extraction.batches import Feeder, Part
+from repdiff.extraction.modes import checked_device, checked_model, exactly, weight_types
+from repdiff.extraction.names import OUTPUT
+from repdiff.extraction.order import opened, settle_order
+from repdiff.extraction.pooling import Pool
+from repdiff.extraction.reading import Hooked
 from repdiff.store.features import open_layers, replacing, write_blocks
 
 Forward = Callable[[nn.Module, Any], Any]

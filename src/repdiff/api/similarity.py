@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from repdiff.analysis.alignments import Alignment, alignment_of
-from repdiff.analysis.comparisons import (
+from repdiff.comparison.linear_map import Alignment, alignment_of
+from repdiff.comparison.similarity import (
     all_pairs,
     best_layers,
     checked_rank_tol,
@@ -17,10 +17,10 @@ from repdiff.analysis.comparisons import (
     table_of,
 )
 from repdiff.errors import InputError, check_choice, doubt
-from repdiff.inputs.alignment import Reading, check_count
 from repdiff.measures import own, registry
 from repdiff.measures.spectrum import Spectrum
 from repdiff.measures.sweep import Settings, sweep
+from repdiff.samples.join import Reading, check_count
 
 DEFAULT_MEASURES = ("cka", "cca_r2")
 

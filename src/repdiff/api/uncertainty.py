@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from repdiff.analysis.comparisons import checked_rank_tol
-from repdiff.analysis.intervals import Interval, of_features, of_predictions
-from repdiff.analysis.tasks import check_triples, is_pair, open_split, open_splits
+from repdiff.comparison.intervals import Interval, of_features, of_predictions
+from repdiff.comparison.similarity import checked_rank_tol
+from repdiff.comparison.tasks import check_triples, is_pair, open_split, open_splits
 from repdiff.errors import InputError
-from repdiff.inputs.alignment import Reading, check_count
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import NEED_LABELS, resolve_options
 from repdiff.measures.representation import Representation
+from repdiff.samples.join import Reading, check_count
 
 
 def interval(

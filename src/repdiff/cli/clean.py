@@ -30,10 +30,10 @@ def clean(
     """
     from rich.filesize import decimal
 
-    from repdiff.cache.users import experiments
     from repdiff.cli.settings import plan_of, read_settings
-    from repdiff.plan.leftovers import leftovers, remove_leftovers
-    from repdiff.plan.states import latest_run
+    from repdiff.pipeline.cache.experiments import experiments
+    from repdiff.pipeline.plan.clean import leftovers, remove_leftovers
+    from repdiff.pipeline.plan.states import latest_run
 
     plan = plan_of(read_settings(configfiles, overrides))
     own = latest_run(plan)

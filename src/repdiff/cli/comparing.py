@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from repdiff.analysis import tasks
-from repdiff.analysis.comparisons import all_pairs, table_of
-from repdiff.analysis.intervals import excess
-from repdiff.analysis.tasks import Part, Task
 from repdiff.cli.comparison_request import Request
 from repdiff.cli.terminal import as_flags, print_table, printable, steps
+from repdiff.comparison import tasks
+from repdiff.comparison.intervals import excess
+from repdiff.comparison.similarity import all_pairs, table_of
+from repdiff.comparison.tasks import Part, Task
 from repdiff.errors import InputError
-from repdiff.inputs.opening import open_input
-from repdiff.inputs.source import Source
 from repdiff.measures import discrepancy
 from repdiff.measures.heads import Predictions
 from repdiff.measures.registry import is_similarity
+from repdiff.readers.opening import open_input
+from repdiff.readers.source import Source
 
 DISCREPANCIES = {"td_cls": discrepancy.td_cls, "td_soft": discrepancy.td_soft}
 # By (a, b, measure), with text for a failure.

@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import filterfalse
 from string import ascii_uppercase
 
-from repdiff.analysis.comparisons import checked_rank_tol, resolve_settings
-from repdiff.analysis.tasks import Task
+from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
+from repdiff.comparison.tasks import Task
 from repdiff.errors import InputError, check_choice
-from repdiff.inputs.alignment import Reading
-from repdiff.inputs.location import locate
-from repdiff.inputs.pooling import POOLS
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES, NEED_LABELS, is_entry
+from repdiff.readers.location import locate
+from repdiff.readers.pooling import POOLS
+from repdiff.samples.join import Reading
 
 
 class Request:

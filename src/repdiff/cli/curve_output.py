@@ -11,7 +11,7 @@ import pandas as pd
 from repdiff.atomic import atomic
 from repdiff.cli.terminal import print_table, printable
 from repdiff.errors import InputError
-from repdiff.inputs.factors import MEAN
+from repdiff.readers.factors import MEAN
 from repdiff.spreadsheets import csv_text
 
 _OURS = re.compile(r"curve\.csv|curve(-factors(\.\d+)?)?\.(pdf|png)")
@@ -80,10 +80,10 @@ def write_curve(curve: pd.DataFrame, features: str, factors: str, out: Path, for
 
 
 def _figures(curve: pd.DataFrame, features: str, factors: str) -> Iterator[tuple[str, bytes]]:
+    from repdiff.pipeline.studies.capacity.figures import capacity_figures
     from repdiff.report.layout import render
     from repdiff.report.settings import Style
     from repdiff.report.style import Theme
-    from repdiff.studies.capacity.figures import capacity_figures
 
     scores = curve[curve["measure"].eq("r2") & curve["probe"].eq(curve["probe"].iloc[0])]
     rows = scores.assign(dataset="own", representation="own features")

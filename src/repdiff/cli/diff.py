@@ -55,10 +55,10 @@ def diff(
       repdiff diff old.npy new.npy --kind classifier --labels y.csv \\
           --fail-above negative_flip_rate=0.01
     """
-    from repdiff.analysis.diff.plan import Request
-    from repdiff.analysis.diff.result import checked_folder, difference
     from repdiff.cli.diffing import Limits, numbers, print_diff
     from repdiff.cli.terminal import messages_in_flags
+    from repdiff.comparison.diff.plan import Request
+    from repdiff.comparison.diff.result import checked_folder, difference
 
     limits = Limits(fail_above, fail_below)
     if out is not None:

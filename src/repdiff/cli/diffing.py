@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from repdiff.analysis.diff.result import Diff, as_json
 from repdiff.cli.terminal import print_table, printable
+from repdiff.comparison.diff.result import Diff, as_json
 from repdiff.errors import InputError, suggest
-from repdiff.report.meanings import MEANINGS, number
+from repdiff.report.labels import MEANINGS, number
 
 _LISTED, _LETTERS = 5, 48
 

@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from repdiff.cli.terminal import duration, printable
-from repdiff.plan.tally import Tally
+from repdiff.pipeline.plan.progress import Tally
 
 _MOST_NAMED = 4
 # Without a terminal, lines come at a tenth of the time so far, within these seconds.

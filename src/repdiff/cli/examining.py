@@ -10,21 +10,21 @@ import torch
 from rich.filesize import decimal
 from threadpoolctl import threadpool_limits
 
-from repdiff.cache.machine import keep_freed_memory
-from repdiff.cache.records import hardware
-from repdiff.cache.rules import FOLDERS
 from repdiff.cli.settings import overridden, plan_of, read_settings
 from repdiff.cli.terminal import duration, print_table, printable, steps
 from repdiff.cli.workflow import CONFIG
 from repdiff.devices import choose_device, device_name, one_thread
-from repdiff.doctor.checks import CHECKS, CPU, check_cache, difference
-from repdiff.doctor.costs import UNCOUNTED, Cost, Costs
-from repdiff.doctor.paces import Paces
 from repdiff.errors import explained
 from repdiff.gpus import gpus
-from repdiff.plan.config import resolve
-from repdiff.plan.experiment import Plan
-from repdiff.plan.tally import STAGES, stage_of
+from repdiff.pipeline.cache.machine import keep_freed_memory
+from repdiff.pipeline.cache.records import hardware
+from repdiff.pipeline.cache.rules import FOLDERS
+from repdiff.pipeline.doctor.checks import CHECKS, CPU, check_cache, difference
+from repdiff.pipeline.doctor.estimate import UNCOUNTED, Cost, Costs
+from repdiff.pipeline.doctor.throughput import Paces
+from repdiff.pipeline.plan.config import resolve
+from repdiff.pipeline.plan.experiment import Plan
+from repdiff.pipeline.plan.progress import STAGES, stage_of
 
 
 def examine(files: Sequence[Path] | None, overrides: Sequence[str] | None) -> bool:

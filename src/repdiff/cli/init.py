@@ -65,7 +65,7 @@ def _other_keys(preset: str) -> str:
     """As comments, the top-level keys that the preset leaves out, from the config's own model."""
     import yaml
 
-    from repdiff.plan.config import Config
+    from repdiff.pipeline.plan.config import Config
 
     given = yaml.safe_load(preset)
     lines = [

@@ -20,9 +20,9 @@ from repdiff.cli.snakemake_options import parse_options
 from repdiff.cli.terminal import printable
 from repdiff.cli.watching import Watcher
 from repdiff.errors import InputError
-from repdiff.plan.claim import require_writable
-from repdiff.plan.experiment import Plan
-from repdiff.plan.states import last_run, why_not_current
+from repdiff.pipeline.plan.claim import require_writable
+from repdiff.pipeline.plan.experiment import Plan
+from repdiff.pipeline.plan.states import last_run, why_not_current
 from repdiff.report.manifest import FINDINGS
 
 SHOW_LOG = "--show-log"

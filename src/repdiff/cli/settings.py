@@ -11,8 +11,8 @@ from snakemake.utils import update_config
 
 from repdiff.cli.workflow import CONFIG, workflow_folder
 from repdiff.errors import InputError
-from repdiff.plan.config import resolve
-from repdiff.plan.experiment import Plan
+from repdiff.pipeline.plan.config import resolve
+from repdiff.pipeline.plan.experiment import Plan
 from repdiff.settings import read_yaml, refuse_repeated_keys
 
 

@@ -9,7 +9,7 @@ import typer
 from repdiff.cli.flags import ConfigFiles, Overrides
 
 if TYPE_CHECKING:
-    from repdiff.plan.states import JobState
+    from repdiff.pipeline.plan.states import JobState
 
 _REASONS_FOR_A_RULE = 3
 
@@ -30,7 +30,7 @@ def status(
       repdiff status --config seeds=5     # what would that change?
     """
     from repdiff.cli.settings import plan_of, read_settings
-    from repdiff.plan.states import job_states, latest_run, why_not_current
+    from repdiff.pipeline.plan.states import job_states, latest_run, why_not_current
 
     plan = plan_of(read_settings(configfiles, overrides))
     states = list(job_states(plan))
@@ -59,8 +59,8 @@ def status(
 
 
 def _counts(states: Sequence["JobState"]) -> Iterator[str]:
-    from repdiff.cache.rules import FOLDERS
-    from repdiff.plan.states import State
+    from repdiff.pipeline.cache.rules import FOLDERS
+    from repdiff.pipeline.plan.states import State
 
     counts = Counter((each.job.rule, each.state) for each in states)
     rules = [rule for rule in FOLDERS if any(counts[rule, state] for state in State)]
@@ -72,7 +72,7 @@ def _counts(states: Sequence["JobState"]) -> Iterator[str]:
 
 def _stale(states: Sequence["JobState"], everything: bool) -> Iterator[str]:
     """Jobs of one rule with one reason share a line."""
-    from repdiff.plan.changes import listed
+    from repdiff.pipeline.plan.changes import listed
 
     names: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for each in states:

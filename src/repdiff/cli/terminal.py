@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from repdiff.errors import InputError
-from repdiff.report.meanings import number
+from repdiff.report.labels import number
 
 # Not as part of a file's name, such as runs/C=1.npy.
 _KEYWORD = re.compile(

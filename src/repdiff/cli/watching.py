@@ -15,9 +15,9 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from repdiff.cli.display import Display
 from repdiff.cli.workflow import workflow_folder
-from repdiff.plan.launch import RUN_FILE
-from repdiff.plan.tally import Tally
-from repdiff.plan.wiring import Submitted
+from repdiff.pipeline.plan.launch import RUN_FILE
+from repdiff.pipeline.plan.progress import Tally
+from repdiff.pipeline.plan.snakemake_adapter import Submitted
 
 _STOPPING = "Terminating processes on user request"
 _SLOW = re.compile(r"Creating conda environment")

@@ -13,7 +13,7 @@ import numpy as np
 
 from repdiff.datasets.labelled import Split
 from repdiff.errors import InputError
-from repdiff.inputs.impostors import unreadable
+from repdiff.readers.file_errors import unreadable
 
 TRAIN_BATCHES = tuple(f"data_batch_{number}" for number in range(1, 6))
 TEST_BATCH = "test_batch"

@@ -11,10 +11,10 @@ from pandas.api.types import is_string_dtype
 from PIL import Image, ImageOps
 
 from repdiff.errors import InputError
-from repdiff.inputs.folders import ImageFolder, list_images, load_image
-from repdiff.inputs.opening import open_input
-from repdiff.inputs.samples import Samples
-from repdiff.inputs.source import Source
+from repdiff.readers.folders import ImageFolder, list_images, load_image
+from repdiff.readers.opening import open_input
+from repdiff.readers.source import Source
+from repdiff.samples.dataset import Samples
 
 MAX_SIDE = 1024
 _BLOCK_VALUES = 1 << 24

@@ -12,10 +12,10 @@ import numpy as np
 from repdiff.datasets.labelled import SPLITS, Split, write_labelled
 from repdiff.datasets.own_images import OwnImages
 from repdiff.errors import InputError, doubt
-from repdiff.inputs.folders import ImageFolder
-from repdiff.inputs.marks import doubt_marks
-from repdiff.inputs.opening import open_input
-from repdiff.inputs.splits import held_from_each_class
+from repdiff.readers.folders import ImageFolder
+from repdiff.readers.missing_labels import doubt_marks
+from repdiff.readers.opening import open_input
+from repdiff.samples.holdout import held_from_each_class
 from repdiff.spreadsheets import to_cell
 
 TEST_SHARE = 0.2

@@ -8,7 +8,7 @@ from scipy.io import loadmat
 
 from repdiff.datasets.labelled import Split
 from repdiff.errors import InputError
-from repdiff.inputs.impostors import unreadable
+from repdiff.readers.file_errors import unreadable
 
 
 def read_svhn(paths: Sequence[Path]) -> tuple[Split, Split]:

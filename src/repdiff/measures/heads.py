@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from repdiff.errors import InputError, check_choice, doubt
-from repdiff.inputs.marks import unlabelled
-from repdiff.inputs.splits import fifths, held_groups, places_in_class, strata
 from repdiff.measures import logistic
 from repdiff.measures.representation import Representation, doubt_few_samples, principal_axes
 from repdiff.measures.ridge import choose_ridge, ridge_weights
 from repdiff.measures.whitening import factor, whitening
+from repdiff.readers.missing_labels import unlabelled
 from repdiff.rows import Rows, checked_blocks, subset
+from repdiff.samples.holdout import fifths, held_groups, places_in_class, strata
 
 # The group of each training row, which keeps it on one side of any draw.
 Groups = np.ndarray | None

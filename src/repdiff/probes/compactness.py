@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.principal import training_axes
 from repdiff.probes.problem import Problem, Settings, Split, chunks
 from repdiff.probes.records import for_each_seed, frame, records
+from repdiff.readers.factors import MEAN
 
 
 def compactness(

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, ReliabilityWarning
-from repdiff.inputs.alignment import check_count
 from repdiff.measures.heads import Head, predict
 from repdiff.rows import Rows, subset, varies
+from repdiff.samples.join import check_count
 
 
 @dataclass(frozen=True)

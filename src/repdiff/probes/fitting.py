@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from repdiff.errors import InputError
-from repdiff.inputs.factors import MEAN
-from repdiff.probes.feed import Feeds
-from repdiff.probes.journal import State
+from repdiff.probes.batches import Feeds
+from repdiff.probes.checkpoint import State
 from repdiff.probes.problem import Problem, Settings, Task
 from repdiff.probes.records import Record, accuracy_records, r2_records, records
 from repdiff.probes.stack import Member, Stack, parameter_count, predict
+from repdiff.readers.factors import MEAN
 
 # A stack that outgrows the processor's cache is slower than its members one by one.
 CPU_STACK_VALUES = 1 << 21

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.probes.feed import Feeds, Lift, Scaling
+from repdiff.probes.batches import Feeds, Lift, Scaling
 from repdiff.probes.fitting import fit_probes, fit_records, subject
 from repdiff.probes.problem import Problem, Settings, Task, task_groups
 from repdiff.probes.records import Record, frame, records

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import doubt
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.forest import grow
 from repdiff.probes.least_squares import regress
 from repdiff.probes.principal import training_axes
 from repdiff.probes.problem import Problem, Settings
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.probes.scores import dci
+from repdiff.readers.factors import MEAN
 
 
 def dci_linear(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.principal import Principal, training_axes
 from repdiff.probes.problem import Problem, Settings, r2
 from repdiff.probes.records import accuracy_records, for_each_seed, frame, r2_records, records
+from repdiff.readers.factors import MEAN
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.inputs.factors import MEAN
-from repdiff.probes.feed import Feed, Feeds, Scaling
+from repdiff.probes.batches import Feed, Feeds, Scaling
 from repdiff.probes.fitting import Fit, fit_probes, fit_records, subject
 from repdiff.probes.problem import Problem, Settings, Task, chunks, task_groups
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.probes.stack import activations, parameter_count
+from repdiff.readers.factors import MEAN
 
 
 def capacity(inputs: int, hidden: Sequence[int], outputs: int) -> int:

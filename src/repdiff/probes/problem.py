@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.inputs.factors import check_classes, check_names
-from repdiff.probes.journal import Journal
+from repdiff.probes.checkpoint import Journal
+from repdiff.readers.factors import check_classes, check_names
 from repdiff.rows import as_rows, check_finite
 
 CHUNK_VALUES = 1 << 22

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.problem import Problem
+from repdiff.readers.factors import MEAN
 
 COLUMNS = ["probe", "capacity", "width", "seed", "factor", "measure", "value"]
 

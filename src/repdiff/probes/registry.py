@@ -17,8 +17,8 @@ ANALYSES = {
     "dci_linear": "repdiff.probes.importance:dci_linear",
     "dci_forest": "repdiff.probes.importance:dci_forest",
     "compactness": "repdiff.probes.compactness:compactness",
-    "disentanglement": "repdiff.probes.ease:disentanglement",
-    "data_curve": "repdiff.probes.ease:data_curve",
+    "disentanglement": "repdiff.probes.extra_scores:disentanglement",
+    "data_curve": "repdiff.probes.extra_scores:data_curve",
     "trace": "repdiff.probes.trace:trace",
 }
 ENTRIES = FAMILIES | ANALYSES

@@ -17,7 +17,7 @@ from torch.optim.adam import adam
 
 from repdiff.devices import sent
 from repdiff.errors import InputError
-from repdiff.probes.feed import Feed, Feeds, shuffled_batches
+from repdiff.probes.batches import Feed, Feeds, shuffled_batches
 from repdiff.probes.problem import Task
 
 # The inputs of this many values are gathered at once: what fits a cache, or keeps a GPU busy.

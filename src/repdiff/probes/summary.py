@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from repdiff.errors import InputError
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.records import Record, frame, records
 from repdiff.probes.scores import explicitness
+from repdiff.readers.factors import MEAN
 
 
 def curve_scores(curve: pd.DataFrame) -> pd.DataFrame:

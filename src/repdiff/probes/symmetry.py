@@ -11,8 +11,8 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 
-from repdiff.inputs.factors import MEAN
 from repdiff.probes.problem import Problem, Settings, Split, make_problem
+from repdiff.readers.factors import MEAN
 
 FACTOR = "symmetric_orientation"
 _FOLDS = np.array([4, 2, 1])  # square, ellipse, heart

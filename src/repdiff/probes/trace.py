@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.inputs.factors import MEAN
-from repdiff.probes.feed import Feeds, Scaling
-from repdiff.probes.journal import State
+from repdiff.probes.batches import Feeds, Scaling
+from repdiff.probes.checkpoint import State
 from repdiff.probes.networks import capacity
 from repdiff.probes.problem import Problem, Settings, Task
 from repdiff.probes.records import Record, frame, records
 from repdiff.probes.stack import Member, Stack, predict
+from repdiff.readers.factors import MEAN
 
 
 def trace(

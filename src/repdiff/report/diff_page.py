@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from repdiff.report import panels
 from repdiff.report.html import rendered
+from repdiff.report.labels import MEANINGS, number
 from repdiff.report.layout import grid, render
-from repdiff.report.meanings import MEANINGS, number
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
 

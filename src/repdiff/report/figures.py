@@ -11,6 +11,7 @@ import pandas as pd
 
 from repdiff.atomic import atomic, write_text
 from repdiff.report import panels
+from repdiff.report.captions import needs_footnote, scale
 from repdiff.report.layout import (
     BANDS,
     TALLEST,
@@ -27,7 +28,6 @@ from repdiff.report.layout import (
 )
 from repdiff.report.manifest import PREVIEWS
 from repdiff.report.measurements import Measured
-from repdiff.report.scale import needs_footnote, scale
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
 from repdiff.report.summaries import is_between, pair_summary

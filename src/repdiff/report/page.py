@@ -12,12 +12,12 @@ import yaml
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
+from repdiff.report.captions import job_name, scale, status, warnings_of
 from repdiff.report.findings import finding
 from repdiff.report.formats import printed, with_error, with_interval
 from repdiff.report.html import rendered
 from repdiff.report.manifest import PREVIEWS
 from repdiff.report.measurements import Measured, read_json
-from repdiff.report.scale import job_name, scale, status, warnings_of
 from repdiff.report.settings import TEMPLATE, Selection, Style
 from repdiff.report.tables import spread_note, tables_of
 

@@ -29,7 +29,7 @@ class Presentation:
     # The lists under `style.show` that its tables and figures cannot obey.
     always_shown: tuple[str, ...] = ()
     # Yields the words in which a caption says how large the run was.
-    scale: str = "repdiff.report.scale:classifiers"
+    scale: str = "repdiff.report.captions:classifiers"
     # Gives the training Curves to draw.
     curves: str = ""
     # No function, but a list with each Ordering that the paper reports.

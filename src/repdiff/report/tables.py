@@ -8,12 +8,12 @@ import pandas as pd
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
+from repdiff.report.captions import scale, seeds, small_print
 from repdiff.report.findings import finding
 from repdiff.report.formats import Table, as_csv, as_markdown, printed, widen
 from repdiff.report.latex import as_latex, as_macros
 from repdiff.report.manifest import FINDINGS
 from repdiff.report.measurements import Measured
-from repdiff.report.scale import scale, seeds, small_print
 from repdiff.report.settings import Selection, Style
 from repdiff.report.summaries import FEWEST_SEEDS, pair_summary
 

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from repdiff.datasets.labelled import Split
 from repdiff.devices import one_thread, place, true_float32
-from repdiff.networks.classifier import Classifier, scaled
+from repdiff.models.architectures.classifier import Classifier, scaled
 
 BATCH = 128
 

@@ -14,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from repdiff.atomic import atomic
-from repdiff.networks.weights import copied
+from repdiff.models.weights import copied
 
 FORMAT_VERSION = 1
 log = logging.getLogger("repdiff")

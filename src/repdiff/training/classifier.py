@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from repdiff.datasets.labelled import Split
 from repdiff.devices import float32_as, one_thread, place, true_float32
 from repdiff.errors import InputError
-from repdiff.networks.classifier import Classifier, scaled
+from repdiff.models.architectures.classifier import Classifier, scaled
 from repdiff.training.attack import pgd
 from repdiff.training.augment import add_noise, augment
 from repdiff.training.checkpoints import Checkpoint

@@ -9,7 +9,7 @@ from torch import nn
 
 from repdiff.datasets.factors.store import load_split
 from repdiff.devices import place, seeded, sent
-from repdiff.networks.pixels import as_input
+from repdiff.models.architectures.pixels import as_input
 from repdiff.store.zarrs import read_rows
 from repdiff.training.plateau import Plateau
 from repdiff.training.steps import EncoderJob, minimise, require_finite, save_encoder, validate

@@ -18,9 +18,9 @@ from repdiff.atomic import write_text
 from repdiff.datasets.factors.store import Split, image_blocks
 from repdiff.devices import true_float32
 from repdiff.errors import InputError
-from repdiff.networks.pixels import BATCH, as_input
-from repdiff.networks.weights import WEIGHTS, save_weights
-from repdiff.networks.witness import save_witness
+from repdiff.models.architectures.pixels import BATCH, as_input
+from repdiff.models.fingerprint import save_witness
+from repdiff.models.weights import WEIGHTS, save_weights
 from repdiff.training.checkpoints import Checkpoint
 
 LOG = "log.csv"

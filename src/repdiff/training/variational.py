@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from repdiff.datasets.factors.store import load_split
 from repdiff.devices import place, seeded, sent
-from repdiff.networks.convnet import SIDE
-from repdiff.networks.pixels import as_input
-from repdiff.networks.vae import VAE
+from repdiff.models.architectures.convnet import SIDE
+from repdiff.models.architectures.pixels import as_input
+from repdiff.models.architectures.vae import VAE
 from repdiff.store.zarrs import read_rows
 from repdiff.training.steps import EncoderJob, minimise, require_finite, save_encoder, validate
 

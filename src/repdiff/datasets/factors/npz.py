@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from repdiff.errors import InputError
-from repdiff.inputs.impostors import unreadable
+from repdiff.readers.file_errors import unreadable
 
 _BLOCK_BYTES = 1 << 20
 _AGAIN = "Replace it, or remove it to have it downloaded."

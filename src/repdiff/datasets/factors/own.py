@@ -12,9 +12,9 @@ from repdiff.datasets.factors.source import Factors, Source
 from repdiff.datasets.factors.store import STORE
 from repdiff.datasets.own_images import OwnImages
 from repdiff.errors import InputError
-from repdiff.inputs.factors import check_classes, check_names
-from repdiff.inputs.marks import doubt_marks
-from repdiff.inputs.opening import open_input
+from repdiff.readers.factors import check_classes, check_names
+from repdiff.readers.missing_labels import doubt_marks
+from repdiff.readers.opening import open_input
 
 MAX_FACTORS = 100
 

@@ -1,0 +1,107 @@
+"""What the user says of each sample: its label, its group, and the slices that it belongs to."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.comparison.diff.data import Data
+from repdiff.comparison.intervals import numbered
+from repdiff.comparison.predictions import open_classes
+from repdiff.errors import InputError
+from repdiff.readers.columns import split_columns, with_ids
+from repdiff.readers.labels import open_groups
+from repdiff.readers.location import locate
+from repdiff.readers.opening import holds_table, open_table, opened
+from repdiff.readers.source import Source, as_text
+from repdiff.readers.table import Table, table_of
+
+_MISSING = "(none)"
+# With more values than this, measurements are cut into quarters.
+_FEW = 20
+
+
+@dataclass(frozen=True)
+class Known:
+    """An entry for each sample. Groups count from 0, and missing labels are masked."""
+
+    labels: np.ndarray | None
+    groups: np.ndarray | None
+    slices: dict[str, pd.Categorical]
+
+
+@dataclass(frozen=True)
+class Annotations:
+    labels: Source | None
+    groups: Source | None
+    slices: dict[str, Source]
+
+    @classmethod
+    def of(cls, labels: Any, groups: Any, slices: Any, count: int | None) -> "Annotations":
+        return cls(
+            None if labels is None else open_classes(labels, "labels", count),
+            None if groups is None else open_groups(groups, "groups", count),
+            {} if slices is None else _open_slices(slices, count),
+        )
+
+    def of_samples(self, data: Data) -> Known:
+        def values(source: Source) -> np.ndarray:
+            return np.asanyarray(source.values)[data.rows_in(source)]
+
+        return Known(
+            None if self.labels is None else values(self.labels),
+            None if self.groups is None else numbered(values(self.groups)),
+            {name: _sliced(name, values(source)) for name, source in self.slices.items()},
+        )
+
+    def by_position(self) -> "Annotations":
+        """Those that need no ids of the samples."""
+        labels, groups = (x if x and x.ids is None else None for x in (self.labels, self.groups))
+        return Annotations(labels, groups, {k: x for k, x in self.slices.items() if x.ids is None})
+
+
+def _open_slices(given: Any, count: int | None) -> dict[str, Source]:
+    if isinstance(given, Mapping):
+        return {str(name): _column(values, str(name), count) for name, values in given.items()}
+    if isinstance(given, pd.DataFrame):
+        return _columns(table_of(given, "slices", "labels"))
+    if isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
+        return _columns(open_table(where, "labels", count))
+    return {str(getattr(given, "name", None) or "slice"): _column(given, "slices", count)}
+
+
+def _column(given: Any, name: str, count: int | None) -> Source:
+    source = opened(given, name, "labels", count)
+    return replace(source, values=as_text(np.asarray(source.values[...])))
+
+
+def _columns(table: Table) -> dict[str, Source]:
+    data, ids, index = split_columns(table, "labels")
+    if not data:
+        raise InputError(f"{table} has only ids. Name a column by whose values to slice.")
+    for at in (at for at in (ids, *data) if at is not None and at in table.faults):
+        raise InputError(table.faults[at])
+    sources = {table.names[at]: Source.of(table, table.columns[at]) for at in data}
+    return {k: x if ids is None else with_ids(x, table, ids, index) for k, x in sources.items()}
+
+
+def _sliced(name: str, values: np.ndarray) -> pd.Categorical:
+    if values.ndim != 1:
+        raise InputError(f"The slices {name!r} need one value for each sample. Give a column each.")
+    column = pd.Series(values).infer_objects()
+    # Whole numbers that many samples share are codes, such as those of sites.
+    distinct, numbers = column.nunique(), column.dtype.kind in "iuf"
+    if numbers and distinct > _FEW and (distinct > len(column) / 10 or (column % 1 > 0).any()):
+        column = pd.qcut(column, 4, duplicates="drop").cat.rename_categories(str)
+    elif distinct > max(_FEW, len(column) / 2):
+        raise InputError(
+            f"The slices {name!r} have {distinct:,} values for {len(column):,} samples. Name "
+            "columns that many samples share, as in about.csv:site,camera."
+        )
+    elif column.dtype.kind == "f":
+        column = column.convert_dtypes()
+    found = pd.Categorical(column)
+    return found.add_categories(_MISSING).fillna(_MISSING) if found.isna().any() else found

@@ -1,0 +1,116 @@
+"""The long work: run the models of a plan, and measure what they gave."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from repdiff.comparison.diff.annotations import Known
+from repdiff.comparison.diff.classifiers import (
+    as_probabilities,
+    between_classifiers,
+    hold_probabilities,
+)
+from repdiff.comparison.diff.drift import Drift, Layer, drift_of
+from repdiff.comparison.diff.embeddings import between_embeddings, held_out
+from repdiff.comparison.diff.findings import Findings
+from repdiff.comparison.diff.plan import SIDES, Plan
+from repdiff.errors import InputError, doubt
+from repdiff.readers.pooling import pooled_rows
+
+OUTPUT = "output"
+Layers = dict[str, dict[str, Layer]]
+
+
+def measured(plan: Plan, scratch: Path) -> tuple[Findings, Drift, Known, Layers]:
+    """Also each side's layers, with its `output` whether or not that was asked for."""
+    layers: Layers = {}
+    if plan.models:
+        from repdiff.comparison.diff.language import Tally
+        from repdiff.comparison.diff.models import run
+
+        tally = Tally(plan.tokenizer)
+        see = tally.add if plan.kind == "language" else None
+        with _progress(plan.data.count * len(plan.models)) as bar:
+            layers = run(plan.models, plan.batches(), scratch, bar.update, see)
+    else:
+        for _ in plan.batches():
+            pass
+    for side, source in plan.saved.items():
+        order = plan.data.rows_in(source, by_people=False)
+        flat = "flatten" if plan.kind == "classifier" else "mean"
+        layers[side] = {
+            OUTPUT: Layer(pooled_rows(source.name, source.values, source.eps, order, flat))
+        }
+    if plan.data.count < 2:
+        raise InputError("data gives a single sample. Give at least two.")
+    known = plan.annotations.of_samples(plan.data)
+    if plan.kind == "language":
+        found = tally.findings(known.groups, plan.data)
+    else:
+        found, known = (_of_classes if plan.kind == "classifier" else _of_features)(
+            plan, layers, known
+        )
+    asked = {side: plan.models[side].layers if side in plan.models else [OUTPUT] for side in SIDES}
+    drift = drift_of(*({name: layers[side][name] for name in asked[side]} for side in SIDES))
+    if drift.paired and drift.first is None and found.outputs_differ and OUTPUT in asked["old"]:
+        drift = replace(drift, first=OUTPUT)
+    return found, drift, known, layers
+
+
+def _progress(total: int) -> tqdm:
+    """A bar on a terminal or in a notebook, and elsewhere an update every half minute."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    pause = 0.5 if watched else 30
+    timing = {"delay": pause, "mininterval": pause, "maxinterval": 60}
+    return tqdm(
+        desc="Running the models", total=total or None, unit=" passes", leave=not watched, **timing
+    )
+
+
+def _of_classes(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Known]:
+    assert plan.classes
+    classes, truth = plan.classes, None
+    if plan.annotations.labels and known.labels is not None:
+        truth = classes.columns(plan.annotations.labels.name, known.labels)
+    elif (own := plan.data.own_labels) is not None and len(set(own.tolist())) > 1:
+        classes = classes.named_by(own)
+        try:
+            truth = classes.columns(plan.data.samples.name, own)
+        except InputError as error:
+            known = _as_slices(known, own, error)
+        if classes is not plan.classes:
+            plan.notes.append("The outputs were taken to follow the class folders in sorted order.")
+    if truth is not None and (truth >= 0).sum() < 2:
+        raise InputError("Fewer than two samples have a label. Give more, or leave labels out.")
+    given = [layers[side][OUTPUT] for side in SIDES]
+    forms = [hold_probabilities(layer.rows) for layer in given]
+    orders = np.arange(classes.count), classes.order
+    old, new = map(as_probabilities, (layer.rows for layer in given), forms, orders)
+    if reordered := not np.array_equal(*orders):
+        plan.notes.append("The models list their classes in different orders, matched by name.")
+    if reordered or forms[0] != forms[1] or given[0].rows.width != given[1].rows.width:
+        # Scores in different forms would look like drift.
+        for side, layer, rows in zip(SIDES, given, (old, new), strict=True):
+            layers[side][OUTPUT] = replace(layer, rows=rows)
+    return between_classifiers(old, new, classes, truth, known.groups, plan.data), known
+
+
+def _of_features(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Known]:
+    labels = known.labels
+    if labels is None and (own := plan.data.own_labels) is not None and len(set(own.tolist())) > 1:
+        try:
+            held_out(own, known.groups, plan.data)
+            labels = own
+        except InputError as error:
+            known = _as_slices(known, own, error)
+    old, new = (layers[side][OUTPUT].rows for side in SIDES)
+    return between_embeddings(old, new, labels, known.groups, plan.data), known
+
+
+def _as_slices(known: Known, own: np.ndarray, cause: InputError) -> Known:
+    doubt(f"The data's own classes serve as slices, and not as labels. {cause}")
+    return replace(known, slices={"data's class": pd.Categorical(own)} | known.slices)

@@ -1,0 +1,87 @@
+"""What was asked for, and what has been settled before the long work starts."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from repdiff.comparison.diff import embeddings, findings
+from repdiff.comparison.diff.annotations import Annotations
+from repdiff.comparison.diff.classes import Classes
+from repdiff.comparison.diff.data import Data
+from repdiff.errors import InputError
+from repdiff.readers.source import Source
+from repdiff.samples.batch import Batch
+
+if TYPE_CHECKING:
+    from repdiff.comparison.diff.models import Model
+
+KINDS = ("classifier", "language", "embedding")
+SIDES = ("old", "new")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `repdiff.diff`."""
+
+    old: Any
+    new: Any
+    data: Any = None
+    labels: Any = None
+    kind: str | None = None
+    groups: Any = None
+    slices: Any = None
+    layers: str | Sequence[str] | None = None
+    rows: int | None = None
+    device: str | None = None
+    image_size: int | Sequence[int] | None = None
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
+
+    def given(self, side: str) -> Any:
+        given = getattr(self, side)
+        return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+    def title(self, side: str) -> str:
+        given = self.given(side)
+        return given if isinstance(given, str) else type(given).__name__
+
+
+@dataclass
+class Plan:
+    """Each side is among the `saved` outputs or the `models`. `notes` say what was decided."""
+
+    request: Request
+    kind: str
+    data: Data
+    annotations: Annotations
+    saved: dict[str, Source]
+    models: dict[str, "Model"] = field(default_factory=dict)
+    batches: Callable[[], Iterator[Batch]] = lambda: iter(())
+    tokenizer: Any = None
+    classes: Classes | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def measures(self) -> list[str]:
+        """Those that the summary can have."""
+        if self.kind == "language":
+            return [*findings.UNLABELLED, *findings.LABELLED, "perplexity_old", "perplexity_new"]
+        labelled = self.annotations.labels is not None or self.data.own_labels is not None
+        if self.kind == "classifier":
+            return [*findings.UNLABELLED, *findings.LABELLED * labelled]
+        return [*embeddings.UNLABELLED, *embeddings.WITH_HEADS * labelled]
+
+
+def check_kind(plan: Plan) -> None:
+    if not plan.kind:
+        raise InputError(
+            'Saved outputs and plain modules do not say what they are. Pass kind="classifier" '
+            'for scores of classes, kind="embedding" for features, or kind="language" for logits '
+            "of the next token."
+        )
+    if plan.kind == "language" and plan.saved:
+        raise InputError(
+            "Language models are run, since their logits are too large to save. For those that "
+            'you have, give a row for each token, with kind="classifier" and the texts as groups.'
+        )

@@ -1,0 +1,57 @@
+"""A model's own scores in its result: of classes, or of each next token."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repdiff.errors import InputError
+from repdiff.extraction.masks import ATTENTION_MASK
+from repdiff.extraction.passes import Pass, first_tensor, parts_of
+
+# From the result of a pass to an entry for each of its samples.
+Scores = Callable[[Any, Pass], np.ndarray]
+
+
+class Continuations(NamedTuple):
+    """A text's real tokens, and the logits that each but the last gives to the next."""
+
+    tokens: Tensor
+    logits: Tensor
+
+
+def class_scores(classes: int, result: Any, one: Pass) -> np.ndarray:
+    scores = first_tensor(result)
+    width = None if scores is None else scores.numel() // one.count
+    if scores is None or width != classes or not scores.isfinite().all():
+        raise InputError(
+            f"classes lists {classes}, and the model gives {width} values for each sample. It "
+            "needs one finite score for each class."
+        )
+    return scores.reshape(one.count, width).cpu().double().numpy()
+
+
+def token_scores(result: Any, one: Pass) -> np.ndarray:
+    """`Continuations` as objects. They share the batch's logits, so let go of them soon."""
+    tokens = one.tensors.get("input_ids", first_tensor(one.given))
+    if tokens is None or tokens.ndim != 2 or tokens.is_floating_point():
+        raise InputError(
+            "a language model needs token ids, in the shape texts × tokens. Give those, or give "
+            "texts and a model that has a tokenizer."
+        )
+    logits = first_tensor(parts_of(result).get("logits", result))
+    if logits is None or logits.shape[:-1] != tokens.shape or tokens.max() >= logits.shape[-1]:
+        raise InputError(
+            f"it gives the shape {tuple(getattr(logits, 'shape', ()))} for tokens of the shape "
+            f"{tuple(tokens.shape)} and ids up to {int(tokens.max())}. A language model must give "
+            "logits, as texts × tokens × vocabulary."
+        )
+    real = one.tensors.get(ATTENTION_MASK, torch.ones_like(tokens)).bool()
+    found = np.empty(one.count, object)
+    for row, places in enumerate(mask.nonzero()[:, 0].tolist() for mask in real):
+        unbroken = places[-1] - places[0] == len(places) - 1
+        before = slice(places[0], places[-1]) if unbroken else places[:-1]
+        found[row] = Continuations(tokens[row, places], logits[row, before])
+    return found

@@ -1,1 +1,0 @@
-"""What users pass: opening it, matching its samples and splitting it."""

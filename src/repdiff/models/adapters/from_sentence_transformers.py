@@ -1,0 +1,93 @@
+"""Models of the sentence-transformers library, with their pooling, projection and prompt."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from repdiff.errors import InputError, doubt
+from repdiff.extraction.reading import Hooked
+from repdiff.models.adapters.images import Inputs, pillow_images
+from repdiff.models.adapters.pretrained import check_weights, loading_options, read_config
+from repdiff.models.adapters.texts import checked_texts, doubt_cut
+from repdiff.models.spec import ModelSpec
+
+_MODULES = "modules.json"
+_EMBEDDER = "SentenceTransformer"
+# Of a model's `arguments`, these go to the library, and the others change its transformer's config.
+_KEYWORDS = ("prompts", "default_prompt_name", "truncate_dim")
+
+
+def saved(folder: Path) -> bool:
+    """Whether the folder holds a model that gives one embedding for each sample."""
+    if not (folder / _MODULES).is_file():
+        return False
+    about = folder / "config_sentence_transformers.json"
+    kind = json.loads(about.read_bytes()).get("model_type") if about.is_file() else None
+    if kind not in (None, _EMBEDDER):
+        doubt(
+            f"{folder} holds a {kind} of sentence-transformers, and only its transformer is run. "
+            "For all of it, load it in a function of yours, and name that under `function`."
+        )
+    return kind in (None, _EMBEDDER)
+
+
+def load(folder: Path, spec: ModelSpec) -> Hooked:
+    """Layers are named from its transformer, as they are in the model that it was made from."""
+    if find_spec("sentence_transformers") is None:
+        raise InputError(
+            "it is a sentence-transformers model, whose embedding only that library gives. Run: "
+            "pip install sentence-transformers"
+        )
+    from sentence_transformers import SentenceTransformer
+
+    modules = json.loads((folder / _MODULES).read_bytes())
+    for kind in (module["type"] for module in modules):
+        if not kind.startswith("sentence_transformers."):
+            raise InputError(
+                f"{folder} needs the code of {kind}, which repdiff never runs. If you trust that "
+                "code, load the model in a function of yours, and name that under `function`."
+            )
+    first = folder / modules[0]["path"]
+    own = {name: value for name, value in spec.arguments.items() if name in _KEYWORDS}
+    changes = {name: value for name, value in spec.arguments.items() if name not in own}
+    config = read_config(first, changes) if modules[0]["type"].endswith(".Transformer") else None
+    if changes and config is None:
+        raise InputError(f"its arguments can only be {', '.join(_KEYWORDS)}. Remove the others.")
+    model = SentenceTransformer(
+        str(folder),
+        device="cpu",
+        local_files_only=True,
+        model_kwargs=loading_options(spec),
+        config_kwargs=changes,
+        **own,
+    )
+    part: Any = None if config is None else model.transformers_model
+    if config is not None:
+        # The library does not say which weights it left random. Mapping the file again is quick.
+        _, report = type(part).from_pretrained(
+            first, config=part.config, dtype=config.dtype, output_loading_info=True
+        )
+        check_weights(folder, part, part, report["missing_keys"], spec)
+        model[0].register_forward_hook(_with_hidden_state)
+    if spec.max_tokens:
+        model.max_seq_length = min(spec.max_tokens, model.max_seq_length or spec.max_tokens)
+
+    def prepare(inputs: Inputs) -> list[Any]:
+        if spec.modality == "image" and "image" in getattr(model, "modalities", ()):
+            return pillow_images(inputs)
+        texts = checked_texts(inputs)
+        if part is not None and (limit := model.max_seq_length):
+            prompt = model.prompts.get(model.default_prompt_name or "") or ""
+            # A token has at least one byte, and a few more tokens mark the text's ends.
+            long = [prompt + text for text in texts if len((prompt + text).encode()) > limit - 8]
+            doubt_cut(spec.key, model.tokenizer, long, limit)
+        return texts
+
+    return Hooked(model, prepare, part, whole_output=True)
+
+
+def _with_hidden_state(module: Any, args: Any, features: dict[str, Any]) -> None:
+    """So that `output[last_hidden_state]` means what it does for the transformer alone."""
+    if "token_embeddings" in features:
+        features["last_hidden_state"] = features["token_embeddings"]

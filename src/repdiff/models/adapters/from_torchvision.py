@@ -1,0 +1,108 @@
+"""Classification models of torchvision."""
+
+import math
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torchvision import models
+
+from repdiff.errors import InputError, doubt, suggest
+from repdiff.extraction.reading import Hooked
+from repdiff.models.adapters.checkpoints import load_checkpoint, read_state
+from repdiff.models.adapters.images import Pixels, published_or_given
+from repdiff.models.spec import ModelSpec
+
+# Which of a model's weights were fetched, since DEFAULT can change with torchvision.
+_CHOICE = "weights.txt"
+
+
+def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
+    """`revision` names the weights, such as IMAGENET1K_V1. Their file's name holds its checksum."""
+    weights = _weights(name, revision or "DEFAULT")
+    file = out / "checkpoints" / weights.url.rpartition("/")[2]
+    file.parent.mkdir()
+    promised = torch.hub.HASH_REGEX.search(file.name)
+    try:
+        checksum = promised[1] if promised else None
+        torch.hub.download_url_to_file(weights.url, str(file), checksum, progress=False)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"Could not download {weights.url} ({error}). Check the connection, or give weights "
+            "that you have as checkpoints."
+        ) from error
+    (out / _CHOICE).write_text(weights.name)
+    return {"url": weights.url, "revision": weights.name}
+
+
+def load(spec: ModelSpec) -> Hooked:
+    if spec.folder is not None:
+        weights = _weights(spec.source, (spec.folder / _CHOICE).read_text())
+        # Only torchvision knows what each set of weights changes in its architecture. These two
+        # settings have it read our copy, and as plain weights.
+        with ExitStack() as undo:
+            undo.callback(torch.hub.set_dir, torch.hub.get_dir())
+            torch.hub.set_dir(spec.folder)
+            undo.enter_context(patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"))
+            model = models.get_model(spec.source, weights=weights, **spec.arguments)
+        transform = weights.transforms()
+    else:
+        model = _unpublished(spec)
+        transform = _transform(spec.source, getattr(model, "image_size", None))
+    published = Pixels(transform.crop_size * 2, transform.mean, transform.std, 3)
+    return Hooked(model, published_or_given(spec, transform, published))
+
+
+def _unpublished(spec: ModelSpec) -> Any:
+    """A checkpoint may stem from published weights, for which torchvision builds another model."""
+    _weights(spec.source, "DEFAULT")
+    arguments = ({"num_classes": spec.outputs} if spec.outputs else {}) | spec.arguments
+    model = models.get_model(spec.source, weights=None, **arguments)
+    if spec.file is None:
+        return model
+    state = read_state(spec.file)
+    if hasattr(model, "image_size") and "image_size" not in arguments:
+        # A vision transformer has a position for each patch, and one for its class token.
+        positions = [v.shape[1] for name, v in state.items() if name.endswith("pos_embedding")]
+        if (
+            positions
+            and (side := math.isqrt(positions[0] - 1) * model.patch_size) != model.image_size
+        ):
+            model = models.get_model(spec.source, weights=None, image_size=side, **arguments)
+    if hasattr(model, "aux_logits"):
+        # These heads run in training alone. Fine-tuning often drops them, or leaves their classes.
+        heads = {name for name, _ in model.named_children() if name.lower().startswith("aux")}
+        for head in heads:
+            setattr(model, head, None)
+        state = {name: v for name, v in state.items() if heads.isdisjoint(name.split("."))}
+    if hasattr(model, "transform_input") and "transform_input" not in arguments:
+        doubt(
+            f"{spec.key} runs with transform_input false, as torchvision builds it without "
+            "weights. If the checkpoint was fine-tuned from its published weights, set arguments: "
+            "{transform_input: true}. If not, set it to false."
+        )
+    load_checkpoint(model, spec, state)
+    return model
+
+
+def _transform(name: str, side: int | None) -> Any:
+    """That of the default weights, unless the model takes only images of another `side`."""
+    default, others = _weights(name, "DEFAULT").transforms, models.get_model_weights(name)
+    for published in (default, *(weights.transforms for weights in others)):
+        if side in (None, *published().crop_size):
+            return published()
+    assert side is not None
+    usual = default()
+    return default(crop_size=side, resize_size=side * usual.resize_size[0] // usual.crop_size[0])
+
+
+def _weights(name: str, revision: str) -> Any:
+    if name not in (known := models.list_models(module=models)):
+        raise InputError(f"torchvision has no classifier {name!r}. {suggest(name, known)}")
+    choices = models.get_model_weights(name).__members__
+    if revision not in choices:
+        raise InputError(f"{name} has no weights {revision!r}. {suggest(revision, choices)}")
+    return choices[revision]

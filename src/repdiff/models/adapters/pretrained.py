@@ -1,0 +1,153 @@
+"""The model in a folder from `save_pretrained`, and the part of it that reads some inputs."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+from transformers.quantizers import AutoHfQuantizer
+from transformers.utils import find_labels
+
+from repdiff.errors import InputError, doubt, suggest
+from repdiff.models.spec import ModelSpec
+
+# The arguments under which transformers takes each modality.
+MODALITIES = {
+    "input_ids": "text",
+    "pixel_values": "image",
+    "input_features": "audio",
+    "input_values": "audio",
+}
+_CLASSIFIERS = {"text": "Sequence", "image": "Image", "audio": "Audio"}
+_POOLER = "pooler."
+
+
+def loading_options(spec: ModelSpec) -> dict[str, Any]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return {"dtype": "auto" if spec.dtype == "own" else torch.float32}
+
+
+def read_config(folder: Path, changes: Mapping[str, Any]) -> Any:
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{folder} has no config.json. Give a folder from save_pretrained.")
+    saved, _ = transformers.PreTrainedConfig.get_config_dict(folder)
+    if "auto_map" in saved and saved.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"{folder} needs code of its own, which repdiff never runs. If you trust that code, "
+            "load the model in a function of yours, and name that under `function`."
+        )
+    if "AutoModel" in saved.get("auto_map", ()):
+        doubt(
+            f"{folder} names code of its own, and runs with that of transformers instead. If the "
+            "two differ, load the model in a function of yours, and name that under `function`."
+        )
+    # transformers would go on, and take the quantised numbers for weights.
+    if (how := saved.get("quantization_config")) and not AutoHfQuantizer.supports_quant_method(how):
+        raise InputError(
+            f"{folder} is quantised by {how.get('quant_method')}, which transformers does not "
+            "know. Upgrade transformers, or load the model under `function`."
+        )
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    for name, value in changes.items():
+        if not hasattr(config, name):
+            raise InputError(f"its config has no {name!r}. {suggest(name, config.to_dict())}")
+        setattr(config, name, value)
+    return config
+
+
+def read_model(folder: Path, spec: ModelSpec) -> tuple[Any, Collection[str]]:
+    """The model, without a head where it needs none, and the weights that the folder lacks."""
+    options, config = loading_options(spec), read_config(folder, spec.arguments)
+
+    def read(kind: Any) -> tuple[Any, Collection[str]]:
+        model, said = kind.from_pretrained(
+            folder, config=config, output_loading_info=True, **options
+        )
+        return model, said["missing_keys"]
+
+    if spec.continues:
+        config.use_cache = False
+        return read(transformers.AutoModelForCausalLM)
+    if spec.outputs is not None:
+        return read(_classifier(config, spec.modality))
+    saved = _saved_class(config, usual := _auto_class(config))
+    # The class that was saved may be half a model, or add a projection.
+    if saved and not (usual and has_head(saved)):
+        return read(saved)
+    model, missing = read(transformers.AutoModel)
+    # Some heads sit on another body than the usual one, or leave fixed tables out of the file.
+    if saved and not all(name.startswith(_POOLER) for name in missing):
+        return read(saved)
+    return model, missing
+
+
+def check_weights(
+    folder: Path, model: Any, used: nn.Module, missing: Collection[str], spec: ModelSpec
+) -> None:
+    """No weight that the folder lacks may reach the features with its random value."""
+    within, lacking = set(used.modules()), []
+    for name in sorted(missing):
+        path, _, own = name.rpartition(".")
+        owner = model.get_submodule(path)
+        if owner not in within or name.startswith(_POOLER):
+            continue
+        if isinstance(owner, transformers.PreTrainedModel):
+            # A loose one is often for training alone. If it is used, the store refuses its NaN.
+            getattr(owner, own).data.fill_(torch.nan)
+        else:
+            lacking.append(name)
+    # Language models are often saved without the pooler, which nothing else depends on.
+    if any(name.startswith(_POOLER) for name in missing):
+        model.pooler = None
+    if lacking:
+        remedy = "Remove classes, as it has no such head." if spec.outputs else "Save it again."
+        raise InputError(
+            f"{folder} lacks {len(lacking)} of the model's weights, such as {lacking[0]}, which "
+            f"would be random. {remedy}"
+        )
+
+
+def main_input(function: Callable[..., Any], modality: str) -> str | None:
+    """The argument that takes this modality, or else the first that takes any."""
+    names = [name for name in inspect.signature(function).parameters if name in MODALITIES]
+    return min(names, key=lambda name: MODALITIES[name] != modality, default=None)
+
+
+def has_decoder(model: Any) -> bool:
+    """Whether its kind has a decoder with an input of its own, even if it was saved without."""
+    whole = _auto_class(model.config) or type(model)
+    return any(n.startswith("decoder_input_") for n in inspect.signature(whole.forward).parameters)
+
+
+def has_head(kind: type) -> bool:
+    """transformers names such a class for its task, or lets it take labels."""
+    return bool(re.search("For[A-Z]", kind.__name__) or find_labels(kind))
+
+
+def is_base(model: Any) -> bool:
+    return type(model) is _auto_class(model.config)
+
+
+def _classifier(config: Any, modality: str) -> Any:
+    for task in dict.fromkeys([_CLASSIFIERS[modality], *_CLASSIFIERS.values()]):
+        known = getattr(transformers, f"MODEL_FOR_{task.upper()}_CLASSIFICATION_MAPPING")
+        if type(config) in known:
+            return getattr(transformers, f"AutoModelFor{task}Classification")
+    raise InputError(f"transformers has no classifier for {config.model_type}. Remove classes.")
+
+
+def _saved_class(config: Any, usual: type | None) -> Any:
+    """It is looked for beside the usual one, since transformers does not export bare encoders."""
+    home = inspect.getmodule(usual) if usual else transformers
+    found = getattr(home, next(iter(config.architectures or ()), ""), None)
+    return found if isinstance(config, getattr(found, "config_class", None) or ()) else None
+
+
+def _auto_class(config: Any) -> Any:
+    found = transformers.MODEL_MAPPING.get(type(config), None)
+    return found[0] if isinstance(found, tuple | list) else found

@@ -1,0 +1,95 @@
+"""Texts as the input of a model from the transformers library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from repdiff.errors import InputError, doubt
+from repdiff.models.adapters.images import Inputs
+from repdiff.models.spec import ModelSpec
+
+_NO_LIMIT = 1 << 20
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Cuts texts to `limit` tokens, and pads them to the longest, or to `limit` if `full`.
+
+    Padding goes on the right unless a model needs it on the `left`, where it can shift positions.
+    """
+
+    key: str
+    tokenizer: Any
+    limit: int
+    pad: int
+    left: bool = False
+    full: bool = False
+
+    def __call__(self, inputs: Inputs) -> dict[str, Tensor]:
+        texts = checked_texts(inputs)
+        batch = self.tokenizer(
+            texts, truncation=True, max_length=self.limit, return_attention_mask=True
+        )
+        lengths = [len(ids) for ids in batch["input_ids"]]
+        if not min(lengths):
+            text = texts[lengths.index(0)]
+            raise InputError(f"its tokenizer gives no token for the text {text!r}. Remove that.")
+        filled = [text for text, n in zip(texts, lengths, strict=True) if n == self.limit]
+        doubt_cut(self.key, self.tokenizer, filled, self.limit)
+        width = self.limit if self.full else max(lengths)
+        return {
+            name: self._padded(rows, width, self.pad if name == "input_ids" else 0)
+            for name, rows in batch.items()
+        }
+
+    def _padded(self, rows: Sequence[Sequence[int]], width: int, value: int) -> Tensor:
+        padded = np.full((len(rows), width, *np.shape(rows[0])[1:]), value)
+        for place, row in zip(padded, rows, strict=True):
+            place[slice(width - len(row), None) if self.left else slice(len(row))] = row
+        return torch.from_numpy(padded)
+
+
+def tokens_of(spec: ModelSpec, folder: Path | str, config: Any) -> Tokens:
+    """`config` is that of the model's text. A classifier's is told which token pads."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    # Without its files, a tokenizer is made all the same, and knows no word.
+    if len(tokenizer) <= len(set(tokenizer.all_special_tokens)):
+        raise InputError(f"{folder} has no tokenizer. Save that there too, with save_pretrained.")
+    positions = getattr(config, "max_position_embeddings", None)
+    limits = (spec.max_tokens, tokenizer.model_max_length, positions, _NO_LIMIT)
+    pad = _padding_token(tokenizer, config, spec.outputs is not None)
+    if spec.outputs is not None:
+        config.pad_token_id = pad
+    return Tokens(spec.key, tokenizer, min(n for n in limits if n and n > 0), pad)
+
+
+def checked_texts(inputs: Inputs) -> list[str]:
+    if not isinstance(inputs[0], str):
+        raise InputError("it takes text, and the data are not text. Give texts, or another model.")
+    return list(inputs)
+
+
+def doubt_cut(key: str, tokenizer: Any, texts: list[str], limit: int) -> None:
+    if not texts:
+        return
+    ids = tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]
+    if max(map(len, ids)) > limit:
+        doubt(f"{key} reads only the first {limit} tokens, and some texts are longer.")
+
+
+def _padding_token(tokenizer: Any, config: Any, classifies: bool) -> int:
+    """A decoder classifies at the last token that is not its config's padding, whatever the mask.
+
+    So that token pads if there is one. If not, it must be one with which texts do not end.
+    """
+    named = [getattr(config, "pad_token_id", None)] if classifies else [tokenizer.pad_token_id]
+    ending = tokenizer("a")["input_ids"][-1:]
+    spare = [n for n in (tokenizer.pad_token_id, *tokenizer.all_special_ids, 0, 1) if [n] != ending]
+    size = getattr(config, "vocab_size", len(tokenizer))
+    return next(n for n in (*named, *spare) if n is not None and 0 <= n < size)

@@ -1,0 +1,1 @@
+"""The workflow: all that knows Snakemake or the configuration. The library never imports it."""

@@ -1,0 +1,87 @@
+"""The files in which each entry of the cache says how it was made, and what it holds."""
+
+import json
+import platform
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from repdiff.errors import InputError
+from repdiff.pipeline.cache.digests import file_md5s, md5_of
+from repdiff.pipeline.cache.rules import FOLDERS
+from repdiff.store.listing import walk
+
+FORMAT_VERSION = 1
+RECORD = "record.json"
+CHECKSUMS = "checksums.json"
+_AGAIN = "Delete that folder, and the next run makes it again."
+_LIBRARIES = ("repdiff", "numpy", "scipy", "scikit-learn", "torch", "zarr")
+
+
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+
+
+def hardware() -> str:
+    """The processor. A job that used a GPU names that among its facts."""
+    with suppress(OSError, IndexError):
+        return Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].partition("\n")[0]
+    return platform.processor() or platform.machine()
+
+
+def finished_at(folder: Path) -> float:
+    """From the record, since copying a cache gives its files new times in any order."""
+    return datetime.fromisoformat(read_record(folder)["finished"]).timestamp()
+
+
+def write_record(folder: Path, **fields: Any) -> None:
+    """The last thing to write in an entry."""
+    record = {"format_version": FORMAT_VERSION, **fields, "checksums": CHECKSUMS}
+    (folder / RECORD).write_text(json.dumps(record, indent=1) + "\n")
+    md5s = {name: md5_of(Path(file)) for name, file in walk(folder) if name != CHECKSUMS}
+    (folder / CHECKSUMS).write_text(json.dumps(md5s, indent=0) + "\n")
+
+
+def read_record(folder: Path, name: str = RECORD) -> dict[str, Any]:
+    try:
+        return json.loads((folder / name).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder} has lost its {name}, or that is damaged. {_AGAIN}") from error
+
+
+def check_contents(folder: Path, cache: Path) -> None:
+    """Refuse an entry whose files are not those that its job wrote. The oldest cannot tell."""
+    if "checksums" not in read_record(folder):
+        return
+    found = file_md5s(folder, cache)
+    for name, md5 in read_record(folder, CHECKSUMS).items():
+        # A store has more to say of a chunk that it lacks, when it is opened.
+        if found.get(name) != md5 and (name in found or "/c/" not in name):
+            raise InputError(
+                f"In {folder}, {name} was edited, cut short or removed after it was made. {_AGAIN}"
+            )
+
+
+@dataclass(frozen=True)
+class Finished:
+    cache: Path
+    _records: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+
+    def of_lineage(self, rule: str, lineage: str) -> list[dict[str, Any]]:
+        """Their records, the latest first."""
+        if rule not in self._records:
+            self._records[rule] = defaultdict(list)
+            for file in (self.cache / FOLDERS[rule]).glob(f"*/{RECORD}"):
+                if file.parent.suffix != ".partial":
+                    record = read_record(file.parent)
+                    self._records[rule][record.get("lineage", "")].append(record)
+        return sorted(self._records[rule][lineage], key=lambda r: r["finished"], reverse=True)
+
+    def kept(self, rule: str, key: str, lineage: str) -> dict[str, Any] | None:
+        """The model that `keep_models` takes: the latest, unless the planned one is finished."""
+        records = self.of_lineage(rule, lineage)
+        return records[0] if records and all(record["key"] != key for record in records) else None

@@ -1,0 +1,75 @@
+"""Publishing to `results/<name>/`, where paths have no key in them.
+
+Each publishing rule leaves a stamp, named after its key, that lists the files it wrote. Old files
+are withdrawn before new ones arrive, so the folder never mixes the results of two settings.
+"""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from repdiff.atomic import atomic, write_text
+from repdiff.pipeline.cache.digests import md5_of
+
+FORMAT_VERSION = 1
+STAMPS = ".stamps"
+# Tables and figures are drawn from what this rule publishes, and go with it.
+FOUNDATION = "collect"
+
+
+def publish(staged: Path, stamp: Path) -> None:
+    """Put the files under `staged` into the results folder that `stamp` belongs to."""
+    results = stamp.parents[1]
+    withdraw(results, _rule_of(stamp))
+    files = sorted(filter(Path.is_file, staged.rglob("*")))
+    md5s = {file.relative_to(staged).as_posix(): md5_of(file) for file in files}
+    # The list comes first, so that the next run can withdraw what an interrupted one left.
+    unfinished = stamp.with_suffix(".unfinished")
+    content = {"format_version": FORMAT_VERSION, "finished": time.time(), "files": md5s}
+    write_text(unfinished, json.dumps(content, indent=1) + "\n")
+    for name in md5s:
+        with atomic(results / name) as partial:
+            shutil.copyfile(staged / name, partial)
+    unfinished.replace(stamp)
+
+
+def withdraw(results: Path, rule: str = FOUNDATION) -> None:
+    """Remove what `rule` has published there, and all that was drawn from it."""
+    for stamp in sorted((results / STAMPS).glob("*"), key=lambda s: _rule_of(s) == FOUNDATION):
+        if rule in (FOUNDATION, _rule_of(stamp)) and stamp.is_file():
+            unfinished = stamp.replace(stamp.with_suffix(".unfinished"))
+            for file in (results / name for name in listed_files(unfinished)):
+                if file.is_file() and file.parent.resolve().is_relative_to(results.resolve()):
+                    file.unlink()
+            unfinished.unlink()
+
+
+def listed_files(stamp: Path) -> list[str]:
+    """The files that a stamp stands for, or none if it is not there."""
+    return list(_read(stamp)["files"])
+
+
+def published_at(stamp: Path) -> float:
+    """0 if the stamp is damaged."""
+    return _read(stamp).get("finished", 0)
+
+
+def altered_files(stamp: Path) -> list[Path]:
+    """Those that are gone, or are not as they were published."""
+    files = {stamp.parents[1] / name: md5 for name, md5 in _read(stamp)["files"].items()}
+    return [file for file, md5 in files.items() if not file.is_file() or md5_of(file) != md5]
+
+
+def _read(stamp: Path) -> dict[str, Any]:
+    text = stamp.read_text(errors="replace") if stamp.is_file() else ""
+    try:
+        return json.loads(text)
+    except ValueError:
+        # The first release wrote one name on each line.
+        return {"files": dict.fromkeys(text.splitlines())}
+
+
+def _rule_of(stamp: Path) -> str:
+    return stamp.name.partition("-")[0]

@@ -1,0 +1,152 @@
+"""The heads of one seed of a model, one for each layer and task. They serve all its pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from repdiff.comparison.predictions import are_probabilities
+from repdiff.errors import doubt
+from repdiff.measures.discrepancy import td_cls
+from repdiff.measures.heads import Head, predict
+from repdiff.pipeline.jobs.layers import SCORES, open_split
+from repdiff.pipeline.jobs.tasks import Task, read_groups, read_tasks
+from repdiff.readers.source import Source
+from repdiff.rows import Rows, as_rows
+from repdiff.store.features import read_features
+from repdiff.store.zarrs import array_of, new_store, open_store, put_rows, read_rows
+
+KIND = "layer predictions"
+STORE = "predictions.zarr"
+
+
+@dataclass(frozen=True)
+class LayerHead:
+    """Its probabilities on the test samples, and the `td_cls` of its layer against itself.
+
+    That is between two heads on halves of the training rows, whose labels are the two `halves`.
+    """
+
+    probabilities: np.ndarray
+    accuracy: float
+    floor: float
+    halves: np.ndarray
+
+
+@dataclass(frozen=True)
+class OwnOutputs:
+    """What a model itself says of the test samples, in a task's classes, and what is true."""
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    truth: np.ndarray
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Heads:
+    """One task's head on each layer, and the model's own outputs, if they fit the task."""
+
+    layers: dict[str, LayerHead]
+    own: OwnOutputs | None
+    own_accuracy: float | None
+
+
+def fit_heads(
+    out: Path,
+    model: str,
+    features: Path,
+    labels: Path,
+    head: Mapping[str, Any],
+    classes: Sequence[Sequence[str]] | None,
+    provenance: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Store the predictions, and return each task's scores. `classes` are the model's own."""
+    (tasks, _), groups = read_tasks(labels), read_groups(labels, "train")
+    train, test = (open_split(features, split, model) for split in ("train", "test"))
+    scores: dict[str, Any] = {task.name: {"layers": {}, "own_accuracy": None} for task in tasks}
+    with new_store(out / STORE, KIND, provenance) as store:
+        for place, layer in enumerate(train):
+            x, x_test = _loaded(train[layer]), _loaded(test[layer])
+            for number, task in enumerate(tasks):
+                found = predict(x, task.masked("train"), x_test, Head(**head), True, groups)
+                put_rows(
+                    store, f"task{number}-layer{place}", found.over(np.arange(len(task.groups)))
+                )
+                halves = np.column_stack([each.argmax(axis=1) for each in found.halves])
+                put_rows(store, f"task{number}-layer{place}-halves", halves)
+                scores[task.name]["layers"][layer] = {
+                    "accuracy": found.accuracy(task.masked("test")),
+                    "floor": td_cls(*found.halves),
+                    "C": found.C,
+                }
+        for number, task in enumerate(tasks):
+            if classes and (relabel := _own_labels(classes, task)) is not None:
+                own = _own_outputs(features, relabel, task, read_groups(labels, "test"))
+                for name, values in vars(own).items():
+                    if values is not None:
+                        put_rows(store, f"task{number}-own-{name}", values)
+                right = task.masked("test") == own.labels
+                scores[task.name]["own_accuracy"] = float(np.ma.mean(right))
+        store.attrs["scores"] = scores
+    return scores
+
+
+def doubt_unused_classes(model: str, scores: Mapping[str, Any]) -> None:
+    if all(task["own_accuracy"] is None for task in scores.values()):
+        doubt(
+            f"The classes of {model} are not those of any task, so its own outputs were not "
+            "scored. Spell them as the labels are spelt, with none more and none missing."
+        )
+
+
+def read_heads(folder: Path) -> dict[str, Heads]:
+    """The heads of each task, in the order of the tasks and layers."""
+    store = open_store(folder / STORE, KIND)
+    attributes: Mapping[str, Any] = store.attrs
+    heads = {}
+
+    def stored(name: str) -> Any:
+        return read_rows(array_of(store, name)) if name in store else None
+
+    for number, (task, scores) in enumerate(attributes["scores"].items()):
+        layers = {
+            layer: LayerHead(
+                stored(f"task{number}-layer{place}"),
+                found["accuracy"],
+                found["floor"],
+                stored(f"task{number}-layer{place}-halves").T,
+            )
+            for place, (layer, found) in enumerate(scores["layers"].items())
+        }
+        parts = [stored(f"task{number}-own-{each.name}") for each in fields(OwnOutputs)]
+        own = None if scores["own_accuracy"] is None else OwnOutputs(*parts)
+        heads[task] = Heads(layers, own, scores["own_accuracy"])
+    return heads
+
+
+def _loaded(source: Source) -> Rows:
+    return replace(as_rows(source.values[...], source.name), eps=source.eps, noise=source.noise)
+
+
+def _own_outputs(
+    features: Path, relabel: np.ndarray, task: Task, groups: np.ndarray | None
+) -> OwnOutputs:
+    """A task's class has the probabilities of all the model's classes that it joins."""
+    scores = read_features(features / SCORES)[0]
+    own = scores if are_probabilities(scores).all() else softmax(scores, axis=1)
+    joined = np.zeros((len(task.groups), len(own)))
+    np.add.at(joined, relabel, own.T / own.sum(axis=1))
+    return OwnOutputs(relabel[scores.argmax(axis=1)], joined.T, task.labels["test"], groups)
+
+
+def _own_labels(classes: Sequence[Sequence[str]], task: Task) -> np.ndarray | None:
+    """The task's label for each output, if the model's classes are the task's or divide them."""
+    label_of = {name: label for label, group in enumerate(task.groups) for name in group}
+    if {name for group in classes for name in group} != label_of.keys():
+        return None
+    labels = [{label_of[name] for name in group} for group in classes]
+    return None if any(len(each) > 1 for each in labels) else np.array([*map(min, labels)])

@@ -1,0 +1,118 @@
+"""The features of one seed of one model in the compare study: all its layers, for each split."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repdiff.errors import doubt
+from repdiff.models.adapters.feature_files import FeatureFile
+from repdiff.models.adapters.shared_layers import names_arrays
+from repdiff.models.encoder import Encoder
+from repdiff.models.spec import ModelSpec
+from repdiff.readers.opening import open_input
+from repdiff.readers.source import Source
+from repdiff.samples.batch import Batch
+from repdiff.samples.dataset import Samples
+from repdiff.store.features import Block, open_layers, write_blocks
+
+SCORES = "scores.zarr"
+
+
+def write_layers(
+    out: Path,
+    spec: ModelSpec,
+    layers: Sequence[str],
+    samples: Samples,
+    device: str,
+    provenance: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Store the layers, and the model's own scores for each test sample. Return what was found."""
+    encoder: Encoder
+    facts, noted = {}, {}
+    if spec.entry is None:
+        encoder = FeatureFile(spec, samples)
+        for layer in layers:
+            source = encoder.source(layer)
+            noted[layer] = _rounding(source) | {"taken": _from_file(spec, layer, source)}
+    else:
+        # Imported here, since a file of features needs no torch.
+        from repdiff.devices import choose_device, device_name
+        from repdiff.models.adapters.images import modality_of
+        from repdiff.models.loading import open_model
+
+        spec = replace(spec, modality=modality_of(next(samples.batches("test", 1)).inputs))
+        encoder = open_model(spec, where := choose_device(device))
+        facts["device"] = device_name(where)
+    for split, rows in samples.rows.items():
+        origin = {"model": spec.name, "split": split, **facts, **provenance}
+        scores: list[Block] = []
+        batches = samples.batches(split, spec.batch_size) if spec.entry else [Batch(None, rows)]
+        blocks = encoder.blocks(batches, layers)
+        blocks = _noting_scores(blocks, scores) if split == "test" else blocks
+        shapes = write_blocks(out / f"{split}.zarr", blocks, origin, len(rows), attributes=noted)
+        if scores:
+            write_blocks(out / SCORES, scores, origin, len(rows), named=False)
+    taken = {
+        name: array.attrs.get("taken", {}) for name, array in open_layers(out / "test.zarr").items()
+    }
+    _doubt_unused_pool(spec, taken)
+    widths = {layer: shape[1] for layer, shape in shapes.items()}
+    return facts | {"model": spec.name, "widths": widths, "taken": taken}
+
+
+def with_arrays(
+    spec: ModelSpec, layers: Sequence[str], shared: Sequence[str] | None
+) -> tuple[ModelSpec, Sequence[str]]:
+    """Have a file of features give the `shared` layers, if they name its arrays."""
+    if not shared or not names_arrays(shared, str(spec.file)):
+        return spec, layers
+    return replace(spec, source=spec.source | {"arrays": {name: name for name in shared}}), shared
+
+
+def open_split(entry: Path, split: str, model: str) -> dict[str, Source]:
+    """Each layer, known to be as coarsely rounded as the file that it may have come from."""
+    sources = {}
+    for layer, array in open_layers(entry / f"{split}.zarr").items():
+        source = open_input(array, f"{layer} of {model}", "features")
+        stored = dict[str, Any](array.attrs)
+        noise = None if stored.get("noise") is None else np.array(stored["noise"])
+        sources[layer] = replace(source, eps=stored.get("eps", source.eps), noise=noise)
+    return sources
+
+
+def _doubt_unused_pool(spec: ModelSpec, taken: Mapping[str, Any]) -> None:
+    """A network's own pooling need not be the one that was asked for."""
+    picks = spec.entry and spec.pool in ("cls", "last")
+    if picks and all(layer["pooling"] == "none" for layer in taken.values()):
+        doubt(
+            f"{spec.key}: pool: {spec.pool} changes nothing, since the model itself has pooled "
+            f"{', '.join(taken)}. Remove pool, or name a layer that has tokens, such as a block or "
+            "output[last_hidden_state]."
+        )
+
+
+def _from_file(spec: ModelSpec, layer: str, source: Source) -> dict[str, str]:
+    """What was taken, in the words in which a network's layers say it."""
+    shape = source.values.shape[1:] or (1,)
+    return {
+        "tensor": spec.source["arrays"][layer] or "the file's features",
+        "shape": " × ".join(map(str, shape)),
+        "layout": {1: "features", 2: "tokens × features"}.get(len(shape), "channels first"),
+        "pooling": spec.pool if len(shape) > 1 else "none",
+        "mask": "none",
+        "precision": str(source.values.dtype),
+    }
+
+
+def _rounding(source: Source) -> dict[str, Any]:
+    return {"eps": source.eps, "noise": None if source.noise is None else source.noise.tolist()}
+
+
+def _noting_scores(blocks: Iterable[Block], scores: list[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if block.outputs is not None:
+            scores.append(Block(block.ids, {"scores": block.outputs}))
+        yield block

@@ -1,0 +1,51 @@
+"""Probing one stored representation for the factors of its data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pandas as pd
+
+from repdiff.datasets.factors.store import SPLITS, load_split
+from repdiff.pipeline.cache.records import read_record
+from repdiff.probes.checkpoint import Journal
+from repdiff.probes.problem import Problem, make_problem
+from repdiff.store.features import read_features
+from repdiff.training.checkpoints import Checkpoint
+
+
+def stored_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
+    """`features` is a folder with a store for each split, and `factors` the data set's store."""
+    pairs = []
+    for name in SPLITS:
+        split = load_split(factors, name)
+        rows, _ = read_features(features / f"{name}.zarr")
+        pairs.append((rows, split.targets))
+    categorical = [name for name, flag in zip(split.names, split.categorical, strict=True) if flag]
+    train, validation, test = pairs
+    return make_problem(train, validation, test, split.names, categorical if accuracy else ())
+
+
+def resuming(problem: Problem, checkpoint: Checkpoint, features: Path) -> Problem:
+    """The problem, with a journal in `checkpoint`. Features that were made again void that."""
+    made = read_record(features)["finished"]
+
+    def save(tensors: Mapping[str, Any], done: int, notes: Any) -> None:
+        checkpoint.save(tensors, done, notes | {"features": made})
+
+    if (saved := checkpoint.read()) and saved[1]["features"] != made:
+        saved, checkpoint.resumed = None, ()
+    return replace(problem, journal=Journal(save, saved))
+
+
+def run_probes(
+    problem: Problem,
+    measurements: Sequence[tuple[str, Mapping[str, Any]]],
+    seeds: Sequence[int],
+    device: object,
+) -> pd.DataFrame:
+    """The rows of each measurement, which is a registry entry with its settings."""
+    frames = [resolve_name(entry)(problem, seeds, given, device) for entry, given in measurements]
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,46 @@
+"""What a representation's entry is told, and how it writes a feature store for each split."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from repdiff.datasets.factors.store import SPLITS, Split, image_blocks, load_split
+from repdiff.models.encoder import Encoder, batches_of
+from repdiff.store.features import FEATURES, write_blocks
+
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`store` holds the factors, and `weights` is a file that was trained, fetched or given."""
+
+    store: Path
+    settings: Mapping[str, Any]
+    seed: int
+    weights: Path | None
+    device: str
+    out: Path
+    provenance: Mapping[str, Any]
+
+    @property
+    def train(self) -> Split:
+        return load_split(self.store, "train")
+
+    @property
+    def channels(self) -> int:
+        return self.train.images.shape[1]
+
+    def write(self, encoder: Encoder, images: int | None = None, layer: str = FEATURES) -> str:
+        """Show the encoder that many `images` at a time, or else each split's targets at once.
+
+        Of several layers that a star matches, the last is stored. Return its name.
+        """
+        for name in SPLITS:
+            split = load_split(self.store, name)
+            parts = image_blocks(split, images) if images else [split.targets]
+            blocks = encoder.blocks(batches_of(parts, split.sample_ids), [layer])
+            path, rows = self.out / f"{name}.zarr", len(split.sample_ids)
+            (stored,) = write_blocks(path, blocks, self.provenance, rows, named=False)
+        return stored

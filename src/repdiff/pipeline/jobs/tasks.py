@@ -1,0 +1,137 @@
+"""The downstream tasks of the compare study: each sample's label, and what the labels stand for."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repdiff.errors import InputError, doubt, suggest
+from repdiff.readers.labels import open_labels
+from repdiff.readers.missing_labels import doubt_marks, unlabelled
+from repdiff.readers.own_files import blamed_on, located
+from repdiff.samples.dataset import Samples
+from repdiff.samples.holdout import doubt_shared_groups
+from repdiff.store.zarrs import SAMPLE_IDS, array_of, new_store, open_store, put_rows, read_rows
+
+KIND = "tasks"
+STORE = "tasks.zarr"
+
+
+@dataclass(frozen=True)
+class Task:
+    """The label k of each split's `labels` stands for the classes named in `groups[k]`.
+
+    A sample without a label has −1.
+    """
+
+    name: str
+    groups: list[list[str]]
+    labels: dict[str, np.ndarray]
+
+    def masked(self, split: str) -> np.ndarray:
+        """The labels as heads take them."""
+        return np.ma.masked_less(self.labels[split], 0)
+
+
+def make_task(
+    given: Mapping[str, Any],
+    samples: Samples,
+    classes: Sequence[str] | None,
+    files: Mapping[str, Path],
+) -> Task:
+    """`classes` names the data's own labels, where those are numbers."""
+    with blamed_on(f"compare.tasks.{given['name']}"):
+        if given["labels"] is not None:
+            (path,) = located({"": given["labels"]}, files).values()
+            (source,) = open_labels([(path, path, samples.count)])
+            if source.values.ndim > 1:
+                raise InputError(
+                    f"{path} has several labels for each sample. Make each of its columns a task, "
+                    "or use repdiff compare --labels."
+                )
+            names = source.values[samples.rows_in(source, subset=True, named=True)]
+        elif samples.labels is not None:
+            names = samples.labels if classes is None else np.array(classes)[samples.labels]
+            if classes is None:
+                doubt_marks(samples.name, names, "give the task a file of labels without it")
+        else:
+            raise InputError("the images are not in a folder for each class. Give labels.")
+        labelled = ~unlabelled(names)
+        found, codes = np.unique(np.asarray(names)[labelled], return_inverse=True)
+        known = classes if classes and given["labels"] is None else list(map(_text, found.tolist()))
+        groups = given["groups"] or [[name] for name in known]
+        label_of = _label_of(groups, known)
+        labels = np.full(len(names), -1)
+        labels[labelled] = np.array([label_of[_text(name)] for name in found.tolist()])[codes]
+        task = Task(given["name"], groups, {s: labels[rows] for s, rows in samples.rows.items()})
+        _check_learnable(task)
+    return task
+
+
+def write_tasks(
+    folder: Path, samples: Samples, tasks: Sequence[Task], provenance: Mapping[str, Any]
+) -> None:
+    with new_store(folder / STORE, KIND, provenance) as store:
+        store.attrs["tasks"] = [{"name": task.name, "groups": task.groups} for task in tasks]
+        if samples.groups is not None:
+            train, test = (samples.groups[samples.rows[split]] for split in ("train", "test"))
+            doubt_shared_groups(train, test)
+            for split, groups in (("train", train), ("test", test)):
+                put_rows(store, f"{split}/groups", np.unique(groups, return_inverse=True)[1])
+        for split, rows in samples.rows.items():
+            put_rows(store, f"{split}/{SAMPLE_IDS}", rows)
+            for number, task in enumerate(tasks):
+                put_rows(store, f"{split}/task{number}", task.labels[split])
+
+
+def read_tasks(folder: Path) -> tuple[list[Task], dict[str, np.ndarray]]:
+    """The tasks, and the sample ids of each split."""
+    store = open_store(folder / STORE, KIND)
+    attributes: Mapping[str, Any] = store.attrs
+
+    def splits(name: str) -> dict[str, np.ndarray]:
+        return {s: read_rows(array_of(store, f"{s}/{name}")) for s in ("train", "test")}
+
+    tasks = [Task(**task, labels=splits(f"task{n}")) for n, task in enumerate(attributes["tasks"])]
+    return tasks, splits(SAMPLE_IDS)
+
+
+def read_groups(folder: Path, split: str) -> np.ndarray | None:
+    """A number for the group of each sample of a split, if they have groups."""
+    store, name = open_store(folder / STORE, KIND), f"{split}/groups"
+    return read_rows(array_of(store, name)) if name in store else None
+
+
+def _text(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _label_of(groups: Sequence[Sequence[str]], known: Sequence[str]) -> dict[str, int]:
+    listed = Counter(name for group in groups for name in group)
+    for name in listed.keys() - set(known):
+        raise InputError(f"no sample has the label {name!r}. {suggest(name, known)}")
+    if faulty := [name for name in known if listed[name] != 1]:
+        fault = "repeat" if listed[faulty[0]] else "miss"
+        raise InputError(f"groups {fault} {faulty[0]!r}. Put each label in exactly one group.")
+    return {name: label for label, group in enumerate(groups) for name in group}
+
+
+def _check_learnable(task: Task) -> None:
+    train, test = (np.ma.compressed(task.masked(split)) for split in ("train", "test"))
+    counts = np.bincount(train, minlength=len(task.groups))
+    # TD's floor fits a head to each half of the training samples.
+    if np.sum(counts >= 2) < 2:
+        raise InputError(
+            f"fewer than two of its {len(counts)} classes have two training samples or more. Give "
+            "labels that are classes, or more samples."
+        )
+    if not len(test):
+        raise InputError("no test sample has a label. Label more samples.")
+    if unseen := int(np.sum(counts[test] == 0)):
+        doubt(
+            f"{unseen} test samples of the task {task.name} are of a class that no training sample "
+            "has, so every head gets them wrong."
+        )

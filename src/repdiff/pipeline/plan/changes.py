@@ -1,0 +1,98 @@
+"""Why a job is stale: how it differs from an earlier entry of the cache with the same name."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from repdiff.pipeline.cache.code import code_of
+from repdiff.pipeline.cache.jobs import Job
+from repdiff.pipeline.cache.runtime_deps import changed_files
+
+_PLACE = re.compile(r"\w+/(?P<name>.+)-[0-9a-f]{16}")
+_UNSET = object()
+_LONGEST_VALUE, _MOST_LISTED = 40, 3
+
+
+def reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path) -> list[str]:
+    """Each setting, file, module and upstream job in which `job` departs from `record`."""
+    spec = json.loads(job.spec)
+    needs = {need.place: need for need in job.needs}
+    files = {file.identity: file.path for file in job.files}
+    settings, replaced, upstream = [], [], []
+    for key, old, new in differences(record["settings"], spec["settings"]):
+        if isinstance(new, str) and new in files:
+            replaced.append(str(files[new]))
+        elif isinstance(new, str) and new in needs and _shown(old) == _shown(new):
+            upstream.append(title(needs[new]))
+        else:
+            settings.append(describe(key, old, new))
+    kinds = {
+        "setting": settings,
+        "file": replaced,
+        "code": _changed_code(spec, record, scripts),
+        "upstream": upstream,
+    }
+    if not any(kinds.values()):
+        kinds["loaded by your code"] = list(changed_files(cache, record["key"]))
+    return [f"{kind}: {listed(found)}" for kind, found in kinds.items() if found]
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The innermost values in which two JSON documents differ, with their dotted keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in new | old:
+            inner = f"{key}.{name}".removeprefix(".")
+            yield from differences(old.get(name, _UNSET), new.get(name, _UNSET), inner)
+    elif _are_alike_lists(old, new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{key}[{index}]")
+    elif old != new:
+        yield key, old, new
+
+
+def describe(key: str, old: Any, new: Any) -> str:
+    if old is _UNSET or new is _UNSET:
+        return f"{key} {'added' if old is _UNSET else 'removed'}"
+    before, after = _shown(old), _shown(new)
+    if max(len(before), len(after)) <= _LONGEST_VALUE:
+        return f"{key} {before} → {after}"
+    if isinstance(old, list) and isinstance(new, list) and len(old) != len(new):
+        return f"{key} {len(old)} → {len(new)} items"
+    return key
+
+
+def title(job: Job) -> str:
+    return job.rule if job.name == job.rule else f"{job.rule} {job.name}"
+
+
+def listed(items: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(items))
+    more = len(distinct) - _MOST_LISTED
+    return ", ".join(distinct[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _are_alike_lists(old: Any, new: Any) -> bool:
+    """Lists of numbers read best whole. Others may hold files and jobs."""
+    alike = isinstance(old, list) and isinstance(new, list) and len(old) == len(new)
+    return alike and not all(isinstance(item, int | float) for item in new)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return place["name"] if (place := _PLACE.fullmatch(value)) else value
+    return json.dumps(value, ensure_ascii=False, default=repr)
+
+
+def _changed_code(spec: Mapping[str, Any], record: Mapping[str, Any], scripts: Path) -> list[str]:
+    if spec["code"] == record["code"]:
+        return []
+    script = f"{spec['rule']}.py"
+    if "modules" not in record:
+        return [f"scripts/{script} or a module that it imports"]
+    old, new = record["modules"], code_of(scripts / script, tuple(spec["entries"])).modules
+    changed = [module for module in new | old if old.get(module) != new.get(module)]
+    # An edited module is the cause, and those that it has begun or ceased to import the effect.
+    changed.sort(key=lambda module: (module not in old or module not in new, module))
+    return [f"scripts/{script}" if module == "script" else module for module in changed]

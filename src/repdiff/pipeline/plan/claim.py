@@ -1,0 +1,96 @@
+"""What a run settles before its first job: that it is alone, may write, and what it will make."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from repdiff.errors import InputError, doubt, remedy_for
+from repdiff.pipeline.cache.claims import Maker, makers
+from repdiff.pipeline.cache.code import code_of
+from repdiff.pipeline.cache.experiments import experiments, register, register_lock, run_lock
+from repdiff.pipeline.cache.jobs import Job
+from repdiff.pipeline.cache.locks import SILENCE, Lock, acquire, holding
+from repdiff.pipeline.cache.records import read_record
+from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
+from repdiff.pipeline.plan.changes import listed
+from repdiff.pipeline.plan.snakemake_adapter import Wiring
+
+
+def claim(
+    plan: Wiring, given: Mapping[str, Any], wanted: Collection[Job], take_stock: Callable[[], None]
+) -> tuple[Lock, dict[Job, Maker]]:
+    """The lock that says that this run lives, and the jobs that it leaves to other runs."""
+    require_writable([plan.cache, plan.run_file.parent])
+    with holding(register_lock(plan.cache)):
+        lock = run_lock(plan.run_file)
+        if (alive := acquire(lock, wait=False)) is None:
+            raise InputError(
+                f"The experiment {plan.config.name} is already running in this folder. Wait for "
+                "that run or stop it, or give this one another name. One that was killed on "
+                f"another node counts as running for {SILENCE:.0f} seconds."
+            )
+        started = time.time()
+        take_stock()
+        due = plan.progress.due.intersection(wanted)
+        if kept := [job for job in due if job.kept_for]:
+            raise InputError(
+                f"{plan.path(kept[0])} was trained by code that has changed since, so it could not "
+                "be made again. To train with the present code, set keep_models to false."
+            )
+        written = {Path(plan.path(job)).parent for job in due}
+        written |= {Path(plan.log(job.rule)).parent for job in due}
+        written |= {Path(file).parent for file in plan.published() if due}
+        require_writable(sorted(written))
+        others = makers(plan.cache, lock, due, plan.progress.finished)
+        run = {
+            "name": plan.config.name,
+            "folder": Path.cwd(),
+            "started": started,
+            "making": [job.place for job in due if job.rule in FOLDERS and job not in others],
+            "config": given,
+            "jobs": plan.book.dump(),
+        }
+        register(plan.run_file, run)
+    return alive, others
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(above for above in (folder, *folder.parents) if above.exists())
+
+
+def require_writable(folders: Iterable[Path]) -> None:
+    """Hours of training must not end at a folder that cannot take their results."""
+    for folder in folders:
+        there = nearest_existing(folder)
+        try:
+            with tempfile.TemporaryFile(dir=there, buffering=0) as file:
+                file.write(b"0")
+        except OSError as error:
+            raise InputError(
+                f"{there.absolute()} cannot be written ({error.strerror}){remedy_for(error)}"
+            ) from error
+
+
+def warn_of_losses(plan: Wiring) -> None:
+    """Of what the run replaces although someone may want it, and of models that none can check."""
+    if edited := [str(file) for file in plan.progress.altered if file.exists()]:
+        doubt(f"A run replaces {listed(edited)}, which changed after being published.")
+    trainings = plan.book.of(*TRAINING_RULES)
+    again = {job.place for job in trainings if job in plan.progress.due - plan.progress.missing}
+    for other in experiments(plan.cache) if again else ():
+        if run_lock(other.file) != run_lock(plan.run_file) and again & other.entries:
+            doubt(f"The experiment {other.name} in {other.folder} shares the models to be redone.")
+    for job in trainings:
+        if job.kept_for and not Path(plan.path(job), "witness.json").exists():
+            entries = tuple(json.loads(job.spec)["entries"])
+            users = code_of(plan.book.scripts / f"{job.rule}.py", entries).users
+            old = read_record(Path(plan.path(job))).get("modules", {})
+            changed = [module for module in users if old.get(module) != users[module]]
+            doubt(
+                f"keep_models runs old weights, and {listed(changed) or 'repdiff'} has changed. "
+                "They are too old to say what their network computed. Unless it still computes "
+                "the same, set keep_models to false."
+            )

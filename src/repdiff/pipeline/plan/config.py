@@ -1,0 +1,75 @@
+"""The configuration of an experiment: the shared keys, a section for each study, and the style."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, create_model, field_validator, model_validator
+
+from repdiff.models.config import Model
+from repdiff.pipeline.jobs.config import Shared
+from repdiff.pipeline.plan.style import KnownStyle
+from repdiff.pipeline.studies.registry import STUDIES
+from repdiff.settings import PORTABLE, Several, explain, require
+
+# Where and on what a run happens. No key and no result depends on these.
+MACHINE_KEYS = {"cache_dir", "data_dir", "device", "compile", "jobs_per_gpu", "keep_models"}
+
+
+def _sections(by_default: bool) -> dict[str, Any]:
+    return {
+        name: (study.section, Field(study.section(), description=study.description or study.title))
+        for name, study in STUDIES.items()
+        if study.by_default == by_default
+    }
+
+
+_USUAL, _OTHERS = _sections(by_default=True), _sections(by_default=False)
+_MODELS: Any = Field(
+    default={},
+    description="Your own models and feature files, for the "
+    + " and ".join(f"`{name}`" for name in (*_OTHERS, *_USUAL) if STUDIES[name].own_models)
+    + " studies.",
+)
+_Keys: Any = create_model(
+    "Keys", __base__=Shared, **_USUAL, models=(dict[str, Model], _MODELS), **_OTHERS
+)
+
+
+class Config(_Keys):
+    studies: Several[str] = Field(
+        default=list(_USUAL),
+        description="The [studies](results.md#the-studies) to run: any of these, and "
+        f"{', '.join(f'`{name}`' for name in _OTHERS)}.",
+    )
+    style: KnownStyle = Field(default=KnownStyle(), description="How tables and figures look.")
+
+    @field_validator("studies")
+    @classmethod
+    def _known_studies(cls, studies: list[str]) -> list[str]:
+        require(studies, STUDIES, "study")
+        return studies
+
+    @model_validator(mode="after")
+    def _studies_fit_the_rest(self) -> Self:
+        faults = []
+        for name in STUDIES:
+            try:
+                if hasattr(section := getattr(self, name), "check"):
+                    section.check(name, self)
+            except ValueError as error:
+                faults.append(str(error))
+        if faults:
+            raise ValueError("\n  and ".join(faults))
+        return self
+
+    def portable(self) -> dict[str, Any]:
+        """Every setting that says what is computed, as JSON."""
+        return self.model_dump(mode="json", exclude={*MACHINE_KEYS, "style"}, context=PORTABLE)
+
+
+def resolve(given: Mapping[str, Any]) -> Config:
+    """Check a configuration and fill in its defaults, or raise `InputError`."""
+    try:
+        return Config.model_validate(given)
+    except ValidationError as error:
+        raise explain(error) from None

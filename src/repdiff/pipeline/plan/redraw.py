@@ -1,0 +1,55 @@
+"""Tables, figures and report from a `measurements/` folder, without the workflow."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from repdiff.errors import InputError
+from repdiff.pipeline.cache.stamps import STAMPS, listed_files, publish
+from repdiff.pipeline.plan.studies import catalogue
+from repdiff.report.figures import write_figures
+from repdiff.report.measurements import read_logs, read_studies
+from repdiff.report.page import write_report
+from repdiff.report.settings import Style
+from repdiff.report.tables import write_tables
+
+_RULES = ("tables", "figures", "report")
+
+
+def draw(results: Path, style: Style, out: Path, apart: bool = False) -> None:
+    """Write all into `out`, without stamps. `apart` gives each rule a folder of its own there."""
+    measurements = results / "measurements"
+    studies = read_studies(measurements, style, catalogue())
+    tables, figures, report = (out / rule if apart else out for rule in _RULES)
+    write_figures(studies, read_logs(measurements), style, figures, os.cpu_count() or 1)
+    write_tables(studies, style, tables)
+    write_report(studies, style, measurements, figures, report)
+
+
+def redraw(results: Path, style: Style, out: Path) -> None:
+    """Nothing in `out` changes until everything is drawn.
+
+    The files get stamps as the workflow's do. So those of an earlier style are withdrawn, and the
+    workflow sees that what is there is not its own.
+    """
+    foreign = out.resolve() != results.resolve()
+    if foreign and (out / "measurements").exists():
+        raise InputError(f"{out} has measurements of its own. Give --out another folder.")
+    with tempfile.TemporaryDirectory() as folder:
+        draw(results, style, Path(folder), apart=True)
+        staged = {rule: Path(folder, rule) for rule in _RULES}
+        for part in staged.values() if foreign else ():
+            _refuse_overwriting(part, out)
+        for rule, part in staged.items():
+            publish(part, out / STAMPS / f"{rule}-redrawn")
+
+
+def _refuse_overwriting(staged: Path, out: Path) -> None:
+    ours = {name for stamp in (out / STAMPS).glob("*") for name in listed_files(stamp)}
+    for file in sorted(filter(Path.is_file, staged.rglob("*"))):
+        name = file.relative_to(staged).as_posix()
+        if name not in ours and (out / name).exists():
+            raise InputError(
+                f"{out / name} exists, and repdiff has no record of writing it. Move it, or give "
+                "--out another folder."
+            )

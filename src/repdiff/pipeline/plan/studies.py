@@ -1,0 +1,34 @@
+"""What a plan takes from the registries: each study's jobs, and how it is shown."""
+
+from collections.abc import Container, Iterable
+from dataclasses import fields
+from typing import Any
+
+from repdiff.datasets.factors.registry import FACTOR_SETS
+from repdiff.datasets.registry import SOURCES
+from repdiff.names import frozen_title
+from repdiff.pipeline.cache.jobs import Job, JobBook
+from repdiff.pipeline.jobs.data import DataFolder
+from repdiff.pipeline.jobs.planner import Stages
+from repdiff.pipeline.plan.config import Config
+from repdiff.pipeline.studies.registry import STUDIES
+from repdiff.report.presentation import Presentation
+
+_TITLES = {name: known.title for own in (SOURCES, FACTOR_SETS) for name, known in own.items()}
+
+
+def add_study(study: str, config: Config, book: JobBook, data: DataFolder) -> Job:
+    """The job whose entry holds the study's `measurements.csv`."""
+    stages = Stages(config, book, data, study, STUDIES[study].measure)
+    return STUDIES[study].plan(getattr(config, study), stages)
+
+
+def catalogue(
+    studies: Iterable[str] = STUDIES, datasets: Container[str] = _TITLES
+) -> dict[str, Any]:
+    """For `read_studies`, as JSON. A job that imported the registries would have all in its key."""
+    keys = [field.name for field in fields(Presentation)]
+    return {
+        "studies": {name: {key: getattr(STUDIES[name], key) for key in keys} for name in studies},
+        "titles": {frozen_title(name): _TITLES[name] for name in _TITLES if name in datasets},
+    }

@@ -1,0 +1,76 @@
+"""Each measure's value for every two of some networks or layers."""
+
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+
+from repdiff.errors import InputError, ReliabilityWarning, doubt
+from repdiff.measures.registry import is_similarity
+from repdiff.measures.representation import Representation
+from repdiff.measures.sweep import Settings, sweep
+from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS
+from repdiff.rows import Rows
+
+# A measure, and the task of its heads if it has any.
+Entrant = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Member:
+    """Test features, and the probabilities that the head of each task gives for them."""
+
+    features: Rows
+    heads: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Measurer:
+    """`options` has those of the `measures` that need no heads."""
+
+    measures: Sequence[str]
+    options: Settings
+    # Hundreds of pairs would each repeat a measure's warning, so only its first is passed on.
+    _warned: set[str] = field(default_factory=set)
+
+    def similarities(self, members: Sequence[Member]) -> dict[Entrant, np.ndarray]:
+        """Distances are negated. A value that a measure refuses is NaN."""
+        places = list(permutations(range(len(members)), 2))
+        inputs = [Representation(member.features) for member in members]
+        found = {}
+        for name in self.measures:
+            for task in members[0].heads if name in BETWEEN_HEADS else [""]:
+                if task:
+                    heads = [member.heads[task] for member in members]
+                    values = [BETWEEN_HEADS[name](heads[i], heads[j]) for i, j in places]
+                else:
+                    values = self._swept(name, [(inputs[i], inputs[j]) for i, j in places])
+                found[name, task] = matrix = np.zeros((len(members),) * 2)
+                sign = 1 if is_similarity(name, self.options.get(name)) else -1
+                matrix[tuple(np.transpose(places))] = sign * np.array(values)
+                # Rounding must not split the tie between a pair's two orders.
+                if np.allclose(matrix, matrix.T, rtol=1e-9, atol=0):
+                    found[name, task] = (matrix + matrix.T) / 2
+        return found
+
+    def seconds(self, name: str, a: Member, b: Member) -> float:
+        """The processor time for one pair of which nothing is known yet."""
+        pair, start = (Representation(a.features), Representation(b.features)), time.process_time()
+        self._swept(name, [pair])
+        return time.process_time() - start
+
+    def _swept(self, name: str, pairs: list[tuple[Representation, Representation]]) -> list[float]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ReliabilityWarning)
+            results = sweep(pairs, {name: self.options[name]})
+        outcomes = [results[pair][name] for pair in pairs]
+        failed = [f"{o} It has no score there." for o in outcomes if isinstance(o, InputError)]
+        for kind, said in (("failure", failed), ("warning", [str(w.message) for w in caught])):
+            first = f"The first {kind} of {name}"
+            if said and self._warned.isdisjoint([first, said[0]]):
+                doubt(f"{first}: {said[0]}")
+            self._warned.update([first, said[0]] if said else [])
+        return [np.nan if isinstance(outcome, InputError) else outcome for outcome in outcomes]

@@ -1,0 +1,87 @@
+"""The measurements of the compare study: each layer of one model against each of another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.errors import InputError
+from repdiff.measures.discrepancy import excess_differences
+from repdiff.measures.intervals import share_difference
+from repdiff.measures.predictions import answer_terms, labelled_terms, measured, terms
+from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
+from repdiff.pipeline.jobs.layer_heads import Heads, OwnOutputs, read_heads
+from repdiff.pipeline.jobs.layers import open_split
+from repdiff.pipeline.jobs.pairwise import Pair, between_features, between_heads
+
+COLUMNS = ["a", "b", "seed_a", "seed_b", "layer_a", "layer_b", "task", "measure", "value"]
+# A model's name and seed, with its entry in the cache.
+Entries = Sequence[tuple[str, int, str]]
+
+
+def measure_models(
+    cache: Path,
+    pairs: Sequence[Pair],
+    measures: Sequence[str],
+    options: Mapping[str, Mapping[str, Any]],
+    asymmetric: Sequence[str],
+    features: Entries,
+    heads: Entries,
+) -> pd.DataFrame:
+    """Rows follow each model's layers. An asymmetric measure has rows for the other order too."""
+    rows: list[tuple] = []
+    fitted = {(name, seed): read_heads(cache / entry) for name, seed, entry in heads}
+    for a, b, i, j in pairs if heads else ():
+        for task, first in fitted[a, i].items():
+            found = _of_task(first, fitted[b, j][task], task, measures)
+            rows += [(a, b, i, j, *row) for row in found]
+    if not options:
+        return pd.DataFrame(rows, columns=COLUMNS)
+    # The quotes keep the layers of two models from sharing a name.
+    layers = {(m, i): open_split(cache / e, "test", f"{m!r} seed {i}") for m, i, e in features}
+    sources = {source.name: source for run in layers.values() for source in run.values()}
+    mirrored = [(b, a, j, i) for a, b, i, j in pairs if (a, i) != (b, j)]
+    for chosen, names in ((pairs, list(options)), (mirrored, asymmetric)):
+        named = {
+            (x.name, y.name): (a, b, i, j, layer_a, layer_b)
+            for a, b, i, j in chosen
+            for (layer_a, x), (layer_b, y) in product(layers[a, i].items(), layers[b, j].items())
+        }
+        try:
+            rows += between_features(sources, named, names, options)
+        except InputError as error:
+            raise InputError(
+                f"compare: {error} In the configuration, leave out that layer or measure, or lower "
+                "compare.test_rows."
+            ) from None
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _of_task(a: Heads, b: Heads, task: str, measures: Sequence[str]) -> Iterator[tuple]:
+    for (layer_a, p), (layer_b, q) in product(a.layers.items(), b.layers.items()):
+        values = between_heads(p, q, measures) | {"td_floor_a": p.floor, "td_floor_b": q.floor}
+        values["td_excess"] = excess_differences([*p.halves], [*q.halves], np.not_equal).mean()
+        yield from ((layer_a, layer_b, task, name, value) for name, value in values.items())
+    own = {"own_accuracy_a": a.own_accuracy, "own_accuracy_b": b.own_accuracy}
+    if a.own is not None and b.own is not None:
+        own |= {f"own_{name}": value for name, value in _of_outputs(a.own, b.own).items()}
+    yield from (("", "", task, name, value) for name, value in own.items() if value is not None)
+
+
+def _of_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
+    """The measures of `compare_predictions`. A model decides before its classes are joined."""
+    p, q, known = old.probabilities, new.probabilities, old.truth >= 0
+    plain, truth = terms(p, q) | {"disagreement": old.labels != new.labels}, old.truth[known]
+    right = old.labels[known] == truth, new.labels[known] == truth
+    labelled = labelled_terms(p[known], q[known], truth) | answer_terms(*right)
+    found = {
+        name: measured(name, rows, p.shape[1], resolve_prediction_options(name, None))
+        for names, rows in ((WITHOUT_TRUTH, plain), (WITH_TRUTH, labelled))
+        for name in names
+    }
+    if old.groups is not None:
+        found["mcnemar_p"] = share_difference(*right, 0.95, old.groups[known]).p_value or 0.0
+    return found

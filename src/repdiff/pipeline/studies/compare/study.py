@@ -1,0 +1,174 @@
+"""The user's own models and feature files, each layer of one against each of another."""
+
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement, product
+from pathlib import Path
+from typing import Any
+
+from repdiff.errors import InputError
+from repdiff.names import frozen_title
+from repdiff.pipeline.cache.jobs import Job
+from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
+from repdiff.pipeline.jobs.models import OwnModels
+from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.studies.compare.config import Compare, Task
+from repdiff.readers.folders import list_images
+from repdiff.report.presentation import PAIR_COLUMNS
+
+
+class CompareJobs:
+    """Each method returns one job, and adds it to the book with all the jobs that it needs."""
+
+    def __init__(self, study: Compare, stages: Stages) -> None:
+        self._study, self.stages, self.models = study, stages, OwnModels(stages)
+        self.config, self.book, self.data = stages.config, stages.book, stages.data
+        self._names = study.models or list(self.config.models)
+        self._source = study.dataset and self.config.datasets[study.dataset].source
+
+    def measure(self) -> Job:
+        """Every two models, and every model against its own other seeds, in all their layers."""
+        measures = self._study.measures
+        if not self._tasks:
+            measures = [name for name in measures if name not in HEAD_MEASURES]
+            if measures != self._study.measures and "measures" in self._study.model_fields_set:
+                raise InputError(
+                    "compare.measures: td_cls and td_soft compare heads, and there is no task to "
+                    "fit one to. Add compare.tasks, or leave those measures out."
+                )
+        measuring = self.config.measuring(measures)
+        if self._source:
+            source, most = self.stages.source(self._source), self._samples["rows"]["test"]
+            check_row_limits("compare", measuring["options"], source, most, "compare.test_rows")
+        self.labels()
+        runs = [(name, seed) for name in self._names for seed in self.models.seeds(name)]
+        return self.stages.measure(
+            pairs=self._pairs(),
+            features=[[*run, self.features(*run)] for run in runs],
+            heads=[[*run, self.heads(*run)] for run in runs if self._tasks],
+            **measuring,
+        )
+
+    def labels(self) -> Job:
+        """The study's data set: which samples there are, and their label in each task."""
+        source = self._source
+        return self.book.add(
+            "label_samples",
+            "compare",
+            samples=self._samples,
+            classes=source and self.stages.source(source).classes,
+            tasks=[{"name": name, **task} for name, task in self._tasks.items()],
+            title=frozen_title(source) if source else self._samples["title"],
+            official_rows=None,
+            status="unverifiable",
+        )
+
+    def features(self, name: str, seed: int) -> Job:
+        """It does not depend on the labels, so that one more task reads no model again."""
+        plan = self.models.plan(name, seed)
+        return self.book.add(
+            "read_layers",
+            plan.name,
+            plan.code,
+            model=plan.settings,
+            layers=self.models.layers(name, self._study.layers),
+            samples={key: value for key, value in self._samples.items() if key != "title"},
+            uses_torch=not self.config.models[name].features,
+            **self.models.maybe_arrays(name, seed, self._study.layers),
+        )
+
+    def heads(self, name: str, seed: int) -> Job:
+        features = self.features(name, seed)
+        return self.book.add(
+            "fit_layer_heads",
+            features.name,
+            model=name,
+            features=features,
+            labels=self.labels(),
+            head=self.config.head.model_dump(),
+            classes=self.models.classes(name),
+            declared=self.config.models[name].classes is not None,
+        )
+
+    @cached_property
+    def _tasks(self) -> dict[str, dict[str, Any]]:
+        study, tasks = self._study, self._study.tasks
+        if tasks is None and study.dataset:
+            tasks = {study.dataset: Task()}
+        elif tasks is None and study.images:
+            folder = self.data.own(study.images, "compare.images").path
+            tasks = {"class": Task()} if len(list_images(folder).classes) > 1 else {}
+        return {name: self._task(name, task) for name, task in (tasks or {}).items()}
+
+    def _task(self, name: str, task: Task) -> dict[str, Any]:
+        key = f"compare.tasks.{name}"
+        if task.labels:
+            return {"labels": self.data.part(task.labels, key), "groups": task.groups}
+        named = self._study.dataset and task.groups is None
+        return {"labels": None, "groups": self.stages.groups(name, key) if named else task.groups}
+
+    @cached_property
+    def _samples(self) -> dict[str, Any]:
+        """The arguments of `stages.samples.open_samples`."""
+        study, config = self._study, self.config
+        rows = {"test": study.test_rows or config.test_rows}
+        if self._tasks:
+            rows["train"] = study.train_rows or config.train_rows
+        kind = study.kind or ("labels" if self._tasks else "features")
+        settings = {"kind": kind, "rows": rows, "first": study.first_rows}
+        if study.groups and self._tasks:
+            settings["groups"] = self.data.part(study.groups, "compare.groups")
+        if self._source:
+            return settings | {"store": self.stages.images(self._source)}
+        key, path = self._leading_file()
+        part = self.data.part(path, key)
+        own = {"key": key, "given": part, "title": Path(part["file"].path).resolve().name}
+        if kind == "features":
+            own |= self.models.maybe_arrays(self._names[0], 0, study.layers)
+        return settings | own | {"test_share": study.test_share}
+
+    def _leading_file(self) -> tuple[str, str]:
+        """The file whose rows are the samples. Without inputs, one of labels or features."""
+        study, name = self._study, self._names[0]
+        if study.kind:
+            return f"compare.{study.kind}", getattr(study, study.kind)
+        for task, given in (study.tasks or {}).items():
+            return f"compare.tasks.{task}", str(given.labels)
+        model = self.config.models[name]
+        assert model.features
+        return f"models.{name}.features", ":".join([model.features[0], *(model.layers or ())[:1]])
+
+    def _pairs(self) -> list[tuple[str, str, int, int]]:
+        pairs = []
+        for a, b in combinations_with_replacement(self._names, 2):
+            first, second = self.models.seeds(a), self.models.seeds(b)
+            if a != b and self._study.pairing == "matched":
+                if len(first) != len(second):
+                    raise InputError(
+                        f"compare.pairing: {a} has {len(first)} checkpoint(s) and {b} has "
+                        f"{len(second)}, so they cannot be matched. Give all equally many."
+                    )
+                pairs += [(a, b, i, j) for i, j in zip(first, second, strict=True)]
+                continue
+            seeds = combinations(first, 2) if a == b else product(first, second)
+            # The workflow starts equal seeds from equal weights, which makes two models alike.
+            apart = self.config.models[a].trained and self.config.models[b].trained
+            pairs += [(a, b, i, j) for i, j in seeds if i != j or not apart]
+        # Different models come first. A lone one is compared with itself, layer by layer.
+        alone = (self._names[0], self._names[0], 0, 0)
+        return sorted(pairs, key=lambda pair: pair[0] == pair[1]) or [alone]
+
+
+STUDY = Study(
+    name="compare",
+    title="Your models",
+    description="The entries of `models`, by pairs.",
+    question="Do these models make the same decisions, and which of their layers are alike?",
+    own_models=True,
+    finding=".findings:finding",
+    section=Compare,
+    plan=lambda section, stages: CompareJobs(section, stages).measure(),
+    measure=".measure:measure_models",
+    columns=(*PAIR_COLUMNS, "layer_a", "layer_b"),
+    scale=".tables:scale",
+    thumbnails=".thumbnails:verdicts",
+)

@@ -1,0 +1,76 @@
+"""Disentanglement scores and loss–data curves of what users pass."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.comparison.tasks import held_out
+from repdiff.errors import InputError, doubt
+from repdiff.measures.heads import Head
+from repdiff.measures.sweep import Settings
+from repdiff.probes.curves import open_factors
+from repdiff.probes.data_curves import default_sizes, losses_by_size
+from repdiff.probes.disentanglement import OF_CLASSES, scored
+from repdiff.readers.opening import open_input
+from repdiff.samples.join import Reading, check_count
+
+
+def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
+    x, y, names, _ = open_factors(codes, factors, (), "flatten")
+    y = y.astype(np.float64)
+    for name, count in zip(names, (len(np.unique(column)) for column in y.T), strict=True):
+        if count < 2:
+            raise InputError(f"The factor {name!r} is constant, so it has no score. Leave it out.")
+        if count > max(20, len(y) / 5) and set(OF_CLASSES) & set(settings):
+            doubt(
+                f"The factor {name!r} has {count} values on {len(y)} rows. mig and modularity take "
+                "each as a class, so they will find information in noise. Put it into bins first."
+            )
+    if "sap" in settings and 0 < np.ptp(x, axis=0).max() < 1e-4:
+        doubt("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
+    return {name: scored(name, x, y, own) for name, own in settings.items()}
+
+
+def curve_over_rows(
+    features: Any,
+    labels: Any,
+    sizes: Sequence[int] | None,
+    seeds: Sequence[int],
+    share: float,
+    head: Head,
+    pool: str,
+) -> pd.DataFrame:
+    check_count("split_seed", head.seed, 0)
+    if not (isinstance(share, Real) and 0 < share < 1):
+        raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
+    sources = {"features": open_input(features, "features", "features")}
+    train, test = held_out(sources, labels, "labels", Reading(pool), share, head)
+    if len(np.unique(train.labels)) < 2:
+        raise InputError("The labels have a single class. A data curve needs at least two.")
+    most = len(train.labels)
+    sizes = default_sizes(most) if sizes is None else _checked_sizes(sizes, most)
+    x, x_test = train.rows("features"), test.rows("features")
+    rows = [
+        (size, seed, measure, value)
+        for seed in seeds
+        for size, *values in losses_by_size(
+            x, train.labels, x_test, test.labels, sizes, replace(head, seed=seed)
+        )
+        for measure, value in zip(("loss", "accuracy"), values, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["rows", "seed", "measure", "value"])
+
+
+def _checked_sizes(given: Any, most: int) -> list[int]:
+    sizes = list(given) if isinstance(given, Iterable) else []
+    for size in sizes:
+        check_count("Each of sizes", size, 1)
+    if not sizes or max(sizes) > most:
+        raise InputError(
+            f"sizes must list numbers of rows up to the {most:,} that are for training."
+        )
+    return sorted(set(map(int, sizes)))

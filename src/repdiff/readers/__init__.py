@@ -1,0 +1,1 @@
+"""Files and stores as arrays and tables."""

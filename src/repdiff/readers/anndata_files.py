@@ -1,0 +1,72 @@
+"""AnnData's matrices and columns, with the names of the cells as ids."""
+
+from dataclasses import replace
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from repdiff.readers.hdf5 import from_dataset
+from repdiff.readers.libraries import decoding, require_extra
+from repdiff.readers.location import Location
+from repdiff.readers.roles import from_table
+from repdiff.readers.source import Array, Role, Source, check_held, chosen_key
+from repdiff.readers.sparse import from_sparse
+from repdiff.readers.table import table_of
+
+
+def open_h5ad(where: Location, role: Role) -> Source:
+    """A member of the file, which stays open for as long as the result is kept."""
+    with decoding(where.path, "AnnData"):
+        file = h5py.File(where.path, "r", locking="best-effort")
+    return from_group(where, file, role)
+
+
+def from_group(where: Location, group: Any, role: Role) -> Source:
+    """One member of an HDF5 or Zarr group that has a row for each cell. No other is read."""
+    require_extra(where.path, "anndata", "anndata")
+    from anndata.io import read_elem
+
+    with decoding(where.path, "AnnData"):
+        cells = group["obs"]
+        names = pd.Index(np.asarray(read_elem(cells[cells.attrs["_index"]]), object))
+        keys = [key for key in ("X", "raw/X") if key in group and _encoding(group[key]) != "null"]
+        keys += [f"{part}/{key}" for part in ("layers", "obsm") for key in group.get(part, ())]
+        columns = [f"obs/{name}" for name in cells.attrs["column-order"]]
+        if where.key is not None or role != "features":
+            keys = [*columns, "obs", *keys]
+        node = group[key := chosen_key(where, keys, ())]
+        found = read_elem(node) if key in columns else _member(f"{where.path}:{key}", node)
+    if key in columns:
+        found = pd.DataFrame({key.removeprefix("obs/"): found})
+    if isinstance(found, pd.DataFrame):
+        return _named(from_table(table_of(found, str(where), role), role), names)
+    return _named(Source.of(where, found), names)
+
+
+def _named(source: Source, names: pd.Index) -> Source:
+    """AnnData numbers the cells that were given no names, as text."""
+    if all(name == str(row) for row, name in enumerate(names)):
+        return replace(source, ids=None, first_number=0)
+    return replace(source, ids=names, first_number=None)
+
+
+def _encoding(node: Any) -> str:
+    return str(node.attrs.get("encoding-type"))
+
+
+def _member(name: str, node: Any) -> Array | pd.DataFrame:
+    from anndata.io import read_elem
+
+    # Held as it is stored: anndata 0.12.6 cannot read one by rows with SciPy 1.17.
+    if _encoding(node) in ("csr_matrix", "csc_matrix"):
+        check_held(node["data"].size, name)
+        return from_sparse(read_elem(node), name)
+    if _encoding(node) == "dataframe":
+        return read_elem(node)
+    if isinstance(node, h5py.Dataset):
+        return from_dataset(node, name)
+    from repdiff.readers.zarr_files import lazy_zarr
+
+    return lazy_zarr(name, node)

@@ -1,0 +1,134 @@
+"""Columns with a list of numbers in each cell, as an object or as it was printed."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from repdiff.readers.numerals import is_missing
+
+# A row or a line, and what is wrong with its cell.
+Fault = tuple[int, str]
+
+_MOST_PRINTED = 5000
+_NUMBER = r"[-+−]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_BRACKETED = re.compile(rf"(?:tensor\(|array\()?\[+\s*(?:np\.\w+\()?{_NUMBER}[\s,;)\]]")
+# Without square brackets, it takes two decimal points to tell a list from a number.
+_BARE = re.compile(rf"[({{]?\s*{_NUMBER}(?:[\s,;]+{_NUMBER})+[\s,;]*[)}}]?")
+_WRAPPED = re.compile(r"(?:tensor|array)\((\[.*\])(?:,\s*\w+=[^\[]*)?\)", re.DOTALL)
+_SCALAR = re.compile(r"np\.\w+\(([^)]*)\)")
+
+
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set) or getattr(cell, "ndim", 0) > 0
+
+
+def stacked(cells: np.ndarray, ragged: bool) -> tuple[np.ndarray, Fault | None]:
+    """Lists, arrays or tensors as one array, or else as tuples: a fault, unless `ragged`."""
+    if (first := _numbers(cells[0])) is None:
+        first = np.empty(0)
+    matrix = np.empty((len(cells), *first.shape), first.dtype)
+    for row, cell in enumerate(cells):
+        if (values := _numbers(cell)) is None or values.shape != matrix.shape[1:]:
+            held = "no list of numbers" if values is None else _other_length(values, first)
+            fault = row, f"holds {held}. Mend it, or remove that sample from every input."
+            return np.fromiter(map(_frozen, cells), object), None if ragged else fault
+        matrix = matrix.astype(np.promote_types(matrix.dtype, values.dtype), copy=False)
+        matrix[row] = values
+    return matrix, None
+
+
+def _numbers(cell: Any) -> np.ndarray | None:
+    if hasattr(cell, "detach"):
+        cell = cell.detach().cpu()
+        cell = cell.float() if "bfloat16" in str(cell.dtype) else cell
+    elif hasattr(cell, "toarray"):
+        cell = cell.toarray()
+    try:
+        values = np.asarray(cell)
+        if values.dtype == object and values.ndim:  # Arrow gives an array of arrays.
+            values = np.array(values.tolist())
+    except ValueError:
+        return None
+    return values if values.ndim and values.size and values.dtype.kind in "biuf" else None
+
+
+def _frozen(cell: Any) -> Any:
+    if not is_list(cell) or hasattr(cell, "toarray"):
+        return cell if isinstance(cell, str | int | float) else None
+    return tuple(map(_frozen, cell.tolist() if hasattr(cell, "tolist") else cell))
+
+
+def _other_length(values: np.ndarray, first: np.ndarray) -> str:
+    sizes = (" × ".join(map(str, each.shape)) for each in (values, first))
+    return "{} number(s), where the first row has {}".format(*sizes)
+
+
+def are_printed(cells: Iterable[Any]) -> bool:
+    """Whether most cells are text such as "[0.5, 1.5]", "tensor([0.5, 1.5])" or "0.5 1.5"."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str) and not is_missing(cell)]
+    lists = (_BRACKETED.match(x) or (x.count(".") > 1 and _BARE.fullmatch(x)) for x in texts)
+    return 2 * sum(map(bool, lists)) > len(texts)
+
+
+class PrintedLists:
+    """Gathers printed lists into a matrix, so that their text need not be kept.
+
+    Attributes:
+        fault: the first cell that is no list like the others. Nothing is read after it.
+        printed: the first numbers, as they were printed.
+    """
+
+    def __init__(self) -> None:
+        self.fault: Fault | None = None
+        self.printed: list[str] = []
+        self.width = self._count = 0
+        self._held = bytearray()  # It grows in place.
+
+    def extend(self, cells: Iterable[Any], places: Iterable[int]) -> None:
+        for cell, place in zip(cells, places, strict=True):
+            self._count += 1
+            if self.fault is None and (cause := self._add(str(cell or ""))):
+                self.fault = place, cause
+
+    def matrix(self) -> np.ndarray:
+        if self.fault is not None:
+            return np.zeros((self._count, 1))
+        return np.frombuffer(self._held).reshape(self._count, self.width)
+
+    def _add(self, cell: str) -> str | None:
+        if "..." in cell or "…" in cell:
+            return "was shortened with '...' when it was printed. Save lists, or use Parquet."
+        if (text := _spaced(cell)) is None:
+            return f"holds {cell[:40]!r}, which is no list such as [0.5, -1.5]. Mend it."
+        try:
+            values = np.loadtxt([text], comments=None, ndmin=1)
+        except ValueError as error:
+            return f"holds no list of numbers ({str(error).partition(' to ')[0][:80]}). Mend it."
+        self.width = self.width or len(values)
+        if len(values) != self.width:
+            return f"holds {_other_length(values, np.empty(self.width))}. Mend it."
+        if len(self.printed) < _MOST_PRINTED:
+            self.printed += text.split()
+        self._held += values.tobytes()
+        return None
+
+
+def _spaced(cell: str) -> str | None:
+    """The numbers with spaces between them, if one mark parts them all and brackets close."""
+    text = cell.strip()
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = wrapped[1]
+    text = _SCALAR.sub(r"\1", text) if "np." in text else text
+    while text[:1] + text[-1:] in ("[]", "()", "{}"):
+        text = text[1:-1].strip()
+    text = text.replace("−", "-").replace("\n", " ").rstrip(",;")
+    mark = ";" if ";" in text else "," if "," in text else " "
+    spaced = text.replace(mark, " ")
+    # Decimal commas, as in "0,5, 1,5", would pass for twice as many numbers.
+    alike = mark == " " or (
+        text.count(f"{mark} ") in (0, text.count(mark))
+        and len(spaced.split()) == text.count(mark) + 1
+    )
+    return spaced if alike and spaced.strip() else None

@@ -1,0 +1,165 @@
+"""Tell a table's ids from its data. A column of ids or of row numbers is never data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from repdiff.errors import InputError, doubt
+from repdiff.readers.headers import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
+from repdiff.readers.ids import are_unique
+from repdiff.readers.numerals import FRACTION
+from repdiff.readers.source import Role, Source, as_ids
+from repdiff.readers.table import Table, choices_of
+
+# Claims to be the ids, from the best.
+_CHOSEN, _DECLARED, _NAMED, _LIKELY, _TEXT, _INDEX = range(6)
+# In fewer rows, values are all different by chance.
+_FEWEST_ROWS = 8
+_EXACT = np.int64(2**53)
+
+
+def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool]:
+    """The positions of the data, that of the ids, and whether those are a program's own index."""
+    names, choices = table.names, choices_of(table.origin)
+    if table.frame is not None and len(names) == 2 and role != "features":
+        return [1], 0, True  # A series was picked by hand, like a column that is spelled out.
+    dropped = set(table.positions(choices.drop))
+    taken = table.positions(choices.take) if choices.take else range(len(names))
+    spelled_out = {name.casefold() for name in choices.take if role != "texts"}
+    free = [
+        at
+        for at, name in enumerate(names)
+        if at not in dropped and name.casefold() not in spelled_out
+    ]
+    claims = {at: claim for at in free if (claim := _claim(table, at, role)) is not None}
+    counting = {0: _INDEX} if 0 in free and _is_index(table) else {}
+    if choices.id is None:
+        rest = [at for at in free if at not in claims and at not in counting]
+        claims |= _claims_by_value(table, claims, rest, taken, role)
+    elif choices.id != "none":
+        claims[table.positions([choices.id])[0]] = _CHOSEN
+    claims = counting | claims
+    data = [at for at in taken if at not in dropped and at not in claims]
+    if not claims or choices.id == "none":
+        return data, None, False
+    rank = min(claims.values())
+    best = [at for at, claim in claims.items() if claim == rank]
+    if rank == _INDEX:
+        # A table that was saved, read and saved again has its own order beside a new count.
+        best = [at for at in best if _first_number(table.columns[at]) is None] or best[:1]
+    if len(best) > 1:
+        last = names[best[-1]]
+        raise InputError(
+            f"{table} has several columns that may be its sample ids: "
+            f"{', '.join(repr(names[at]) for at in best)}. Name one, as in "
+            f"{table.how(f'id={last}', f'set_index({last!r})')}, or match rows by position with "
+            f"{table.how('id=none', 'an array of its data')}."
+        )
+    return data, best[0], rank == _INDEX
+
+
+def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
+    """The source with the ids in column `at`, or numbered if they are an index that only counts."""
+    if table.frame is not None and at == 0:
+        # In memory, the index that pandas makes up can be told from one that was set.
+        ids = table.frame.index
+        made_up = isinstance(ids, pd.RangeIndex) and (ids.start, ids.step, ids.name) == (0, 1, None)
+        return replace(source, first_number=0) if made_up else replace(source, ids=ids)
+    if index and (first := _first_number(table.columns[at])) is not None:
+        return replace(source, first_number=first)
+    ids, name = as_ids(table.columns[at]), table.names[at]
+    if not are_unique(ids) and not ids.hasnans:
+        raise InputError(
+            f"{table} repeats the sample id {ids[ids.duplicated()].tolist()[0]!r} in column "
+            f"{name!r}. Make ids unique, or match rows by position with "
+            f"{table.how('id=none', f'drop(columns={name!r})')}."
+        )
+    return replace(source, ids=ids)
+
+
+def _first_number(column: np.ndarray) -> int | None:
+    """0 or 1 if the column counts the rows from there."""
+    counts = column.dtype.kind in "iuf" and column[0] in (0, 1) and np.all(np.diff(column) == 1)
+    return int(column[0]) if counts else None
+
+
+def _claim(table: Table, at: int, role: Role) -> int | None:
+    name, column = plain_name(table.names[at]), table.columns[at]
+    text = column.dtype == object
+    discrete = text or is_whole(column)
+    if at == 0 and table.named_index:
+        return _DECLARED
+    if column.ndim > 1 or (text and not ID.fullmatch(name) and _holds_lists(column)):
+        return None
+    if ID.fullmatch(name):
+        return _NAMED
+    if INDEX.fullmatch(name) and (name or at == 0 or (discrete and is_distinct(column))):
+        return _LIKELY if text else _INDEX
+    if not (discrete and is_distinct(column)):
+        # A `class_id` is no feature, but it is a label or a factor.
+        return _INDEX if discrete and role == "features" and name.endswith("_id") else None
+    if MAYBE_ID.fullmatch(name):
+        return _LIKELY
+    if MAYBE_INDEX.fullmatch(name):
+        return _INDEX
+    at_an_end = at in (0, len(table.names) - 1) or (at == 1 and not table.names[0])
+    # Measurements all differ too, and pandas may hold them as text or as objects.
+    measured = at in table.faults or all(FRACTION.fullmatch(str(cell)) for cell in column[:3])
+    return _TEXT if text and at_an_end and len(table.names) > 1 and not measured else None
+
+
+def _holds_lists(column: np.ndarray) -> bool:
+    return any(isinstance(cell, tuple) for cell in column[:100])
+
+
+def _is_index(table: Table) -> bool:
+    """Whether a first column without a name holds the row numbers, in any order, and no other."""
+    if table.headed or len(table.names) < 2 or len(table.columns[0]) < 3:
+        return False
+    numbering = (is_whole(c) and _first_number(np.sort(c)) is not None for c in table.columns)
+    return bool(next(numbering)) and not any(numbering)
+
+
+def _claims_by_value(
+    table: Table, claims: dict[int, int], rest: Sequence[int], taken: Sequence[int], role: Role
+) -> dict[int, int]:
+    """Whole numbers that all differ are ids among labels, and are open to doubt elsewhere."""
+    if len(table.columns[0]) < _FEWEST_ROWS or len(table.names) < 2:
+        return {}
+    whole = [at for at in rest if is_whole(table.columns[at])]
+    suspects = [at for at in whole if is_distinct(table.columns[at])]
+    if role in ("labels", "texts"):
+        return dict.fromkeys(suspects, _TEXT) if not claims else {}
+    if len(whole) > max(1, len(rest) // 2):
+        # Where whole numbers are the rule, only a run or a rising column stands out.
+        suspects = [at for at in suspects if _orderly(table.columns[at])]
+    for name in [table.names[at] for at in suspects if at in taken or not claims][:1]:
+        if table.frame is None:
+            raise InputError(
+                f"Column {name!r} of {table} holds whole numbers that all differ, so it may be "
+                f"sample ids. If it is, pass {table.how(f'id={name}', '')}. If it is one of the "
+                f"{role}, pass id={table.names[min(claims)] if claims else 'none'}."
+            )
+        doubt(
+            f"Column {name!r} of {table} holds whole numbers that all differ, and was taken for "
+            f"one of the {role}. If it is sample ids, use set_index({name!r})."
+        )
+    return {}
+
+
+def is_whole(column: np.ndarray) -> bool:
+    """Whether the column is a vector of whole numbers, of any type."""
+    if column.ndim > 1 or column.dtype.kind != "f":
+        return column.ndim == 1 and column.dtype.kind in "iu"
+    return all(np.all((x == x.round()) & (np.abs(x) < _EXACT)) for x in (column[:8], column))
+
+
+def is_distinct(column: np.ndarray) -> bool:
+    return all(len(pd.unique(x)) == len(x) for x in (column[:300], column))
+
+
+def _orderly(column: np.ndarray) -> bool:
+    values = column.astype(np.float64)
+    return bool(np.ptp(values) == len(values) - 1 or np.all(np.diff(values) > 0))

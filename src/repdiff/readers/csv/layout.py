@@ -1,0 +1,271 @@
+"""How a text table is laid out: its separator, decimal mark, title rows and header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+
+from repdiff.errors import InputError, doubt
+from repdiff.readers.cells import are_printed
+from repdiff.readers.headers import header_evidence, is_header, names_classes
+from repdiff.readers.location import Location
+from repdiff.readers.numerals import FRACTION, is_number_like, mostly_numbers, tidy
+from repdiff.readers.source import Role
+from repdiff.readers.table import SEPARATORS, Choices, choices_of
+
+Row = tuple[int, list[str]]
+
+_MOST_TITLE_ROWS = 20
+_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 200, 12, 1 << 19
+_MOST_LINES = 20_000  # Of one row, so that a quote which is never closed does not take them all.
+# The group is empty for a cell that is still open at the end of the line.
+_QUOTED_CELL = re.compile(r'(?:^|(?<=[\t;|,])) *"(?:[^"]+|"")*+("|\Z)')
+_NAMES = {mark: name for name, mark in SEPARATORS.items()}
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`sample` is the first rows of data, which begin after `lines_above` lines."""
+
+    separator: str
+    comma: bool
+    header: list[str] | None
+    lines_above: int
+    sample: list[list[str]]
+
+    @property
+    def width(self) -> int:
+        return len(self.header or self.sample[0])
+
+
+def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The number of its last line and the cells, for each row that holds anything."""
+    if separator == " ":
+        lines = (f"{line.strip()}\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        if any(map(str.strip, cells)):
+            yield reader.line_num, cells
+
+
+def layout_of(
+    where: Location, lines: Iterable[str], role: Role, spare: int | None, separator: str | None
+) -> Layout:
+    """The layout that the first lines show.
+
+    `spare` is how many more rows the file holds than there are samples, where that is known.
+    """
+    choices, head = choices_of(where), _head(lines)
+    flat = ["".join(row).replace("\n", " ", len(row) - 1) for row in head]
+    separator = separator or _separator(where, flat, choices, role)
+    rows = [(line, list(map(tidy, cells))) for line, cells in rows_of(chain(*head), separator)]
+    if not rows:
+        raise InputError(f"{where.path} is empty. Export it again.")
+    width = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
+    if separator == "," and width == 2 and choices.decimal is None:
+        _refuse_split_numbers(where, rows)
+    named = _naming_row(rows, choices, width)
+    skipped = _title_rows(rows, width) if named is None else named
+    (line, first), *rest = rows[skipped:]
+    body = [cells for _, cells in rest if len(cells) == width]
+    names = [first[0].removeprefix("#").strip(), *first[1:]]
+    if _names_all_but_row_names(first, body):
+        names, headed = ["", *names], True
+    elif len(names) != width:
+        raise ragged(where, line, len(names), width)
+    elif choices.header is not None:
+        headed = choices.header == "yes"
+    elif named is not None:
+        headed = True
+    else:
+        spare = None if spare is None else spare - skipped
+        headed = is_header(where, line, names, body, spare, role)
+    if headed and not rest:
+        raise InputError(f"{where.path} has a header, but no rows. Export it again.")
+    sample = body if headed else [first, *body]
+    comma = _decimal_comma(where, sample, separator, choices)
+    above = [0, *(line for line, _ in rows)][skipped + headed]
+    return Layout(separator, comma, names if headed else None, above, sample)
+
+
+def ragged(where: Location, line: int, cells: int, width: int) -> InputError:
+    """The error for a row of another length than the rest."""
+    return InputError(
+        f"{where.path}, line {line}, has {cells} cell(s) where the table has {width}. Mend or "
+        "remove that line. If it is the last, the file may be truncated."
+    )
+
+
+def lines_by_row(lines: Iterable[str]) -> Iterator[list[str]]:
+    """The lines of each row, whatever the separator. A quoted cell may go on in the next line."""
+    row: list[str] = []
+    for line in lines:
+        within = '"' * bool(row) + line
+        row.append(line)
+        if '"' not in within or "" not in _QUOTED_CELL.findall(within) or len(row) > _MOST_LINES:
+            yield row
+            row = []
+    if row:
+        yield row
+
+
+def _head(lines: Iterable[str]) -> list[list[str]]:
+    taken, room = [], _HEAD_CHARACTERS
+    for row in islice(lines_by_row(lines), _HEAD_LINES):
+        taken.append(row)
+        if (room := room - sum(map(len, row))) < 0 and len(taken) >= _FEWEST_HEAD_LINES:
+            break
+    return taken
+
+
+def _naming_row(rows: Sequence[Row], choices: Choices, width: int | None = None) -> int | None:
+    """The first row that has the names of the columns which were asked for, and so is a header."""
+    wanted = {name.casefold() for name in choices.take if not is_number_like(name)}
+    if wanted and choices.header != "no":
+        for at, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+            if wanted <= {tidy(cell).casefold() for cell in cells} and width in (None, len(cells)):
+                return at
+    return None
+
+
+def _separator(where: Location, head: Sequence[str], choices: Choices, role: Role) -> str:
+    """A mark that parts most rows. Tabs are rare within cells, so a single column gets that."""
+    if choices.sep is not None:
+        return SEPARATORS[choices.sep]
+    # Prose is full of marks, but a header that is known shows the one that counts.
+    for mark in "\t;|,":
+        rows = list(rows_of(head, mark))
+        if (at := _naming_row(rows, choices)) is not None:
+            width = len(rows[at][1])
+            alike = [len(cells) == width for _, cells in rows[at + 1 :]]
+            if (width > 1 or role == "texts") and 2 * sum(alike) > len(alike):
+                return mark
+    filled = [line for line in head if line.strip()]
+    lines = filled[-20:]
+    if role == "features" and are_printed(lines) and all(x.strip()[-1] in "])}" for x in lines[1:]):
+        return "\t"  # A list on each line.
+    marks = [mark for mark in "\t;|," if _mostly_parted(lines, mark)]
+    if choices.decimal == "comma" and '"' not in "".join(lines):
+        marks = [mark for mark in marks if mark != ","]
+    if len(marks) > 1 and "\t" not in marks:
+        return _likeliest(where, filled, marks)
+    spaced = not marks and _mostly_parted(lines, " ") and _spaced_numbers(lines)
+    return " " if spaced else [*marks, "\t"][0]
+
+
+def _likeliest(where: Location, lines: Sequence[str], marks: Sequence[str]) -> str:
+    """The first mark, unless quotes or a header show another. Later ones are commoner in cells."""
+    first, last = marks[0], lines[len(lines) // 2 :]
+    cells = (cell.strip() for _, row in rows_of(last, first) for cell in row)
+    words = "".join(cell for cell in cells if not is_number_like(cell))
+    if not (rivals := [mark for mark in marks[1:] if mark in words]):
+        return first
+    from clevercsv.normal_form import detect_dialect_normal  # It is slow to import.
+
+    if quoted := detect_dialect_normal("".join(last[-5:]), delimiters=marks):
+        return str(quoted.delimiter)
+    # A separator parts every line below the titles, and parts them alike.
+    top = {m: max((at for at, x in rows_of(lines, m) if len(x) < 2), default=0) for m in marks}
+    widths = {m: {len(row) for _, row in rows_of(lines[top[first] :], m)} for m in rivals}
+    if not (rivals := [m for m in rivals if top[m] <= top[first] and len(widths[m]) < 2]):
+        return first
+    taken, other = first, rivals[0]
+    # A line that only the other mark parts is a header, unless that mark is used as in prose.
+    if top[other] < top[first] and f"{other} " not in lines[top[first] - 1] + words:
+        taken, other = other, first
+        head, *body = (row for _, row in rows_of(lines[top[taken] :], taken))
+        if header_evidence(head, body):
+            return taken
+    doubt(
+        f"The cells of {where.path} were taken to be parted by a {_NAMES[taken]}, but it may be a "
+        f"{_NAMES[other]}. Say which, as in {where.adding(f'sep={_NAMES[other]}')}."
+    )
+    return taken
+
+
+def _mostly_parted(lines: Sequence[str], mark: str) -> bool:
+    parted = [len(cells) > 1 for _, cells in rows_of(lines, mark)]
+    return 2 * sum(parted) > len(parted)
+
+
+def _spaced_numbers(lines: Sequence[str]) -> bool:
+    """Spaces part the columns that `numpy.savetxt` writes, but not the words of a label."""
+    rows = [cells for _, cells in rows_of(lines[len(lines) // 2 :], " ")]
+    cells = [cell for row in rows for cell in row]
+    numbers = all(len(row) > 1 and all(map(is_number_like, row[1:])) for row in rows)
+    return numbers and (mostly_numbers(cells) or len({row[0] for row in rows}) == len(rows) > 5)
+
+
+def _title_rows(rows: Sequence[Row], width: int) -> int:
+    """How many rows stand above the table. A row that begins with a number is never among them."""
+    top = rows[: min(len(rows) - 1, _MOST_TITLE_ROWS)]
+
+    def body(at: int) -> list[list[str]]:
+        return [cells for _, cells in rows[at + 1 :] if len(cells) == width]
+
+    def header(at: int) -> bool:
+        cells = rows[at][1]
+        full = len(cells) == width and (width == 1 or bool(cells[1]))
+        return full and (header_evidence(cells, body(at)) or names_classes(cells, body(at)))
+
+    # Above a header may stand anything that is set off: by a gap, a "#" or empty cells.
+    for at, ((line, cells), (below, following)) in enumerate(pairwise(top)):
+        if is_number_like(cells[0]) or any(cells[0] == row[0] != "" for row in body(at)):
+            break
+        gap = below > line + 1 and not (width > 1 and at == 0 and header(at))
+        remark = cells[0].startswith(("# ", "sep=")) or (all(following[1:]) and not all(cells[1:]))
+        if (gap or remark) and not following[0].startswith("# ") and header(at + 1):
+            return at + 1
+    for at, (_, cells) in enumerate(top):
+        padded = (width > 2 or cells[0] == "sep=") and not any(cells[1:])
+        words = len(cells) != width and not mostly_numbers(cells[1:])
+        title = cells[0] and not is_number_like(cells[0]) and (padded or words)
+        if not title or _names_all_but_row_names(cells, body(at)):
+            return at
+    return 0
+
+
+def _names_all_but_row_names(cells: list[str], body: list[list[str]]) -> bool:
+    """R's write.table gives the column of row names no cell in the header."""
+    if len(cells) < 2 or not body or len(cells) != len(body[0]) - 1:
+        return False
+    row_names = {row[0] for row in body}
+    if len(row_names) < len(body) or any(map(FRACTION.fullmatch, row_names)):
+        return False
+    return not any(map(is_number_like, cells)) and not header_evidence(body[0], body[1:])
+
+
+def _refuse_split_numbers(where: Location, rows: Sequence[Row]) -> None:
+    """One column with decimal commas looks like two columns of whole numbers."""
+    pairs = [cells for _, cells in rows if len(cells) == 2]
+    if not all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in pairs):
+        return
+    wholes, fractions = zip(*pairs, strict=True)
+    padded = any(len(cell) > 1 and cell.startswith("0") for cell in fractions)
+    if len(set(wholes)) < len(wholes) and (padded or "-0" in wholes or len(pairs) < len(rows)):
+        raise InputError(
+            f"{where.path} has lines such as {','.join(pairs[0])!r}, which may be one number or "
+            f"two. Pass {where.adding('decimal=comma')} for one, or decimal=point for two."
+        )
+
+
+def _decimal_comma(
+    where: Location, sample: list[list[str]], separator: str, choices: Choices
+) -> bool:
+    if choices.decimal is not None:
+        return choices.decimal == "comma"
+    fractions = [found for row in sample for cell in row if (found := FRACTION.fullmatch(cell))]
+    if not fractions:
+        return False
+    clear = [found[1] for found in fractions if not _GROUPED.fullmatch(found[0])]
+    if not clear and (separator == ";" or fractions[0][1] == ","):
+        mark = "comma" if fractions[0][1] == "," else "point"
+        raise InputError(
+            f"{where.path} has numbers such as {fractions[0][0]!r}, whose {mark} may mark decimals "
+            f"or thousands. For decimals, pass {where.adding(f'decimal={mark}')}. For thousands, "
+            "export it without the mark."
+        )
+    return 2 * clear.count(",") > len(clear)

@@ -1,0 +1,102 @@
+"""Folders of images as people keep them: flat, by class, or by split and class."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from repdiff.errors import InputError
+from repdiff.readers.file_errors import impostor
+from repdiff.store.listing import composed, walk
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Pillow cannot read HEIC. It is listed so that such photographs are refused, and not left out.
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".heic", ".heif"),
+)
+# The folder of test images beside `train/` is the first of these that is there.
+_HELD_OUT = ("test", "val", "valid", "validation")
+
+
+@dataclass(frozen=True)
+class ImageFolder:
+    """The images below `root`. `names` are their paths from there, such as `train/cat/1.png`.
+
+    `labels` are the class folders' names, if every image is in one. `splits` are `train` or
+    `test`, if the folder has those.
+    """
+
+    root: Path
+    names: tuple[str, ...]
+    labels: tuple[str, ...] | None
+    splits: tuple[str, ...] | None
+
+    @property
+    def ids(self) -> list[str]:
+        """The names with accents as they are typed, which is not how macOS stores them."""
+        return [composed(name) for name in self.names]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.root / name for name in self.names]
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self.labels or ()))
+
+
+def list_images(root: Path) -> ImageFolder:
+    """The images of a folder, sorted by folder and then by name. None of them is opened."""
+    if not root.is_dir():
+        state = "is a file" if root.exists() else "does not exist"
+        raise InputError(f"{root} {state}. Give a folder of images.")
+    parts = [name.split("/") for name, _ in walk(root) if name.lower().endswith(SUFFIXES)]
+    if not parts:
+        raise InputError(f"{root} holds no images. Their names should end in .png, .jpg or such.")
+    tops = {part[0] for part in parts}
+    held_out = next((name for name in _HELD_OUT if name in tops), None)
+    splits = None
+    if held_out and "train" in tops and tops <= {"train", *_HELD_OUT}:
+        parts = [part for part in parts if part[0] in ("train", held_out)]
+        splits = tuple("train" if part[0] == "train" else "test" for part in parts)
+    depth = 1 if splits else 0
+    # Beside other folders, `train` and `test` are neither the only splits nor classes.
+    unclear = held_out and "train" in tops and not splits
+    labelled = not unclear and all(len(part) > depth + 1 for part in parts)
+    labels = tuple(composed(part[depth]) for part in parts) if labelled else None
+    return ImageFolder(root, tuple(map("/".join, parts)), labels, splits)
+
+
+def load_image(path: Path) -> "Image":
+    """An image as a viewer shows it: upright, in 8-bit RGB, and on white where it is clear."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(path) as stored:
+            image = _eight_bit(ImageOps.exif_transpose(stored))
+            if not image.has_transparency_data:
+                return image.convert("RGB")
+            white = Image.new("RGBA", image.size, "white")
+            return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        kind = impostor(path) if path.is_file() and os.access(path, os.R_OK) else None
+        cause = f"it is {kind}" if kind else error
+        raise InputError(
+            f"{path} cannot be read as an image ({cause}). Save it as PNG or JPEG, or remove it."
+        ) from error
+
+
+def _eight_bit(image: "Image") -> "Image":
+    """Pillow's own conversion clips deep images at 255, which leaves them white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    import numpy as np
+    from PIL import Image
+
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65_535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise ValueError(f"its values should run from 0 to {white:,}")
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))

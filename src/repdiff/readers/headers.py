@@ -1,0 +1,121 @@
+"""Whether the first row of a table holds names or a sample, and what such names mean."""
+
+import re
+
+from repdiff.errors import InputError, doubt
+from repdiff.readers.cells import are_printed
+from repdiff.readers.location import Location
+from repdiff.readers.numerals import is_missing, is_number_like, is_spoilt, mostly_numbers
+from repdiff.readers.source import Role
+
+# What a name says of its column, with the best claim to be the ids first.
+ID = re.compile(r"(sample_?)?ids?")
+MAYBE_ID = re.compile(
+    r".+_id|(image|img|row|item|uu|u)id|(sample|image|img|file|stimulus|item)(_?(name|path))?"
+    r"|name|path|key"
+)
+INDEX = re.compile(r"|unnamed_0(_\d+)?|index|idx|level_0|index_level_\d+")
+MAYBE_INDEX = re.compile(r"unnamed_\d+|row|row_?names?")
+LABEL = re.compile(r"(class_)?labels?|class(es)?|targets?|category|split|fold")
+
+
+def plain_name(name: str) -> str:
+    """A column's name in lower case, with underscores between its words."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name).casefold()))
+
+
+def names_ids(name: str) -> bool:
+    """Whether a column of this name may hold ids or row numbers."""
+    return any(each.fullmatch(plain_name(name)) for each in (ID, MAYBE_ID, INDEX, MAYBE_INDEX))
+
+
+def header_evidence(first: list[str], body: list[list[str]]) -> bool:
+    """Whether the row has words above numbers, or a name that is known and does not recur."""
+    if len(first) > 1 and not first[0] and first[1]:
+        # An index has no name, as pandas and R write it.
+        index = {row[0] for row in body}
+        counted = all(x.isdecimal() or not is_number_like(x) for x in index)
+        recurs = not first[1].isdecimal() and any(first[1:2] == row[1:2] for row in body)
+        if len(index) == len(body) and counted and not recurs:
+            return True
+    words = over_numbers = 0
+    counting = _counts(list(filter(is_number_like, first)))
+    for at, cell in enumerate(first):
+        column = [row[at] for row in body if at < len(row)]
+        if is_missing(cell) or cell in column:
+            over_numbers += is_number_like(cell) and not counting
+            continue
+        known = plain_name(cell) and (names_ids(cell) or LABEL.fullmatch(plain_name(cell)))
+        if known and 2 * sum(map(names_ids, column)) <= len(column):
+            return True
+        if mostly_numbers(column) or are_printed(column[:8]):
+            over_numbers += 1
+            words += not (is_number_like(cell) or is_spoilt(cell) or are_printed([cell]))
+    return 2 * words > over_numbers
+
+
+def names_classes(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a row of words stands above columns of classes, in none of which it recurs."""
+    columns = [(cell, [row[at] for row in body]) for at, cell in enumerate(first) if cell]
+    classes = [(cell, column) for cell, column in columns if len(set(column)) < len(column)]
+    words = not any(is_number_like(cell) or is_spoilt(cell) for cell in first)
+    return words and bool(classes) and not any(cell in column for cell, column in classes)
+
+
+def is_header(
+    where: Location,
+    line: int,
+    first: list[str],
+    body: list[list[str]],
+    spare: int | None,
+    role: Role,
+) -> bool:
+    """`spare` is 1 or 0 if the number of samples is known, and matches with a header or without."""
+    if not body:
+        return not mostly_numbers(first)
+    if header_evidence(first, body):
+        return True
+    numbers = {at: cell for at, cell in enumerate(first) if is_number_like(cell)}
+    if not numbers:
+        new = all(cell not in (row[at] for row in body) for at, cell in enumerate(first) if cell)
+        return spare == 1 and new if spare in (0, 1) else names_classes(first, body)
+    cells = list(numbers.values())
+    if not all(cell.isdecimal() for cell in cells):
+        return False
+    # Whole numbers are names if they count the columns, or stand above fractions.
+    unlike = any(
+        _fractions([row[at] for row in body], zeros=cell != "0")
+        for at, cell in numbers.items()
+        if cell != "0" or len(cells) == 1
+    )
+    counts = _counts(cells)
+    if counts and (unlike or len(cells) > 3):
+        return True
+    numbered = len(first) > 1 and _counts([first[0], *(row[0] for row in body)])
+    if numbered or not (counts or unlike):
+        return False
+    shown = f"{where.path}, line {line}, is {','.join(first)[:40]!r}"
+    if spare == 1:
+        doubt(
+            f"{shown}, which was taken for a header, since the file has one row more than there "
+            f"are samples. Pass {where.adding('header=yes')} to confirm that."
+        )
+    # Labels often begin with 0, and a wrong guess shows in their number.
+    if spare in (0, 1) or (role == "labels" and len(cells) == 1 and not unlike):
+        return spare == 1
+    raise InputError(
+        f"{shown}, which may be the names of the columns or a sample. Pass "
+        f"{where.adding('header=yes')} for names, or header=no for a sample."
+    )
+
+
+def _fractions(column: list[str], zeros: bool) -> bool:
+    """Whether no cell is written as a whole number, except perhaps some `zeros`."""
+    cells = [cell for cell in column if not (zeros and cell == "0")]
+    return bool(cells) and not any(cell.lstrip("-").isdecimal() for cell in cells)
+
+
+def _counts(cells: list[str]) -> bool:
+    """pandas names columns 0, 1, 2, …, and other programs count from 1."""
+    starts = (0, 1) if len(cells) > 1 else (0,)
+    return any(cells == [str(start + at) for at in range(len(cells))] for start in starts)

@@ -1,0 +1,96 @@
+"""The spellings of sample ids, and keys by which text is looked up as quickly as numbers are."""
+
+import unicodedata
+import weakref
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.readers.folders import SUFFIXES
+
+
+def _remembered(derive: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a result while its index lives, since each input is matched with many others."""
+    results: dict[tuple, Any] = {}
+
+    @wraps(derive)
+    def recall(ids: pd.Index, *how: Any) -> Any:
+        if (key := (id(ids), *how)) not in results:
+            results[key] = derive(ids, *how)
+            weakref.finalize(ids, results.pop, key)
+        return results[key]
+
+    return recall
+
+
+def is_text(values: np.ndarray | pd.Index) -> bool:
+    """Whether all that is not missing is a string."""
+    return pd.api.types.infer_dtype(values) == "string"
+
+
+@_remembered
+def _hashes(ids: pd.Index) -> pd.Index | None:
+    if not is_text(ids):
+        return None
+    hashes = pd.Index(np.fromiter(map(hash, ids.to_numpy(object)), np.int64, len(ids)))
+    return hashes if hashes.is_unique else None
+
+
+def are_unique(ids: pd.Index) -> bool:
+    return _hashes(ids) is not None or ids.is_unique
+
+
+def places_in(known: pd.Index, names: pd.Index) -> np.ndarray:
+    """The position of each name among the unique `known` ones, or −1.
+
+    Text goes by its 64-bit hash. A name that is missing passes for one of a million others once
+    in 10¹³ times.
+    """
+    hashes, wanted = _hashes(known), _hashes(names)
+    if hashes is None or wanted is None:
+        return known.get_indexer(names)
+    return hashes.get_indexer(wanted)
+
+
+def text_of(value: Any) -> str:
+    whole = isinstance(value, float) and value.is_integer()
+    text = str(int(value) if whole else value).replace("\\", "/").removeprefix("./")
+    return unicodedata.normalize("NFC", text)
+
+
+@_remembered
+def texts_of(ids: pd.Index, spell: Callable[[Any], str] = text_of) -> pd.Index:
+    # As objects, since pandas' own strings cannot hold the name of every file.
+    return pd.Index(list(map(spell, ids.tolist())), dtype=object)
+
+
+@_remembered
+def are_row_numbers(ids: pd.Index) -> bool:
+    """Whether these are the numbers from 0, in any order."""
+    texts = texts_of(ids)
+    return all(map(str.isdecimal, texts)) and set(texts) == set(map(str, range(len(ids))))
+
+
+def _bare(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(SUFFIXES) else name
+
+
+def _last(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _number(name: str) -> str:
+    """A spreadsheet turns the name 0012 into the number 12."""
+    return str(int(stem)) if (stem := _bare(_last(name))).isdecimal() else stem
+
+
+SHORTER: tuple[Callable[[str], str], ...] = (
+    lambda name: name.partition("/")[2] or name,
+    _last,
+    _bare,
+    lambda name: _bare(_last(name)),
+    _number,
+)

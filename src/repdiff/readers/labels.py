@@ -1,0 +1,173 @@
+"""The labels of a head's task, in which a sample may have one, several or none."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.errors import InputError, doubt
+from repdiff.readers.missing_labels import doubt_marks, sure_marks, unlabelled
+from repdiff.readers.opening import opened
+from repdiff.readers.roles import label_values
+from repdiff.readers.source import Source, as_text, check_held
+
+
+def open_labels(
+    parts: Sequence[tuple[Any, str, int | None]], several: bool = False
+) -> list[Source]:
+    """One task's labels for each of its parts, such as training and test rows, read alike.
+
+    A part is what was given, its name, and its number of samples if that is known. The values are
+    a vector of classes, or a boolean matrix whose `columns` are the labels that a sample can
+    have. Rows without a label are masked. With `several`, a matrix is made of any input.
+    """
+    sources = [_opened(*part) for part in parts]
+    if several or any(map(_has_several, sources)):
+        sources = _indicators(sources)
+    else:
+        sources = _classes(sources)
+    for source in sources:
+        if lost := np.count_nonzero(unlabelled(source.values)):
+            doubt(
+                f"{source.name} has no label in {lost:,} of its {source.count:,} rows (they are "
+                "empty, or marked −1 or −100). Nothing is fitted or scored on those "
+                "unlabelled rows. If such a mark is a class, give it another number."
+            )
+    return sources
+
+
+def open_groups(given: Any, name: str, count: int | None) -> Source:
+    """The group of each sample, as whole numbers or text."""
+    source = _opened(given, name, count)
+    if source.values.shape[1:] not in ((), (1,)) or _holds_lists(np.asarray(source.values)):
+        raise InputError(f"{source.name} must name one group for each sample. Pick one column.")
+    values, missing = label_values(source)
+    if missing.any():
+        raise InputError(
+            f"{source.name} has no group at row {np.argmax(missing)}. Give that sample its own."
+        )
+    return replace(source, values=values.astype(np.int64) if values.dtype.kind == "f" else values)
+
+
+def _opened(given: Any, name: str, count: int | None) -> Source:
+    """Lists of labels become a vector of objects, and masked values None."""
+    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+        given = given.iloc[:, 0]
+    if isinstance(given, pd.Series) and any(map(_is_list, given)):
+        ids = opened(pd.Series(0, given.index), name, "labels", count)
+        return replace(ids, values=_opened(given.tolist(), name, count).values)
+    if isinstance(given, list | tuple) and _are_lists(given):
+        return Source.of(name, np.fromiter(given, object))
+    if np.ma.is_masked(given):
+        given = np.where(given.mask, np.array(None), as_text(given.data).astype(object))
+    source = opened(given, name, "labels", count)
+    check_held(int(np.prod(source.values.shape)), source.name)
+    return replace(source, values=np.asarray(source.values[...]))
+
+
+def _are_lists(given: Any) -> bool:
+    """Rows of one length are an array, unless they are sets."""
+    lengths = [len(cell) for cell in given if _is_list(cell)]
+    ragged = len(lengths) < len(given) or len(set(lengths)) > 1
+    sets = any(isinstance(cell, set | frozenset) for cell in given)
+    return bool(lengths) and (ragged or sets)
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset) or getattr(cell, "ndim", 0) == 1
+
+
+def _holds_lists(values: np.ndarray) -> bool:
+    nested = values.ndim == 1 and values.dtype == object
+    return nested and any(map(_is_list, values))
+
+
+def _has_several(source: Source) -> bool:
+    """One-hot rows are more often one label each, in the wrong form."""
+    values = np.asarray(source.values)
+    if (marks := _indicator(values)) is None:
+        return _holds_lists(values)
+    return bool((marks.sum(axis=1) != 1)[~unlabelled(marks)].any())
+
+
+def _indicator(values: np.ndarray) -> np.ndarray | None:
+    """A matrix of 0 and 1, or of −1 and 1, as booleans. None for anything else."""
+    if values.ndim != 2 or values.shape[1] < 2:
+        return None
+    values = np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
+    missing = pd.isna(values)
+    present, absent, negative, ignored = (values == x for x in (1, 0, -1, -100))
+    if not (missing | present | absent | negative | ignored).all():
+        return None
+    return _masked(present, (missing | ignored | (negative & absent.any())).any(axis=1))
+
+
+def _masked(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if not rows.any():
+        return values
+    return np.ma.masked_array(values, np.broadcast_to(rows, values.T.shape).T.copy())
+
+
+def _classes(sources: Sequence[Source]) -> list[Source]:
+    found = [label_values(source) for source in sources]
+    numbers = [values[~missing] for values, missing in found if values.dtype.kind in "iuf"]
+    marks = sure_marks(np.unique(np.concatenate(numbers))) if numbers else []
+    results = []
+    for source, (values, missing) in zip(sources, found, strict=True):
+        missing = missing | np.isin(values, marks) if values.dtype.kind in "if" else missing
+        doubt_marks(source.name, values[~missing], "put None or an empty cell in its place")
+        results.append(replace(source, values=_masked(values, missing), columns=None))
+    return results
+
+
+def _indicators(sources: Sequence[Source]) -> list[Source]:
+    matrices = [_indicator(np.asarray(source.values)) for source in sources]
+    if all(matrix is not None for matrix in matrices):
+        return [
+            replace(source, values=np.asanyarray(matrix))
+            for source, matrix in zip(sources, matrices, strict=True)
+        ]
+    for source, matrix in zip(sources, matrices, strict=True):
+        # A list of the labels 0 and 1 in each row is possible, but not more than two.
+        if matrix is not None and matrix.shape[1] > 2:
+            raise InputError(
+                f"{source.name} has a column for each label, and the task's other labels are "
+                "lists. Give all in one form."
+            )
+    return _from_lists(sources)
+
+
+def _from_lists(sources: Sequence[Source]) -> list[Source]:
+    """A column for each label that any part has. A mark in a list pads it."""
+    lists = [list(map(_listed, np.asarray(source.values))) for source in sources]
+    flat = [
+        replace(source, values=np.fromiter(itertools.chain(*filter(None, rows)), object))
+        for source, rows in zip(sources, lists, strict=True)
+    ]
+    labels = [np.asanyarray(each.values) for each in _classes(flat)]
+    known = [np.ma.compressed(each) for each in labels if np.ma.count(each)]
+    if not known:
+        raise InputError(f"No sample of {sources[0].name} has any label. Give some of them one.")
+    if len({each.dtype.kind == "U" for each in known}) > 1:
+        raise InputError(f"{sources[0].name} and {sources[-1].name} mix text and numbers. Use one.")
+    names = np.unique(np.concatenate(known))
+    results = []
+    for source, rows, values in zip(sources, lists, labels, strict=True):
+        check_held(len(rows) * len(names), source.name)
+        sizes = np.array([len(row or ()) for row in rows])
+        owners = np.repeat(np.arange(len(rows)), sizes)[~np.ma.getmaskarray(values)]
+        matrix = np.zeros((len(rows), len(names)), bool)
+        matrix[owners, np.searchsorted(names, np.ma.compressed(values))] = True
+        missing = np.array([row is None for row in rows]) | ((sizes > 0) & ~matrix.any(axis=1))
+        columns = tuple(map(str, names.tolist()))
+        results.append(replace(source, values=_masked(matrix, missing), columns=columns))
+    return results
+
+
+def _listed(cell: Any) -> list | None:
+    if _is_list(cell):
+        return cell.tolist() if hasattr(cell, "tolist") else list(cell)
+    return None if pd.isna(cell) else [cell]

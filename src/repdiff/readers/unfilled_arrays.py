@@ -1,0 +1,71 @@
+"""Arrays that were made at their full size and never filled, so that the rest reads as zeros.
+
+Those values may also be meant, so each sign gets a warning and not a refusal.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from repdiff.errors import doubt
+from repdiff.readers.source import Array, LazyArray
+
+_WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
+# A run of blank rows is taken for data if their share elsewhere makes it likelier than this.
+_CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
+
+
+def checked_chunks(name: object, values: LazyArray, stored: int, chunks: int) -> LazyArray:
+    """Warn if fewer chunks are stored than the array has. The result gets no second warning."""
+    if stored >= chunks:
+        return values
+    # Zarr leaves out a chunk of zeros, such as one of the first class among sorted labels.
+    if values.ndim != 1 or values.dtype.kind not in "biu" or values[-1:] == values.fill:
+        doubt(
+            f"{name} lacks {chunks - stored:,} of its {chunks:,} chunks, whose values all read as "
+            f"{values.fill}. Unless they were that, it was not written or copied to the end: do "
+            "that again."
+        )
+    return replace(values, fill=None)
+
+
+def doubt_blank_rows(name: object, values: Array) -> None:
+    """Look at some of the rows for those that hold nothing, where the others make that odd."""
+    fill = values.fill if isinstance(values, LazyArray) else 0
+    width = math.prod(values.shape[1:])
+    if fill is None or width < 2 or values.shape[0] < 2 or values.dtype.kind not in "biuf":
+        return
+    rows = _probed(values.shape[0], width, isinstance(values, LazyArray) and values.chunked)
+    empty = np.reshape(values[rows], (len(rows), width)) == fill
+    blank = empty.all(axis=1)
+    if blank.all() or not blank.any():
+        return
+    edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
+    for start, stop in (edges[-1], edges[np.argmax(np.diff(edges))]):
+        share = (blank.sum() - (stop - start) + 1) / (len(rows) - (stop - start) + 2)
+        limit = _CHANCE_AT_THE_END if stop == len(rows) else _CHANCE_ANYWHERE / len(rows)
+        if share ** (stop - start) < limit:
+            place = f"rows such as {rows[start]:,} and {rows[stop - 1]:,}"
+            _doubt_rows(name, fill, place if stop - start > 1 else "its last row")
+            return
+    # Workers that take turns leave no runs.
+    if blank.sum() > max(4, len(rows) / 20) and not empty[~blank].any():
+        _doubt_rows(name, fill, f"about {blank.mean():.0%} of its rows")
+
+
+def _probed(count: int, width: int, chunked: bool) -> np.ndarray:
+    """Evenly spread windows of rows. Of chunks, which are dear to decode, only the outer ones."""
+    if count * width <= _MOST_VALUES:
+        return np.arange(count)
+    most = int(np.clip(_MOST_VALUES // width, 8, _WINDOWS * _WINDOW_ROWS))
+    windows = 2 if chunked else min(_WINDOWS, most // 4)
+    size = min(count, most // windows)
+    return np.unique(np.linspace(0, count - size, windows, dtype=int)[:, None] + np.arange(size))
+
+
+def _doubt_rows(name: object, fill: object, place: str) -> None:
+    doubt(
+        f"{name} holds nothing but {fill} in {place}, unlike its other rows. If those were never "
+        "written, as when a job stops early, write the array again."
+    )

@@ -1,0 +1,1 @@
+"""The samples that models are shown: opening them, joining by id and holding out."""
