@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from repdiff.datasets.labelled import Split, Subset
+from repdiff.datasets.labelled import ImageSubset, LabelledSplit
 from repdiff.devices import choose_device, device_name
 from repdiff.models.trained import load_classifier
 from repdiff.pipeline.cache.running import cached
@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 with cached(snakemake) as run:
     settings, device = run.settings, choose_device(snakemake.config["device"])
-    subset = Subset(run.entry("images"), settings.get("split", "test"), settings["rows"])
-    test = Split(subset.images(), subset.labels(settings["relabel"]))
+    subset = ImageSubset(run.entry("images"), settings.get("split", "test"), settings["rows"])
+    test = LabelledSplit(subset.images(), subset.labels(settings["relabel"]))
     classifier = load_classifier(run.entry("model"))
     found = accuracy_under_attack(classifier, test, settings["attack"], device)
     run.facts.update(found, rows=len(test.labels), device=device_name(device))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from repdiff.datasets.factors.store import STORE
 from repdiff.models.spec import open_spec
 from repdiff.pipeline.cache.running import cached
-from repdiff.pipeline.jobs.representations.request import Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
@@ -19,5 +19,7 @@ with cached(snakemake) as run:
         given = given | {"model": open_spec(settings["own_model"], run.cache, run.files)}
     origin = {"model": model, "dataset": run.entry("factors").name, "layer": settings["layer"]}
     store, device = run.entry("factors") / STORE, snakemake.config["device"]
-    job = Request(store, given, settings["seed"], weights, device, run.out, origin | run.provenance)
+    job = EncodeRequest(
+        store, given, settings["seed"], weights, device, run.out, origin | run.provenance
+    )
     run.facts.update(resolve_name(settings["entry"])(job) or {})

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from repdiff.datasets.labelled import Subset
+from repdiff.datasets.labelled import ImageSubset
 from repdiff.devices import choose_device, device_name
 from repdiff.models.direct import features_of
 from repdiff.models.encoder import batches_of
@@ -19,7 +19,7 @@ with cached(snakemake) as run:
     run.facts.update(device=device_name(device))
     origin = {"model": run.entry("model").name, "dataset": run.entry("images").name, "layer": LAYER}
     for split, rows in run.settings["rows"].items():
-        subset = Subset(run.entry("images"), split, rows)
+        subset = ImageSubset(run.entry("images"), split, rows)
         images, ids = subset.images(), subset.ids()
         batches = batches_of((images[row : row + BATCH] for row in range(0, len(ids), BATCH)), ids)
         about = {**origin, "split": split, **run.facts, **run.provenance}

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from repdiff.datasets.labelled import Subset
+from repdiff.datasets.labelled import ImageSubset
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.heads import fit_head
 
@@ -9,6 +9,6 @@ if TYPE_CHECKING:
 
 with cached(snakemake) as run:
     settings = run.settings
-    subsets = {s: Subset(run.entry("images"), s, rows) for s, rows in settings["rows"].items()}
+    subsets = {s: ImageSubset(run.entry("images"), s, rows) for s, rows in settings["rows"].items()}
     features, relabel, head = run.entry("features"), settings["relabel"], settings["head"]
     run.facts.update(fit_head(run.out, features, subsets, relabel, head, run.provenance))

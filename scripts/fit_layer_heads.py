@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
 from repdiff.pipeline.cache.running import cached
-from repdiff.pipeline.jobs.layer_heads import doubt_unused_classes, fit_heads
+from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
@@ -11,5 +11,5 @@ with cached(snakemake) as run:
     features, labels = run.entry("features"), run.entry("labels")
     scores = fit_heads(run.out, model, features, labels, head, classes, run.provenance)
     if run.settings["declared"]:
-        doubt_unused_classes(model, scores)
+        warn_if_classes_unused(model, scores)
     run.facts.update(tasks=scores)

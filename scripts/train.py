@@ -1,7 +1,7 @@
 import csv
 from typing import TYPE_CHECKING
 
-from repdiff.datasets.labelled import Split, Subset
+from repdiff.datasets.labelled import ImageSubset, LabelledSplit
 from repdiff.devices import choose_device, device_name
 from repdiff.models.architectures.classifier import save_classifier
 from repdiff.pipeline.cache.running import cached
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 with cached(snakemake) as run:
     settings, device = run.settings, choose_device(snakemake.config["device"])
     train, test = (
-        Split(subset.images(), subset.labels(settings["relabel"]))
+        LabelledSplit(subset.images(), subset.labels(settings["relabel"]))
         for subset in (
-            Subset(run.entry("images"), "train", settings["train_rows"]),
-            Subset(run.entry("images"), "test", None),
+            ImageSubset(run.entry("images"), "train", settings["train_rows"]),
+            ImageSubset(run.entry("images"), "test", None),
         )
     )
     checkpoint, compiled = Checkpoint(run.checkpoint), snakemake.config["compile"]

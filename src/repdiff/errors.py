@@ -19,7 +19,7 @@ class ReliabilityWarning(UserWarning):
     """A number was computed, but there is a stated reason to doubt it."""
 
 
-def doubt(message: str) -> None:
+def warn(message: str) -> None:
     """Warn from the first frame outside repdiff, where Python also folds repeats into one."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("repdiff."):

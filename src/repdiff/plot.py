@@ -14,11 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from repdiff.errors import InputError, suggest
-from repdiff.pipeline.plan.style import checked_style
 from repdiff.report import panels, summaries
 from repdiff.report.layout import own_legend
 from repdiff.report.measurements import NUMBERS
 from repdiff.report.presentation import CURVE_COLUMNS, PAIR_COLUMNS
+from repdiff.report.settings import Style
 from repdiff.report.style import Theme
 from repdiff.spreadsheets import from_cell
 
@@ -159,7 +159,7 @@ def _dots(summary: pd.DataFrame, keys: list[str], ax: Axes | None, style: _Style
 
 @contextmanager
 def _drawing(ax: Axes | None, style: _Style) -> Iterator[tuple[Axes, Theme]]:
-    theme = Theme(checked_style(style, "style"))
+    theme = Theme(Style.checked(style, "style"))
     if ax is None:
         # Here, since it picks a backend. A notebook shows the figures that pyplot has made.
         from matplotlib import pyplot

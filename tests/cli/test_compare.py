@@ -14,7 +14,7 @@ from repdiff.cli.main import main
 from repdiff.comparison import tasks
 from repdiff.measures.heads import Head
 from repdiff.readers.opening import open_input
-from repdiff.samples.join import Reading
+from repdiff.samples.join import ReadOptions
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(600, 4))
@@ -39,8 +39,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def parts(seed=0):
-    task = tasks.Task(Head(seed=seed), "y.npy", 0.2, {}, None, Reading())
-    return tasks.parts({"a": open_input(A, "a", "features")}, task, Reading())
+    task = tasks.Task(Head(seed=seed), "y.npy", 0.2, {}, None, ReadOptions())
+    return tasks.parts({"a": open_input(A, "a", "features")}, task, ReadOptions())
 
 
 def test_json_of_two_inputs_is_one_object_and_nothing_else(run):

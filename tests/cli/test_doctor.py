@@ -29,7 +29,7 @@ def no_work(monkeypatch):
         monkeypatch.setitem(checks.CHECKS, name, (lambda _: np.ones(2), 1e-4))
 
 
-class Known:
+class Metadata:
     """A millisecond to learn from an image."""
 
     device, probe_step, feeding, product, tree = (
@@ -113,7 +113,7 @@ def test_every_job_of_the_paper_has_a_cost_and_a_training_costs_its_images():
     families = ["linear", "mlp", "mlp_per_factor", "fourier", "forest", "least_squares"]
     settings = read_settings([workflow_folder() / "presets/paper.yaml"], None)
     plan = plan_of(settings | {"seeds": 2, "capacity": {"families": families}})
-    costs = Costs(plan, Known())
+    costs = Costs(plan, Metadata())
     found = {job: costs.of(job) for job in plan.book.of(*FOLDERS.keys() - set(UNCOUNTED))}
     assert all(0 < cost.seconds < np.inf for cost in found.values())
     for job in plan.book.of("train"):

@@ -15,7 +15,7 @@ from projects import wait_for
 
 from repdiff.cli.launching import _fitted
 from repdiff.pipeline.cache.locks import checkpoint_of
-from repdiff.pipeline.plan.progress import Tally
+from repdiff.pipeline.plan.progress import RunProgress
 from repdiff.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -26,7 +26,7 @@ def test_the_time_left_follows_the_epochs_and_leaves_out_what_has_no_pace():
     plan = configure(epochs=10, seeds=3)
     first, second, third = trainings = plan.book.of("train")
     Checkpoint(checkpoint_of(plan.cache, third.key)).save({}, 6, [])
-    tally = Tally(plan, {"train": 3, "extract": 3, "all": 1}, trainings)
+    tally = RunProgress(plan, {"train": 3, "extract": 3, "all": 1}, trainings)
     tally.start(1, "train", first.entry, now=0)
     assert tally.left(now=5) == (0, 6)
     Checkpoint(checkpoint_of(plan.cache, first.key)).save({}, 2, [])
@@ -42,7 +42,7 @@ def test_the_time_left_follows_the_epochs_and_leaves_out_what_has_no_pace():
 
 
 def test_a_download_shows_its_size_so_far():
-    tally = Tally(configure(), {"download": 1}, [])
+    tally = RunProgress(configure(), {"download": 1}, [])
     Path("data").mkdir()
     Path("data", "a-b.npz.edition.0123.part").write_bytes(bytes(3_000_000))
     tally.start(1, "download", "a-b.npz", now=0)

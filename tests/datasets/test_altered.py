@@ -3,19 +3,19 @@ import pytest
 from experiments import configure
 
 from repdiff.datasets.altered import read
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 
 LABELS = np.arange(1200) % 4
 
 
 def photographs(_paths):
     images = np.random.default_rng(0).integers(256, size=(1200, 3, 8, 8), dtype=np.uint8)
-    return Split(images, LABELS), Split(images[:400], LABELS[:400])
+    return LabelledSplit(images, LABELS), LabelledSplit(images[:400], LABELS[:400])
 
 
 def grey(_paths):
     images = np.full((1200, 3, 16, 16), 99, np.uint8)
-    return Split(images, LABELS), Split(images, LABELS)
+    return LabelledSplit(images, LABELS), LabelledSplit(images, LABELS)
 
 
 def altered(reader, **changes):

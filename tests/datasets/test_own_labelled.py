@@ -8,7 +8,7 @@ from own_data import class_folders, save_image
 from PIL import Image
 
 from repdiff import InputError, ReliabilityWarning
-from repdiff.datasets.labelled import SPLITS, Subset
+from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.datasets.own_images import OwnImages
 from repdiff.datasets.own_labelled import prepare, survey
 
@@ -27,7 +27,7 @@ def stored(tmp_path):
     def store(test_share=None, fit=FIT, **given):
         facts = prepare(given, tmp_path, {}, fit, test_share)
         assert survey(given, fit, test_share).items() <= facts.items()
-        subsets = [Subset(tmp_path, split, None) for split in SPLITS]
+        subsets = [ImageSubset(tmp_path, split, None) for split in SPLITS]
         return facts, *((s.images()[:, 0, 0, 0], s.labels(facts["classes"])) for s in subsets)
 
     return store

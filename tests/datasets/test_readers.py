@@ -9,7 +9,7 @@ from scipy.io import savemat
 from repdiff import InputError
 from repdiff.datasets.cifar import read_cifar10
 from repdiff.datasets.digits import read_digits
-from repdiff.datasets.labelled import Split, Subset, write_labelled
+from repdiff.datasets.labelled import ImageSubset, LabelledSplit, write_labelled
 from repdiff.datasets.registry import SOURCES
 from repdiff.datasets.shapes import render_shapes
 from repdiff.datasets.svhn import read_svhn
@@ -95,8 +95,10 @@ def test_the_demos_images_are_what_their_registry_says(name, read):
 
 def test_subsets_are_nested_and_keep_images_labels_and_ids_together(tmp_path):
     images, labels = images_and_labels(100, 0)
-    write_labelled(tmp_path, [Split(images, labels), Split(images[:9], labels[:9])], {})
-    small, large, whole = (Subset(tmp_path, "train", rows) for rows in (20, 50, 500))
+    write_labelled(
+        tmp_path, [LabelledSplit(images, labels), LabelledSplit(images[:9], labels[:9])], {}
+    )
+    small, large, whole = (ImageSubset(tmp_path, "train", rows) for rows in (20, 50, 500))
     assert set(small.ids()) < set(large.ids()) < set(whole.ids()) == set(range(100))
     assert small.ids().max() > 50
     np.testing.assert_array_equal(small.images(), images[small.ids()])

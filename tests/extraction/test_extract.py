@@ -17,7 +17,7 @@ from torch.utils.data import (
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.encoder import batches_of
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
@@ -237,7 +237,7 @@ def test_looking_for_the_last_layer_does_not_feed_a_model_its_own_edit_of_the_in
 def test_two_encoders_can_take_turns_and_leave_torch_as_it_was(net, x):
     batches = list(batches_of(x.split(50), np.arange(81)))
     models = net, nn.Sequential(nn.Flatten(), nn.Dropout())
-    streams = [Hooked(model).blocks(batches, ["output"]) for model in models]
+    streams = [TorchExtractor(model).blocks(batches, ["output"]) for model in models]
     for (inputs, rows), a, b in zip(batches, *streams, strict=True):
         assert torch.is_grad_enabled()
         np.testing.assert_equal((a.ids, b.ids), (rows, rows))

@@ -13,7 +13,7 @@ from repdiff import InputError
 from repdiff.probes import batches, problem
 from repdiff.probes.batches import Scaling
 from repdiff.probes.fourier import random_features
-from repdiff.probes.problem import Split, make_problem
+from repdiff.probes.problem import ProbeSplit, make_problem
 from repdiff.probes.records import COLUMNS
 from repdiff.probes.registry import ANALYSES, FAMILIES
 
@@ -72,7 +72,7 @@ def test_a_class_between_two_others_is_found_and_costs_no_r2(name):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_test_rows_choose_nothing(name):
     made = problem_of(NOISY[:400], Y[:400])
-    spoilt = replace(made, test=Split(made.test.features, 1 - made.test.factors))
+    spoilt = replace(made, test=ProbeSplit(made.test.features, 1 - made.test.factors))
     grids = {"learning_rates": [1e-5, 0.03], "bandwidths": [0.01, 2], "steps": 40}
     honest, other = run(name, made, **grids), run(name, spoilt, **grids)
     pd.testing.assert_frame_equal(honest.query("measure != 'r2'"), other.query("measure != 'r2'"))

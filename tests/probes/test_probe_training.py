@@ -8,8 +8,8 @@ from probes.made_up import CPU, normal, problem_of, run, uniform, values
 from repdiff import InputError
 from repdiff.probes import batches, problem
 from repdiff.probes.batches import Feeds, Scaling, shuffled_batches
-from repdiff.probes.problem import Task
-from repdiff.probes.stack import Member, Stack, initial_parameters, predict
+from repdiff.probes.problem import ProbeTask
+from repdiff.probes.stack import Stack, StackedNetwork, initial_parameters, predict
 
 Y = uniform()
 NOISY = Y + 0.2 * normal(*Y.shape)
@@ -26,14 +26,16 @@ def as_torch_nn(parameters):
 
 @pytest.mark.parametrize(
     "tasks",
-    [[Task((0, 1, 2))], [Task((0,)), Task((2,))], [Task((0, 1), (3, 2))]],
+    [[ProbeTask((0, 1, 2))], [ProbeTask((0,)), ProbeTask((2,))], [ProbeTask((0, 1), (3, 2))]],
     ids=["shared", "per factor", "classes"],
 )
 def test_every_member_of_a_stack_follows_autograd_and_adam(tasks):
     made = problem_of(NOISY, np.floor(Y * [3, 2, 50]), ["a", "b"])
     scaling = Scaling(made.train.features, "scalar", CPU)
     feeds = Feeds.of(made, scaling)
-    members = [Member(s, rate, task) for rate in (1e-3, 1e-2) for s in (4, 5) for task in tasks]
+    members = [
+        StackedNetwork(s, rate, task) for rate in (1e-3, 1e-2) for s in (4, 5) for task in tasks
+    ]
     stack = Stack(members, (7, 7), feeds, batch_size=96)
     stack.advance_to(3)
     stack.advance_to(15)
@@ -93,8 +95,8 @@ def test_the_weights_that_validate_best_are_kept_when_a_probe_overfits():
     made = problem_of(normal(200, 10), Y[:200])
     scaling = Scaling(made.train.features, "scalar", CPU)
     feeds = Feeds.of(made, scaling)
-    task = Task((0, 1, 2))
-    stack = Stack([Member(0, 0.01, task)], (24, 24), feeds, batch_size=128)
+    task = ProbeTask((0, 1, 2))
+    stack = Stack([StackedNetwork(0, 0.01, task)], (24, 24), feeds, batch_size=128)
     seen = []
     for step in range(5, 101, 5):
         stack.advance_to(step)

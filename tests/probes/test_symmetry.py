@@ -11,7 +11,7 @@ from probes.made_up import CPU, QUICK, run, values
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.factors.rendered import read
 from repdiff.probes import checkpoint
-from repdiff.probes.checkpoint import Journal
+from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.probes.problem import make_problem
 from repdiff.probes.registry import FAMILIES
 from repdiff.probes.settings import ProbeSettings
@@ -65,7 +65,7 @@ def test_it_resumes_after_the_probes_that_share_its_job(monkeypatch):
         def save(tensors, _done, notes):
             saves.append((deepcopy(tensors), json.loads(json.dumps(notes))))
 
-        own = replace(problem, journal=Journal(save, saved))
+        own = replace(problem, journal=ProbeCheckpoint(save, saved))
         run("linear", own)
         return scored("linear", own)
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.models.architectures.classifier import Classifier
 from repdiff.training.attack import accuracy_under_attack, pgd
 
@@ -41,7 +41,9 @@ class Brightness(nn.Module):
 def test_an_attack_turns_exactly_the_images_within_epsilon_of_the_boundary(levels, survivors):
     about = {"entry": f"{__name__}:Brightness", "arguments": {}, "mean": [0.0], "std": [1.0]}
     grey = torch.arange(256, dtype=torch.uint8)
-    test = Split(grey.view(-1, 1, 1, 1).repeat(1, 1, 2, 2).numpy(), (grey > 127).long().numpy())
+    test = LabelledSplit(
+        grey.view(-1, 1, 1, 1).repeat(1, 1, 2, 2).numpy(), (grey > 127).long().numpy()
+    )
     attack = {"epsilon": levels / 255, "steps": 10, "step_size": levels / 1020}
     found = accuracy_under_attack(Classifier(about), test, attack, torch.device("cpu"))
     assert found == {"clean_accuracy": 1, "attacked_accuracy": survivors / 256}

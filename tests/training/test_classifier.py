@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from repdiff import InputError
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.devices import choose_device
 from repdiff.models.architectures.cifar_resnet import CifarResNet
 from repdiff.models.architectures.classifier import save_classifier
@@ -34,7 +34,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 
 def bright_or_dark(seed):
     images, labels = images_and_labels(200, seed)
-    return Split(images[:, :, :8, :8].copy(), labels // 5)
+    return LabelledSplit(images[:, :, :8, :8].copy(), labels // 5)
 
 
 TRAIN, TEST = bright_or_dark(0), bright_or_dark(1)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from projects import Project
 
-from repdiff.datasets.labelled import Subset
+from repdiff.datasets.labelled import ImageSubset
 from repdiff.models.architectures.classifier import scaled
 from repdiff.models.trained import load_classifier
 from repdiff.pipeline.cache.records import read_record
@@ -83,7 +83,7 @@ def test_a_recipe_has_its_training_accuracy_and_a_baseline_that_does_not_fit_a_w
     assert "train" not in project.run()
     (model,) = project.cache.glob("models/digits5-plain-seed0-*")
     settings = read_record(model)["settings"]
-    train = Subset(project.cache / settings["images"], "train", 150)
+    train = ImageSubset(project.cache / settings["images"], "train", 150)
     guessed = load_classifier(model).eval()(scaled(torch.from_numpy(train.images()))).argmax(1)
     rows = pd.read_csv(project.results / "measurements/robustness.csv")
     found = rows.query("measure == 'train_accuracy_a' and seed_a == 0")["value"]

@@ -7,8 +7,8 @@ from factor_files import TINY, write_mpi3d
 from projects import Project, kill, wait_for
 from safetensors.torch import save_file
 
+from repdiff.checksums import md5_of
 from repdiff.models.architectures.resnet18 import resnet18
-from repdiff.pipeline.cache.digests import md5_of
 from repdiff.probes.symmetry import FACTOR
 
 pytestmark = pytest.mark.xdist_group("capacity")

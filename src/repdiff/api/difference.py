@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from repdiff.comparison.diff.plan import Request
+from repdiff.comparison.diff.plan import DiffRequest
 from repdiff.comparison.diff.result import Diff, difference
 
 
@@ -51,4 +51,4 @@ def diff(
         0.162
     """
     given = (old, new, data, labels, kind, groups, slices, layers, rows, device)
-    return difference(Request(*given, image_size, mean, std))
+    return difference(DiffRequest(*given, image_size, mean, std))

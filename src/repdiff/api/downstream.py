@@ -10,7 +10,7 @@ from repdiff.comparison.transfers import Transfer, transfer_of
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.measures.sweep import Settings
-from repdiff.samples.join import Reading
+from repdiff.samples.join import ReadOptions
 
 
 def transfer(
@@ -55,7 +55,7 @@ def transfer(
         0.0
     """
     check_triples(train, test)
-    head = Head(task, C, scaling, checked_rank_tol(rank_tol), Reading(seed=seed).seed, ridge)
+    head = Head(task, C, scaling, checked_rank_tol(rank_tol), ReadOptions(seed=seed).seed, ridge)
     return transfer_of(*open_splits(train, test, head, pool, mask, groups=groups), head, floor)
 
 

@@ -18,7 +18,7 @@ from repdiff.extraction.modes import checked_device, checked_model, exactly, wei
 from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.order import opened, settle_order
 from repdiff.extraction.pooling import Pool
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.store.features import open_layers, replacing, write_blocks
 
 Forward = Callable[[nn.Module, Any], Any]
@@ -89,7 +89,7 @@ def extract(
         # Once for all batches, and for the loader too, which may run a model of its own.
         exactly(feeder.device),
     ):
-        encoder = Hooked(
+        encoder = TorchExtractor(
             model, pool=pool, feeder=feeder, modes=nullcontext, dtype=dtype, advance=bar.update
         )
         with closing(encoder.blocks(order.numbered(feeder), names)) as blocks:
@@ -124,7 +124,7 @@ def list_layers(
     first, _ = opened(settle_order(loader).batches)
     rows = [
         {**taken, "layer": tap.name, "type": kinds[tap.module], "shape": shape}
-        for tap, shape, taken in Hooked(model, feeder=feeder, dtype=dtype).survey(first)
+        for tap, shape, taken in TorchExtractor(model, feeder=feeder, dtype=dtype).survey(first)
     ]
     columns = ["layer", "type", "shape", "tensor", "layout", "pooling", "mask", "precision"]
     return pd.DataFrame(rows, columns=columns)

@@ -16,11 +16,11 @@ from repdiff.comparison.similarity import (
     spectrum_between,
     table_of,
 )
-from repdiff.errors import InputError, check_choice, doubt
+from repdiff.errors import InputError, check_choice, warn
 from repdiff.measures import own, registry
 from repdiff.measures.spectrum import Spectrum
 from repdiff.measures.sweep import Settings, sweep
-from repdiff.samples.join import Reading, check_count
+from repdiff.samples.join import ReadOptions, check_count
 
 DEFAULT_MEASURES = ("cka", "cca_r2")
 
@@ -59,7 +59,7 @@ def compare(
         1.0
     """
     settings = resolve_settings(measures, options, rank_tol)
-    (x, y), _ = open_matched({"a": a, "b": b}, Reading(pool, mask, subsample, seed))
+    (x, y), _ = open_matched({"a": a, "b": b}, ReadOptions(pool, mask, subsample, seed))
     values = {}
     for name, outcome in sweep([(x, y)], settings)[x, y].items():
         if isinstance(outcome, InputError):
@@ -95,13 +95,13 @@ def compare_all(
         raise InputError('compare_all needs at least two named inputs, as in {"x": a, "y": b}.')
     check_count("shuffles", shuffles, 0)
     settings = resolve_settings(measures, options, rank_tol)
-    reading = Reading(pool, mask, subsample, seed)
+    reading = ReadOptions(pool, mask, subsample, seed)
     if any(map(has_layers, inputs.values())):
         table = best_layers(inputs, settings, reading, shuffles)
     else:
         table = table_of(inputs, all_pairs(list(inputs), settings), settings, reading, shuffles)
     if len(errors := table["error"].dropna()):
-        doubt(
+        warn(
             f"{len(errors)} of {len(table)} values could not be computed; the column 'error' "
             f"lists them. The first: {errors.iloc[0]}"
         )
@@ -160,7 +160,7 @@ def spectrum(
         >>> round(spectrum(x, x[:, :3]).td_worst, 6)
         1.0
     """
-    return spectrum_between(a, b, Reading(pool, mask), checked_rank_tol(rank_tol))
+    return spectrum_between(a, b, ReadOptions(pool, mask), checked_rank_tol(rank_tol))
 
 
 def align(
@@ -183,4 +183,4 @@ def align(
         >>> round(found.r2, 6), np.allclose(found.apply(3 * x[:, ::-1] + 1), x)
         (1.0, True)
     """
-    return alignment_of(a, b, method, Reading(pool, mask, seed=seed))
+    return alignment_of(a, b, method, ReadOptions(pool, mask, seed=seed))

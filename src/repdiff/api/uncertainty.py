@@ -11,7 +11,7 @@ from repdiff.errors import InputError
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import NEED_LABELS, resolve_options
 from repdiff.measures.representation import Representation
-from repdiff.samples.join import Reading, check_count
+from repdiff.samples.join import ReadOptions, check_count
 
 
 def interval(
@@ -57,7 +57,7 @@ def interval(
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     check_count("shuffles", shuffles, 0)
-    reading = Reading(pool, mask, seed=seed)
+    reading = ReadOptions(pool, mask, seed=seed)
     if "positions" in (pool.values() if isinstance(pool, Mapping) else [pool]):
         raise InputError(
             "The positions of one sample are not independent, so an interval over them would be "

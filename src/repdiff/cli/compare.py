@@ -67,11 +67,11 @@ def compare(
           --test a2.npy --test b2.npy --test-labels y2.npy
     """
     from repdiff.cli.comparing import compared, print_comparison, print_json, raise_failures
-    from repdiff.cli.comparison_request import Request, task_of
+    from repdiff.cli.comparison_request import CompareRequest, task_of
     from repdiff.cli.terminal import messages_in_flags
 
     with messages_in_flags():
-        request = Request(inputs, measures, options, pool, mask, subsample, rank_tol, seed)
+        request = CompareRequest(inputs, measures, options, pool, mask, subsample, rank_tol, seed)
         task = task_of(
             request,
             labels,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from repdiff.cli.comparison_request import Request
+from repdiff.cli.comparison_request import CompareRequest
 from repdiff.cli.terminal import as_flags, print_table, printable, steps
 from repdiff.comparison import tasks
 from repdiff.comparison.intervals import excess
 from repdiff.comparison.similarity import all_pairs, table_of
-from repdiff.comparison.tasks import Part, Task
+from repdiff.comparison.tasks import HeadOptions, Part
 from repdiff.errors import InputError
 from repdiff.measures import discrepancy
 from repdiff.measures.heads import Predictions
@@ -24,7 +24,7 @@ Values = dict[tuple[str, str, str], float | str]
 
 
 @dataclass
-class Comparison:
+class FileComparison:
     """What was read, measured and fitted, by the inputs' letters."""
 
     paths: Mapping[str, str]
@@ -35,9 +35,9 @@ class Comparison:
     parts: tuple[Part, Part] | None = None
 
 
-def compared(request: Request, task: Task | None, floors: bool) -> Comparison:
+def compared(request: CompareRequest, task: HeadOptions | None, floors: bool) -> FileComparison:
     """Every value that was asked for. With two inputs, the first failure is raised."""
-    result, failures = Comparison(request.paths, request.settings), dict[str, InputError]()
+    result, failures = FileComparison(request.paths, request.settings), dict[str, InputError]()
     count = len(request.paths)
 
     def attempt(key: str, done: dict, work: Callable, *arguments: object) -> None:
@@ -77,7 +77,7 @@ def compared(request: Request, task: Task | None, floors: bool) -> Comparison:
     return result
 
 
-def _measured(inputs: Mapping[str, object], request: Request) -> Values:
+def _measured(inputs: Mapping[str, object], request: CompareRequest) -> Values:
     settings, keys = request.settings, list(request.paths)
     wanted = all_pairs(keys, settings) if len(keys) > 2 else {(keys[0], keys[1]): list(settings)}
     return {
@@ -86,7 +86,7 @@ def _measured(inputs: Mapping[str, object], request: Request) -> Values:
     }
 
 
-def print_json(comparison: Comparison) -> None:
+def print_json(comparison: FileComparison) -> None:
     """For two inputs, one object from measure to number. For more, a list like `compare_all`'s."""
     paths, values = comparison.paths, comparison.values
     if len(paths) == 2:
@@ -101,7 +101,7 @@ def print_json(comparison: Comparison) -> None:
     print(json.dumps(records, indent=2))
 
 
-def print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: FileComparison) -> None:
     """The inputs, the values, and how well each head does."""
     for key, path in comparison.paths.items():
         about = "unreadable"
@@ -125,7 +125,7 @@ def print_comparison(comparison: Comparison) -> None:
         _print_heads(comparison, *comparison.parts)
 
 
-def raise_failures(comparison: Comparison) -> None:
+def raise_failures(comparison: FileComparison) -> None:
     """End as after a mistake if a value is missing, so that no script takes the rest for all."""
     errors = [value for value in comparison.values.values() if isinstance(value, str)]
     if errors:
@@ -137,7 +137,7 @@ def _alike(measure: str, options: Mapping[str, object] | None) -> str:
     return "higher" if is_similarity(measure, options) else "lower"
 
 
-def _print_heads(comparison: Comparison, train: Part, test: Part) -> None:
+def _print_heads(comparison: FileComparison, train: Part, test: Part) -> None:
     fitted = comparison.fitted
     rows = [[key, head.accuracy(test.labels), f"{head.C:g}"] for key, head in fitted.items()]
     print_table(["head", "accuracy", "C"], rows)

@@ -6,16 +6,16 @@ from itertools import filterfalse
 from string import ascii_uppercase
 
 from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
-from repdiff.comparison.tasks import Task
+from repdiff.comparison.tasks import HeadOptions
 from repdiff.errors import InputError, check_choice
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES, NEED_LABELS, is_entry
 from repdiff.readers.location import locate
 from repdiff.readers.pooling import POOLS
-from repdiff.samples.join import Reading
+from repdiff.samples.join import ReadOptions
 
 
-class Request:
+class CompareRequest:
     """`paths` are keyed by the letters that tables show, since a file may be given twice."""
 
     def __init__(
@@ -47,13 +47,13 @@ class Request:
             check_choice("--pool", how, POOLS)
         for path in (*inputs, *(masks or ())):
             locate(path)
-        self.reading = Reading(pools, _one_each("--mask", masks, self.paths), subsample, seed)
+        self.reading = ReadOptions(pools, _one_each("--mask", masks, self.paths), subsample, seed)
         self.discrepancies = [name for name in names if name in NEED_LABELS]
         self.rank_tol = checked_rank_tol(rank_tol)
 
 
 def task_of(
-    request: Request,
+    request: CompareRequest,
     labels: str | None,
     share: float | None,
     tests: Sequence[str] | None,
@@ -63,7 +63,7 @@ def task_of(
     scaling: str | None,
     groups: str | None,
     test_groups: str | None,
-) -> Task | None:
+) -> HeadOptions | None:
     for_tests = {"--test": tests, "--test-labels": test_labels, "--test-mask": test_masks}
     for_tests["--test-groups"] = test_groups
     flags: dict[str, object] = {
@@ -99,7 +99,7 @@ def task_of(
     except ValueError:
         raise InputError(f"--C must be a positive number or auto, not {penalty!r}.") from None
     reading = request.reading
-    return Task(
+    return HeadOptions(
         Head("classification", inverse, scaling or "scalar", request.rank_tol, reading.seed),
         labels,
         share or 0.2,

@@ -57,7 +57,7 @@ def diff(
     """
     from repdiff.cli.diffing import Limits, numbers, print_diff
     from repdiff.cli.terminal import messages_in_flags
-    from repdiff.comparison.diff.plan import Request
+    from repdiff.comparison.diff.plan import DiffRequest
     from repdiff.comparison.diff.result import checked_folder, difference
 
     limits = Limits(fail_above, fail_below)
@@ -65,7 +65,9 @@ def diff(
         checked_folder(out)
     names = None if layers is None else [name.strip() for name in layers.split(",")]
     pixels = numbers("image-size", image_size, int), numbers("mean", mean), numbers("std", std)
-    request = Request(old, new, data, labels, kind, groups, slices, names, rows, device, *pixels)
+    request = DiffRequest(
+        old, new, data, labels, kind, groups, slices, names, rows, device, *pixels
+    )
     # Standard output is for the result, whatever a model's own code prints.
     with messages_in_flags(), redirect_stdout(sys.stderr):
         found = difference(request, lambda plan: limits.check(plan.measures))

@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from repdiff.cli.terminal import duration, printable
-from repdiff.pipeline.plan.progress import Tally
+from repdiff.pipeline.plan.progress import RunProgress
 
 _MOST_NAMED = 4
 # Without a terminal, lines come at a tenth of the time so far, within these seconds.
@@ -26,7 +26,7 @@ _PAUSES = (10, 600)
 class Display:
     """Whoever changes `tally` holds `lock`."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: RunProgress) -> None:
         self.tally, self.lock = tally, threading.RLock()
         self._began, self._last_line = time.monotonic(), 0.0
         self._complete: set[str] = set()

@@ -16,7 +16,7 @@ from snakemake_interface_logger_plugins.common import LogEvent
 from repdiff.cli.display import Display
 from repdiff.cli.workflow import workflow_folder
 from repdiff.pipeline.plan.launch import RUN_FILE
-from repdiff.pipeline.plan.progress import Tally
+from repdiff.pipeline.plan.progress import RunProgress
 from repdiff.pipeline.plan.snakemake_adapter import Submitted
 
 _STOPPING = "Terminating processes on user request"
@@ -108,7 +108,7 @@ class Watcher:
 
     def _begin(self, log: Path, stats: dict[str, int]) -> None:
         plan = Submitted(Path(os.environ[RUN_FILE]), workflow_folder() / "scripts")
-        tally = Tally(
+        tally = RunProgress(
             plan, {rule: n for rule, n in stats.items() if rule != "total"}, plan.making()
         )
         count = sum(total for _, total in tally.stages().values())

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from repdiff.comparison.tasks import Split
-from repdiff.errors import InputError, doubt
+from repdiff.comparison.tasks import MatchedRows
+from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
 from repdiff.measures.grouped_cka import Grouped, hsic
 from repdiff.measures.heads import Head, Predictions, predict
@@ -72,7 +72,7 @@ def of_features(
 
 
 def of_predictions(
-    measure: str, train: Split, test: Split, head: Head, level: float, shuffles: int
+    measure: str, train: MatchedRows, test: MatchedRows, head: Head, level: float, shuffles: int
 ) -> Interval:
     """Likewise for a TD, over the test rows."""
     if None not in train.labels:
@@ -149,7 +149,7 @@ def _check_enough(n: int, units: str, fewest: int, enough: int) -> None:
     if n < fewest:
         raise InputError(f"An interval needs at least {fewest} {units}, and got {n}.")
     if n < enough:
-        doubt(
+        warn(
             f"An interval from {n} {units} may cover the true value less often than it says. Use "
             f"at least {enough}."
         )

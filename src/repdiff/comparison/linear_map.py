@@ -15,7 +15,7 @@ from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
 from repdiff.rows import load, select
 from repdiff.samples.holdout import fifths
-from repdiff.samples.join import Reading
+from repdiff.samples.join import ReadOptions
 
 _FEWEST_ROWS = 10
 
@@ -40,7 +40,7 @@ class Alignment:
         check_columns(self._like, source)
         if source.values.shape == (width,) and width > 1:
             return self.apply(np.asarray(source.values[...])[None])[0]
-        found = Reading(self._pool, mask).rows("b", source, None)
+        found = ReadOptions(self._pool, mask).rows("b", source, None)
         if found.width != width:
             raise InputError(
                 f"{source.name} has {found.width} features, and the map takes the {width} of b. "
@@ -49,7 +49,7 @@ class Alignment:
         return self._map.outputs(found)
 
 
-def alignment_of(a: Any, b: Any, method: str, reading: Reading) -> Alignment:
+def alignment_of(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment:
     """Fit the map on four fifths of the rows to score it, and then on all."""
     check_choice("method", method, ("procrustes", "ridge"))
     fit = procrustes_map if method == "procrustes" else partial(ridge_map, seed=reading.seed)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.comparison.tasks import labels_like
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.predictions import Terms, labelled_terms, measured, terms
 from repdiff.measures.registry import WITH_TRUTH
 from repdiff.measures.sweep import Settings
@@ -16,7 +16,7 @@ from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source, listed
 from repdiff.rows import Rows, checked_blocks
-from repdiff.samples.join import Reading, aligned_rows, leader_of
+from repdiff.samples.join import ReadOptions, aligned_rows, reference_of
 
 # Probabilities in half precision, or printed with two digits, sum to 1 no better than this.
 _SLACK = 0.03
@@ -28,8 +28,8 @@ def between_predictions(p: Any, q: Any, y: Any, settings: Settings) -> dict[str,
         raise InputError(f"{lacking[0]} needs the true classes. Pass them as y.")
     old, new = open_input(p, "p", "features"), open_input(q, "q", "features")
     _check_classes(old, new)
-    (first, second), _ = aligned_rows({"p": old, "q": new}, Reading())
-    truth = None if y is None else _true_columns(y, leader_of([old, new]), old.columns)
+    (first, second), _ = aligned_rows({"p": old, "q": new}, ReadOptions())
+    truth = None if y is None else _true_columns(y, reference_of([old, new]), old.columns)
     plain, labelled, start = [], [], 0
     for u, v in zip(probabilities_in(first), probabilities_in(second), strict=True):
         plain.append(terms(u, v))
@@ -39,7 +39,7 @@ def between_predictions(p: Any, q: Any, y: Any, settings: Settings) -> dict[str,
         start += len(u)
     rows = {False: joined_terms(plain), True: joined_terms(labelled)}
     if "kl" in settings and (count := np.isinf(rows[False]["kl"]).sum()):
-        doubt(
+        warn(
             f"kl is infinite, since in {count:,} row(s) {new.name} gives the probability 0 to a "
             f"class that {old.name} does not. Take the softmax in float64, or use js."
         )
@@ -96,9 +96,9 @@ def probabilities_in(rows: Rows) -> Iterator[np.ndarray]:
         yield block / sums[:, None]
 
 
-def _true_columns(y: Any, leader: Source, names: Sequence[str] | None) -> np.ndarray:
-    source = open_classes(y, "y", leader.count)
-    return columns_of(source.name, labels_like(leader, source), leader.values.shape[1], names)
+def _true_columns(y: Any, reference: Source, names: Sequence[str] | None) -> np.ndarray:
+    source = open_classes(y, "y", reference.count)
+    return columns_of(source.name, labels_like(reference, source), reference.values.shape[1], names)
 
 
 def open_classes(given: Any, name: str, count: int | None) -> Source:

@@ -13,13 +13,13 @@ import pandas as pd
 from repdiff.errors import InputError
 from repdiff.measures.pair import Pair
 from repdiff.measures.registry import MEASURES, is_similarity, is_symmetric, resolve_options
-from repdiff.measures.representation import Representation, doubt_few_samples
+from repdiff.measures.representation import Representation, warn_if_few_samples
 from repdiff.measures.sharing import share_passes
 from repdiff.measures.spectrum import Spectrum, spectrum_of
 from repdiff.measures.sweep import Chance, Ordered, Settings, shuffled_level, sweep
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
-from repdiff.samples.join import Reading, aligned_rows, check_pairable, order_like
+from repdiff.samples.join import ReadOptions, aligned_rows, check_pairable, order_like
 
 _COLUMNS, _LAYERS = ("a", "b", "measure", "value", "error"), ("layer_a", "layer_b")
 _CHANCE = ("chance", "p_value", "calibrated")
@@ -56,7 +56,7 @@ def resolve_settings(
 
 
 def open_matched(
-    inputs: Mapping[str, Any], reading: Reading
+    inputs: Mapping[str, Any], reading: ReadOptions
 ) -> tuple[list[Representation], pd.Index | None]:
     """Inputs with matching rows, and the ids of those rows."""
     reading.check_names(list(inputs))
@@ -65,14 +65,18 @@ def open_matched(
     return [Representation(each) for each in rows], ids
 
 
-def spectrum_between(a: Any, b: Any, reading: Reading, rank_tol: float | None = None) -> Spectrum:
+def spectrum_between(
+    a: Any, b: Any, reading: ReadOptions, rank_tol: float | None = None
+) -> Spectrum:
     """The spectrum of two inputs, with a warning if they have too few samples for it."""
     both, ids = open_matched({"a": a, "b": b}, reading)
     pair = Pair(both[0], both[1])
     share_passes([pair])
     result = spectrum_of(pair, rank_tol)
     for x in both:
-        doubt_few_samples(x, "Use more samples or fewer components, or compare with cka_debiased.")
+        warn_if_few_samples(
+            x, "Use more samples or fewer components, or compare with cka_debiased."
+        )
     return replace(result, ids=None if ids is None else ids.to_numpy())
 
 
@@ -91,7 +95,7 @@ def table_of(
     inputs: Mapping[str, Any],
     wanted: Mapping[tuple[str, str], Sequence[str]],
     settings: Settings,
-    reading: Reading,
+    reading: ReadOptions,
     shuffles: int = 0,
 ) -> pd.DataFrame:
     """The `wanted` measures of each ordered pair, with a failure as a row of its own.
@@ -118,7 +122,7 @@ def table_of(
 
 
 def best_layers(
-    models: Mapping[str, Any], settings: Settings, reading: Reading, shuffles: int
+    models: Mapping[str, Any], settings: Settings, reading: ReadOptions, shuffles: int
 ) -> pd.DataFrame:
     """Like `table_of`, for the most alike pair of layers of every two models.
 
@@ -180,7 +184,7 @@ def _chance(level: Chance) -> dict[str, float]:
 
 
 def _match(
-    inputs: Mapping[str, Any], pairs: Sequence[tuple[str, str]], reading: Reading
+    inputs: Mapping[str, Any], pairs: Sequence[tuple[str, str]], reading: ReadOptions
 ) -> dict[tuple[str, str], Ordered | InputError]:
     """Each pair as `compare` would align it. Inputs in the same order of rows are shared."""
     shared: dict[tuple[str, bytes | None], Representation] = {}
@@ -198,13 +202,13 @@ def _match(
         return shared[identity]
 
     matched: dict[tuple[str, str], Ordered | InputError] = {}
-    leaders: list[Source] = []
+    references: list[Source] = []
     for a, b in pairs:
         try:
             orders = [None, order_like(source(a), source(b))]
             if source(a).ids is not None and source(b).ids is not None:
-                leader = _leader(source(a), leaders)
-                orders = [order_like(leader, source(key)) for key in (a, b)]
+                reference = _reference(source(a), references)
+                orders = [order_like(reference, source(key)) for key in (a, b)]
             first, second = representation(a, orders[0]), representation(b, orders[1])
             check_pairable(first.rows, second.rows)
             matched[a, b] = first, second
@@ -213,11 +217,11 @@ def _match(
     return matched
 
 
-def _leader(source: Source, leaders: list[Source]) -> Source:
+def _reference(source: Source, references: list[Source]) -> Source:
     """The first input that had this one's ids. All such inputs are read in its order."""
-    for leader in leaders:
+    for reference in references:
         with suppress(InputError):
-            order_like(leader, source)
-            return leader
-    leaders.append(source)
+            order_like(reference, source)
+            return reference
+    references.append(source)
     return source

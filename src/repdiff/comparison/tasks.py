@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head, Predictions, predict, with_floor
 from repdiff.readers.labels import open_groups, open_labels
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import is_zarr, open_input
 from repdiff.readers.source import Source, listed
 from repdiff.rows import Rows
-from repdiff.samples.holdout import doubt_shared_groups, held_groups, strata, stratified_by_id
-from repdiff.samples.join import Reading, aligned_rows, leader_of, order_like
+from repdiff.samples.holdout import held_groups, strata, stratified_by_id, warn_if_groups_shared
+from repdiff.samples.join import ReadOptions, aligned_rows, order_like, reference_of
 
 _ENOUGH_TEST_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class MatchedRows:
     """Matching rows of some representations, and labels by task. A lone task is named None.
 
     Attributes:
@@ -44,7 +44,7 @@ def open_splits(
     mask: Sequence[Any] | None,
     third: Sequence[Any] | None = None,
     groups: Sequence[Any] | None = None,
-) -> tuple[Split, Split]:
+) -> tuple[MatchedRows, MatchedRows]:
     """Check and align two triples (a, b, y). `third` is the training and test rows of a c."""
     for keyword, given in (("mask", mask), ("versus", third), ("groups", groups)):
         if given is not None and not is_pair(given):
@@ -52,14 +52,14 @@ def open_splits(
     splits, tasks = [], []
     for i, (part, (a, b, y)) in enumerate((("train", train), ("test", test))):
         inputs = {"a": a, "b": b} | ({} if third is None else {"versus": third[i]})
-        reading = Reading(pool, None if mask is None else mask[i])
+        reading = ReadOptions(pool, None if mask is None else mask[i])
         splits.append(open_split(inputs, reading, groups and groups[i], f" in {part}"))
         tasks.append(y if isinstance(y, Mapping) and not is_zarr(y) else {None: y})
         if not tasks[-1]:
             raise InputError(f"y in {part} names no task. Give at least one.")
     fitting, testing = splits
     if fitting.groups is not None and testing.groups is not None:
-        doubt_shared_groups(fitting.groups, testing.groups)
+        warn_if_groups_shared(fitting.groups, testing.groups)
     if set(tasks[0]) != set(tasks[1]):
         raise InputError(
             f"The training labels have the tasks {list(tasks[0])} and the test labels "
@@ -95,16 +95,18 @@ def is_pair(given: Any) -> bool:
     return isinstance(given, tuple | list) and len(given) == 2
 
 
-def open_split(inputs: Mapping[str, Any], reading: Reading, groups: Any, where: str = "") -> Split:
+def open_split(
+    inputs: Mapping[str, Any], reading: ReadOptions, groups: Any, where: str = ""
+) -> MatchedRows:
     """Matching rows and their groups, as yet without labels. `where` ends each input's name."""
     reading.check_names(list(inputs))
     sources = {key: open_input(x, f"{key}{where}", "features") for key, x in inputs.items()}
     features, ids = aligned_rows(sources, reading)
-    leader, count = leader_of(sources.values()), features[0].count
-    samples = replace(leader, values=np.empty((count, 0)), ids=ids)
+    reference, count = reference_of(sources.values()), features[0].count
+    samples = replace(reference, values=np.empty((count, 0)), ids=ids)
     if groups is not None:
         groups = labels_like(samples, open_groups(groups, f"groups{where}", count))
-    return Split(features, samples, sources, groups)
+    return MatchedRows(features, samples, sources, groups)
 
 
 def _open_task(parts: Sequence[tuple[Any, str, int]], kind: str) -> list[Source]:
@@ -119,9 +121,9 @@ def _open_task(parts: Sequence[tuple[Any, str, int]], kind: str) -> list[Source]
     return [train, *tests]
 
 
-def labels_like(leader: Source, labels: Source) -> np.ndarray:
+def labels_like(reference: Source, labels: Source) -> np.ndarray:
     """The label or target of each row of `leader`."""
-    values, order = np.asanyarray(labels.values), order_like(leader, labels)
+    values, order = np.asanyarray(labels.values), order_like(reference, labels)
     return values if order is None else values[order]
 
 
@@ -151,14 +153,14 @@ def _check_alike(train: Source, test: Source, kind: str) -> None:
         return
     seen, asked = (np.ma.compressed(np.asanyarray(each.values)).tolist() for each in (train, test))
     if seen and asked and not set(seen) & set(asked):
-        doubt(
+        warn(
             f"No test label (such as {asked[0]!r}) is among the training labels (such as "
             f"{seen[0]!r}), so both accuracies are 0. Code both in the same way."
         )
 
 
 @dataclass(frozen=True)
-class Task:
+class HeadOptions:
     """Paths of labels, and of test rows by input. Without those, a `share` is held out."""
 
     head: Head
@@ -166,7 +168,7 @@ class Task:
     share: float
     tests: Mapping[str, str]
     test_labels: str | None
-    test_reading: Reading
+    test_reading: ReadOptions
     groups: str | None = None
     test_groups: str | None = None
 
@@ -176,8 +178,8 @@ class Part:
     """The samples `chosen` of labelled inputs, counted in the order of `leader`."""
 
     sources: Mapping[str, Source]
-    reading: Reading
-    leader: Source
+    reading: ReadOptions
+    reference: Source
     chosen: np.ndarray
     labels: np.ndarray
     groups: np.ndarray | None
@@ -185,14 +187,16 @@ class Part:
     def only(self, rows: np.ndarray) -> "Part":
         """Some of the labelled rows."""
         if not len(rows):
-            raise InputError(f"No sample of {self.leader.name} has a label. Give some of them one.")
+            raise InputError(
+                f"No sample of {self.reference.name} has a label. Give some of them one."
+            )
         labels = np.asarray(self.labels)[rows]
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, chosen=self.chosen[rows], labels=labels, groups=groups)
 
     def rows(self, key: str) -> Rows:
         source = self.sources[key]
-        order = order_like(self.leader, source)
+        order = order_like(self.reference, source)
         rows = self.reading.rows(key, source, self.chosen if order is None else order[self.chosen])
         if rows.count != len(self.chosen):
             raise InputError(
@@ -202,27 +206,29 @@ class Part:
 
 
 def _labelled(
-    sources: Mapping[str, Source], labels: Source, reading: Reading, groups: str | None = None
+    sources: Mapping[str, Source], labels: Source, reading: ReadOptions, groups: str | None = None
 ) -> Part:
     """All samples, with their labels and groups in the order of the source that leads."""
-    leader = leader_of(sources.values())
+    reference = reference_of(sources.values())
 
     def ordered(column: Source) -> np.ndarray:
-        values = labels_like(leader, column)
-        if column.ids is None and leader.ids is not None:
+        values = labels_like(reference, column)
+        if column.ids is None and reference.ids is not None:
             named = (each.ids.map(str) for each in sources.values() if each.ids is not None)
-            if not all(map(leader.ids.map(str).equals, named)):
-                doubt(
+            if not all(map(reference.ids.map(str).equals, named)):
+                warn(
                     f"{column.name} has no ids, and the inputs differ in their rows, so its rows "
-                    f"were taken in the order of {leader.name}. Give it ids."
+                    f"were taken in the order of {reference.name}. Give it ids."
                 )
         return values
 
-    grouping = None if groups is None else ordered(open_groups(groups, groups, leader.count))
-    return Part(sources, reading, leader, np.arange(leader.count), ordered(labels), grouping)
+    grouping = None if groups is None else ordered(open_groups(groups, groups, reference.count))
+    return Part(sources, reading, reference, np.arange(reference.count), ordered(labels), grouping)
 
 
-def parts(sources: Mapping[str, Source], task: Task, reading: Reading) -> tuple[Part, Part]:
+def parts(
+    sources: Mapping[str, Source], task: HeadOptions, reading: ReadOptions
+) -> tuple[Part, Part]:
     """Training and test rows, with a warning of what makes every TD on them doubtful."""
     reading = replace(reading, subsample=None)
     if task.test_labels is None:
@@ -231,16 +237,16 @@ def parts(sources: Mapping[str, Source], task: Task, reading: Reading) -> tuple[
         )
     else:
         tests = {key: open_input(task.tests[key], task.tests[key], "features") for key in sources}
-        given = [(task.labels, task.labels, leader_of(sources.values()).count)]
-        given.append((task.test_labels, task.test_labels, leader_of(tests.values()).count))
+        given = [(task.labels, task.labels, reference_of(sources.values()).count)]
+        given.append((task.test_labels, task.test_labels, reference_of(tests.values()).count))
         labels, test_labels = _open_task(given, task.head.kind)
         train = _labelled(sources, labels, reading, task.groups)
         train = train.only(np.flatnonzero(~unlabelled(train.labels)))
         test = _labelled(tests, test_labels, task.test_reading, task.test_groups)
         if train.groups is not None and test.groups is not None:
-            doubt_shared_groups(train.groups, test.groups)
+            warn_if_groups_shared(train.groups, test.groups)
     if len(test.labels) < _ENOUGH_TEST_ROWS:
-        doubt(
+        warn(
             f"The heads are compared on only {len(test.labels)} test rows, so td_cls moves in "
             f"steps of {1 / len(test.labels):.1%}. Use more samples."
         )
@@ -251,19 +257,19 @@ def held_out(
     sources: Mapping[str, Source],
     labels: Any,
     name: str,
-    reading: Reading,
+    reading: ReadOptions,
     share: float,
     head: Head,
     groups: str | None = None,
 ) -> tuple[Part, Part]:
     """Training and test rows, by a draw among the samples that have one of the `labels`."""
-    (opened,) = _open_task([(labels, name, leader_of(sources.values()).count)], head.kind)
+    (opened,) = _open_task([(labels, name, reference_of(sources.values()).count)], head.kind)
     whole = _labelled(sources, opened, reading, groups)
     known = whole.only(np.flatnonzero(~unlabelled(whole.labels)))
     if known.groups is not None:
         held = held_groups(known.groups, strata(known.labels), share, head.seed)
         return known.only(np.flatnonzero(~held)), known.only(np.flatnonzero(held))
-    ids = None if whole.leader.ids is None else whole.leader.ids[known.chosen]
+    ids = None if whole.reference.ids is None else whole.reference.ids[known.chosen]
     train, test = stratified_by_id(strata(known.labels), ids, share, head.seed)
     return known.only(train), known.only(test)
 
@@ -276,5 +282,5 @@ def fit(key: str, train: Part, test: Part, head: Head, floor: bool) -> Predictio
     try:
         return with_floor(found, x, train.labels, x_test, head, train.groups) if floor else found
     except InputError as error:
-        doubt(f"{x.name} has no td_excess, as half of its training rows give no head: {error}")
+        warn(f"{x.name} has no td_excess, as half of its training rows give no head: {error}")
         return found

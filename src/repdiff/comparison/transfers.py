@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.comparison.intervals import excess
-from repdiff.comparison.tasks import Split
+from repdiff.comparison.tasks import MatchedRows
 from repdiff.measures.discrepancy import label_differences, td_cls, td_soft, td_sq
 from repdiff.measures.heads import Groups, Head, Predictions, predict
 from repdiff.measures.intervals import Estimate
@@ -69,7 +69,7 @@ class Transfer:
     td_excess: Estimate | None = None
 
 
-def transfer_of(train: Split, test: Split, head: Head, floor: bool) -> Transfer:
+def transfer_of(train: MatchedRows, test: MatchedRows, head: Head, floor: bool) -> Transfer:
     """The result of the only task, or of the worst one with all of them beside it."""
     aligned = None
     if floor and head.kind != "regression":
@@ -93,7 +93,12 @@ def aligned_with(train: Sequence[Rows], tests: Rows, seed: int, groups: Groups) 
 
 
 def _one_task(
-    train: Split, test: Split, name: str | None, head: Head, floor: bool, aligned: Rows | None
+    train: MatchedRows,
+    test: MatchedRows,
+    name: str | None,
+    head: Head,
+    floor: bool,
+    aligned: Rows | None,
 ) -> Transfer:
     a, b = (
         predict(x, train.labels[name], x_test, head, floor, train.groups)

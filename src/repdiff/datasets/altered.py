@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.names import resolve
 
 _IMAGES_AT_ONCE = 512
@@ -19,7 +19,7 @@ def read(
     side: int | None = None,
     random_labels: float = 0,
     shortcut: float | None = None,
-) -> tuple[Split, Split]:
+) -> tuple[LabelledSplit, LabelledSplit]:
     """What `reader` gives, altered. The two shares apply to the training split.
 
     A share `random_labels` of the labels is drawn anew from all classes. With a `shortcut`, every
@@ -38,7 +38,7 @@ def read(
         images = split.images if side is None else _resized(split.images, side)
         if shortcut is not None:
             images = _dotted(images, redrawn(split.labels, 1 - shortcut * training), classes, rng)
-        splits.append(Split(images, redrawn(split.labels, random_labels * training)))
+        splits.append(LabelledSplit(images, redrawn(split.labels, random_labels * training)))
     return splits[0], splits[1]
 
 

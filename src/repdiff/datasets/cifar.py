@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.errors import InputError
 from repdiff.readers.file_errors import unreadable
 
@@ -37,7 +37,7 @@ class _ArraysOnly(pickle.Unpickler):
         return found
 
 
-def read_cifar10(paths: Sequence[Path]) -> tuple[Split, Split]:
+def read_cifar10(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
     """`paths` is the archive alone, or the six batch files."""
     if len(paths) == 1:
         batches = _read_archive(paths[0])
@@ -46,10 +46,10 @@ def read_cifar10(paths: Sequence[Path]) -> tuple[Split, Split]:
     train = [batches[name] for name in TRAIN_BATCHES]
     images = np.concatenate([batch.images for batch in train])
     labels = np.concatenate([batch.labels for batch in train])
-    return Split(images, labels), batches[TEST_BATCH]
+    return LabelledSplit(images, labels), batches[TEST_BATCH]
 
 
-def _read_archive(path: Path) -> dict[str, Split]:
+def _read_archive(path: Path) -> dict[str, LabelledSplit]:
     wanted = (*TRAIN_BATCHES, TEST_BATCH)
     batches = {}
     try:
@@ -69,7 +69,7 @@ def _read_archive(path: Path) -> dict[str, Split]:
     return batches
 
 
-def _read_batch(content: bytes, path: Path) -> Split:
+def _read_batch(content: bytes, path: Path) -> LabelledSplit:
     try:
         batch = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
         batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in batch.items()}
@@ -80,4 +80,4 @@ def _read_batch(content: bytes, path: Path) -> Split:
             raise ValueError("its labels are not 0 to 9")
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise InputError(unreadable(path, "CIFAR-10 data", error)) from error
-    return Split(data.reshape(-1, 3, 32, 32), labels)
+    return LabelledSplit(data.reshape(-1, 3, 32, 32), labels)

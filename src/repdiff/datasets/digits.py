@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 
 TEST_ROWS = 700
 
 
-def read_digits(paths: Sequence[Path]) -> tuple[Split, Split]:
+def read_digits(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
     """A fixed random split. No file is needed."""
     digits = load_digits()
     images = np.rint(digits.images[:, None] * 255 / 16).astype(np.uint8)
     test, train = np.split(np.random.RandomState(0).permutation(len(images)), [TEST_ROWS])
-    return Split(images[train], digits.target[train]), Split(images[test], digits.target[test])
+    return LabelledSplit(images[train], digits.target[train]), LabelledSplit(
+        images[test], digits.target[test]
+    )

@@ -13,8 +13,8 @@ import requests
 from tqdm import tqdm
 
 from repdiff.atomic import atomic
+from repdiff.checksums import md5_of
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.digests import md5_of
 from repdiff.readers.file_errors import impostor
 
 # Those that get further than any before do not count.

@@ -15,7 +15,7 @@ SPLITS = ("train", "test")
 
 
 @dataclass(frozen=True)
-class Split:
+class LabelledSplit:
     """`images` are n×C×H×W bytes, and `labels` count from 0."""
 
     images: np.ndarray
@@ -23,7 +23,7 @@ class Split:
 
 
 def write_labelled(
-    folder: Path, splits: Sequence[Split], provenance: Mapping[str, Any]
+    folder: Path, splits: Sequence[LabelledSplit], provenance: Mapping[str, Any]
 ) -> dict[str, int]:
     """Store the training and test split, and return their row counts.
 
@@ -40,7 +40,7 @@ def write_labelled(
 
 
 @dataclass(frozen=True)
-class Subset:
+class ImageSubset:
     """At most `rows` rows of one split of a store, in the store's order.
 
     The draw depends on no model's seed, and a larger subset contains every smaller one.

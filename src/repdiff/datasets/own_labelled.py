@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.datasets.labelled import SPLITS, Split, write_labelled
+from repdiff.datasets.labelled import SPLITS, LabelledSplit, write_labelled
 from repdiff.datasets.own_images import OwnImages
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.folders import ImageFolder
-from repdiff.readers.missing_labels import doubt_marks
+from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
 from repdiff.samples.holdout import held_from_each_class
 from repdiff.spreadsheets import to_cell
@@ -60,9 +60,11 @@ def prepare(
             pixels[place] = image
         order, ids = np.argsort(places), part.images.samples.ids
         names = (part.rows if ids is None else ids[part.rows]).tolist()
-        splits.append(Split(pixels, np.array([numbers[str(c)] for c in part.labels[order]])))
+        splits.append(
+            LabelledSplit(pixels, np.array([numbers[str(c)] for c in part.labels[order]]))
+        )
         samples += [(name, names[at], part.labels[at]) for at in order]
-    _doubt_copies(*splits)
+    _warn_if_copies(*splits)
     write_labelled(out, splits, provenance)
     with (out / "samples.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -99,7 +101,7 @@ def _labelled(given: Mapping[str, str], prefix: str, fit: Mapping[str, Any]) -> 
         labels = labels.astype(np.int64) if labels.dtype.kind == "f" else labels
     elif isinstance(images.source, ImageFolder) and images.source.labels:
         labels = np.array(images.source.labels)
-        doubt_marks(given[f"{prefix}images"], labels, "move that folder away")
+        warn_if_missing_label_marker(given[f"{prefix}images"], labels, "move that folder away")
     else:
         raise InputError(
             f"{given[f'{prefix}images']} does not say each image's class. Give a file as "
@@ -137,10 +139,10 @@ def _facts(parts: tuple[_Part, _Part]) -> dict[str, Any]:
     return {"classes": classes, "image_shape": shape, "rows": rows}
 
 
-def _doubt_copies(train: Split, test: Split) -> None:
+def _warn_if_copies(train: LabelledSplit, test: LabelledSplit) -> None:
     seen = {hash(image.tobytes()) for image in train.images}
     if copies := sum(hash(image.tobytes()) in seen for image in test.images):
-        doubt(
+        warn(
             f"{copies:,} of the {len(test.images):,} test images are also training images, which "
             "flatters accuracy and lowers TD. Remove the copies."
         )

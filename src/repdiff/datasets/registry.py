@@ -15,7 +15,7 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelledSource:
     """Images and labels. `entry` takes the paths of the files and returns the two splits."""
 
     title: str
@@ -35,7 +35,7 @@ _DIGITS = tuple("0123456789")
 _SVHN = "http://ufldl.stanford.edu/housenumbers"
 
 SOURCES = {
-    "cifar10": Source(
+    "cifar10": LabelledSource(
         title="CIFAR-10",
         entry="repdiff.datasets.cifar:read_cifar10",
         classes=tuple("airplane automobile bird cat deer dog frog horse ship truck".split()),  # noqa: SIM905
@@ -55,7 +55,7 @@ SOURCES = {
             "cifar-10-batches-py/test_batch",
         ),
     ),
-    "svhn": Source(
+    "svhn": LabelledSource(
         title="SVHN",
         entry="repdiff.datasets.svhn:read_svhn",
         classes=_DIGITS,
@@ -72,7 +72,7 @@ SOURCES = {
             ),
         ),
     ),
-    "digits": Source(
+    "digits": LabelledSource(
         title="scikit-learn's digits",
         entry="repdiff.datasets.digits:read_digits",
         classes=_DIGITS,
@@ -81,7 +81,7 @@ SOURCES = {
         test_rows=700,
         flippable=False,
     ),
-    "shapes": Source(
+    "shapes": LabelledSource(
         title="rendered shapes",
         entry="repdiff.datasets.shapes:render_shapes",
         classes=("square", "ellipse", "heart"),

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.datasets.sprites import render_sprites
 
 TRAIN_ROWS, TEST_ROWS = 1_100, 700
 
 
-def render_shapes(paths: Sequence[Path]) -> tuple[Split, Split]:
+def render_shapes(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
     """Sprites near the centre, labelled by shape and averaged down to 8×8. No file is needed."""
     rows = TRAIN_ROWS + TEST_ROWS
     random = np.random.RandomState(0)
@@ -21,4 +21,4 @@ def render_shapes(paths: Sequence[Path]) -> tuple[Split, Split]:
     centres = render_sprites(shape, scale, orientation, x, y)[:, 16:48, 16:48]
     images = np.rint(centres.reshape(rows, 1, 8, 4, 8, 4).mean(axis=(3, 5))).astype(np.uint8)
     train, test = slice(TRAIN_ROWS), slice(TRAIN_ROWS, None)
-    return Split(images[train], shape[train]), Split(images[test], shape[test])
+    return LabelledSplit(images[train], shape[train]), LabelledSplit(images[test], shape[test])

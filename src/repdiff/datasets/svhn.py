@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.errors import InputError
 from repdiff.readers.file_errors import unreadable
 
 
-def read_svhn(paths: Sequence[Path]) -> tuple[Split, Split]:
+def read_svhn(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
     """`paths` are the training file and the test file."""
     train, test = paths
     return _read_mat(train), _read_mat(test)
 
 
-def _read_mat(path: Path) -> Split:
+def _read_mat(path: Path) -> LabelledSplit:
     try:
         content = loadmat(path, variable_names=["X", "y"])
         if "X" not in content or "y" not in content:
@@ -29,4 +29,4 @@ def _read_mat(path: Path) -> Split:
             raise ValueError("its labels are not 1 to 10, with 10 for the digit 0")
     except Exception as error:  # SciPy has no one error for a damaged file.
         raise InputError(unreadable(path, "SVHN's cropped digits", error)) from error
-    return Split(images.transpose(3, 2, 0, 1), labels.astype(np.int64) % 10)
+    return LabelledSplit(images.transpose(3, 2, 0, 1), labels.astype(np.int64) % 10)

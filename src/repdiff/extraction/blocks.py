@@ -10,7 +10,7 @@ from torch import nn
 
 from repdiff.errors import InputError
 from repdiff.extraction.names import OUTPUT, PENULTIMATE, resolve_taps
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 
 _LISTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
@@ -32,7 +32,7 @@ class Outline:
     heads: Collection[str]
 
     @classmethod
-    def of(cls, encoder: Hooked, inputs: Any) -> "Outline":
+    def of(cls, encoder: TorchExtractor, inputs: Any) -> "Outline":
         part = encoder.model if encoder.part is None else encoder.part
         names = {module: name for name, module in part.named_modules() if name}
         with encoder.guard():

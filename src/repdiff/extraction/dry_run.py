@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import Tensor, nn
 
-from repdiff.errors import InputError, doubt
-from repdiff.extraction.layouts import Arranged, Layout, Shape, layout_of
-from repdiff.extraction.names import LAYOUTS, Tap
+from repdiff.errors import InputError, warn
+from repdiff.extraction.layouts import Arranged, Shape, TensorLayout, layout_of
+from repdiff.extraction.names import LAYOUTS, LayerRef
 from repdiff.extraction.passes import Pass, each_part, is_graphs, tensors_in
 from repdiff.extraction.pooling import IN_PLACE, Pool, pooled
 from repdiff.extraction.recording import Found, chosen, items_of, record
 from repdiff.extraction.trace import Flow
 
 Result = TypeVar("Result")
-_Seen = dict[Tap, tuple[Found, Shape]]
+_Seen = dict[LayerRef, tuple[Found, Shape]]
 # Differences are shares of a layer's typical value. Rounding in float32 stays below the first,
 # and from the second on a row is wrong and not only doubtful.
 _ROUNDING = 1e-4
@@ -41,7 +41,7 @@ def on_a_few(one: Pass, work: Callable[[Pass], Result]) -> Result:
     return work(one.copy())
 
 
-class Trial:
+class DryRun:
     """Runs three samples, then two of them, then one alone, and compares their rows.
 
     Attributes:
@@ -52,13 +52,13 @@ class Trial:
     """
 
     def __init__(
-        self, model: nn.Module, pools: dict[Tap, Pool], one: Pass, lenient: bool = False
+        self, model: nn.Module, pools: dict[LayerRef, Pool], one: Pass, lenient: bool = False
     ) -> None:
         self.model, self.pools, self.lenient = model, pools, lenient
-        self.layouts: dict[Tap, Layout] = {}
-        self.ragged: set[Tap] = set()
-        self.noise: dict[Tap, float] = {}
-        self.found: dict[Tap, Found] = {}
+        self.layouts: dict[LayerRef, TensorLayout] = {}
+        self.ragged: set[LayerRef] = set()
+        self.noise: dict[LayerRef, float] = {}
+        self.found: dict[LayerRef, Found] = {}
         self.first, first, axes, second = on_a_few(one, self._look)
         self.sliceable = second is not None
         self.rows = few_rows(one) if self.sliceable else list(range(one.count))
@@ -70,10 +70,10 @@ class Trial:
         self.layers = self._arranged(self.found, self.first)
         if not lenient:
             self._compare(second)
-            self._doubt_layouts()
+            self._warn_if_layout_unclear()
 
     @contextmanager
-    def minding(self, tap: Tap) -> Iterator[None]:
+    def minding(self, tap: LayerRef) -> Iterator[None]:
         try:
             yield
         except InputError:
@@ -81,21 +81,21 @@ class Trial:
                 raise
             self.pools.pop(tap, None)
 
-    def run(self, one: Pass) -> dict[Tap, Arranged]:
+    def run(self, one: Pass) -> dict[LayerRef, Arranged]:
         return self._arranged({tap: found for tap, (found, _) in self._record(one).items()}, one)
 
-    def shape_of(self, tap: Tap) -> tuple[int, ...] | None:
+    def shape_of(self, tap: LayerRef) -> tuple[int, ...] | None:
         """What the layer gave, without the axis of the samples."""
         if tap not in self.found:
             return None
         shape = tuple(self.found[tap].values.shape)
-        samples = self.layouts.get(tap, Layout()).samples
+        samples = self.layouts.get(tap, TensorLayout()).samples
         return shape[:samples] + shape[samples + 1 :]
 
-    def tolerance(self, tap: Tap) -> float:
+    def tolerance(self, tap: LayerRef) -> float:
         return max(_ROUNDING, 8 * self.flow.eps, 5 * self.noise.get(tap, 0))
 
-    def gap(self, tap: Tap, a: Arranged, row_a: int, b: Arranged, row_b: int) -> float:
+    def gap(self, tap: LayerRef, a: Arranged, row_a: int, b: Arranged, row_b: int) -> float:
         """How far two rows are apart, as a share of the layer's typical value."""
         pool = "positions" if self.pools[tap] in IN_PLACE else self.pools[tap]
         x, y = (pooled(tap.name, each.of(row), pool) for each, row in ((a, row_a), (b, row_b)))
@@ -106,16 +106,16 @@ class Trial:
         scale = a.values.float().nan_to_num(0, 0, 0).square().mean().sqrt()
         return float((x - y).nan_to_num(0, 0, 0).square().mean().sqrt() / scale.clamp(min=1e-30))
 
-    def _look(self, some: Pass) -> tuple[Pass, _Seen, dict[Tap, int | None], _Seen | None]:
-        sources: dict[Tap, Tensor] = {}
+    def _look(self, some: Pass) -> tuple[Pass, _Seen, dict[LayerRef, int | None], _Seen | None]:
+        sources: dict[LayerRef, Tensor] = {}
         with Flow(self.model) as self.flow:
             first = self._record(some.copy(), sources)
         axes = {tap: self.flow.origin(source).axis for tap, source in sources.items()}
         second = self._record(some.select([0, 2])) if some.sliced else None
         return some, first, axes, second
 
-    def _record(self, one: Pass, sources: dict[Tap, Tensor] | None = None) -> _Seen:
-        def keep(tap: Tap, given: Any) -> tuple[Found, Shape] | None:
+    def _record(self, one: Pass, sources: dict[LayerRef, Tensor] | None = None) -> _Seen:
+        def keep(tap: LayerRef, given: Any) -> tuple[Found, Shape] | None:
             with self.minding(tap):
                 found = chosen(tap, given)
                 if sources is not None:
@@ -127,7 +127,7 @@ class Trial:
         taken, _ = record(list(self.pools), one.run, keep)
         return {tap: each for tap, each in taken.items() if each is not None}
 
-    def _arranged(self, found: dict[Tap, Found], one: Pass) -> dict[Tap, Arranged]:
+    def _arranged(self, found: dict[LayerRef, Found], one: Pass) -> dict[LayerRef, Arranged]:
         layers = {}
         for tap in [tap for tap in found if tap in self.pools]:
             with self.minding(tap):
@@ -175,7 +175,9 @@ class Trial:
             )
             self._report(tap, gap, f"with the other samples of its batch. {cause}")
 
-    def _gaps(self, others: list[tuple[dict[Tap, Arranged], dict[int, int]]]) -> dict[Tap, float]:
+    def _gaps(
+        self, others: list[tuple[dict[LayerRef, Arranged], dict[int, int]]]
+    ) -> dict[LayerRef, float]:
         gaps = {}
         for tap in [tap for tap in self.pools if tap not in self.ragged]:
             pairs = [(layers[tap], *rows) for layers, each in others for rows in each.items()]
@@ -184,22 +186,22 @@ class Trial:
                 gaps[tap] = max(found)
         return gaps
 
-    def _report(self, tap: Tap, gap: float, how: str) -> None:
+    def _report(self, tap: LayerRef, gap: float, how: str) -> None:
         message = f"A row of {tap.name} changes by {100 * gap:.2g} % of its typical value {how}"
         if gap > max(_WRONG, 2 * self.tolerance(tap)) and not self.flow.rounds:
             raise InputError(message)
         # Later layers inherit it from the first.
         if not self.noise:
-            doubt(message)
+            warn(message)
         self.noise[tap] = gap
 
-    def _doubt_layouts(self) -> None:
+    def _warn_if_layout_unclear(self) -> None:
         for tap, layer in self.layers.items():
             unknown = self.layouts[tap].features is None and not tap.flags & LAYOUTS.keys()
             if unknown and layer.values.ndim == 4 and self.pools[tap] in ("mean", "positions"):
                 _, first, second, last = layer.values.shape
                 if first == second != last:
-                    doubt(
+                    warn(
                         f"{tap.name} has the shape {first} × {second} × {last} for each sample, "
                         "and was read as channels × height × width. If its channels come last, "
                         f"write '{tap.name}:nhwc'."

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.names import LAYOUTS, Tap
+from repdiff.extraction.names import LAYOUTS, LayerRef
 from repdiff.extraction.passes import Pass
 from repdiff.extraction.recording import Found
 
@@ -53,7 +53,7 @@ class Arranged(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TensorLayout:
     """The axes of a tensor as the layer gives it.
 
     Attributes:
@@ -67,7 +67,7 @@ class Layout:
     folded: bool = False
     nodes: bool = False
 
-    def arranged(self, tap: Tap, found: Found, one: Pass) -> Arranged:
+    def arranged(self, tap: LayerRef, found: Found, one: Pass) -> Arranged:
         values, features, real = found.values, self.features, found.real
         values = values.dequantize() if values.is_quantized else values
         if one.count == 1 and values.ndim < 2 and not self.nodes:
@@ -107,22 +107,24 @@ class Shape(NamedTuple):
     items: dict[str, tuple[int, ...]]
 
 
-def layout_of(tap: Tap, features: int | None, first: Shape, second: Shape | None) -> Layout:
+def layout_of(
+    tap: LayerRef, features: int | None, first: Shape, second: Shape | None
+) -> TensorLayout:
     """The axis of the samples is the one that grows with their number, from `second` to `first`."""
     for flag in tap.flags & LAYOUTS.keys():
         if len(first.sizes) != len(flag):
             raise InputError(f"{tap.name} has the shape {first.sizes}. Leave out ':{flag}'.")
-        return Layout(*LAYOUTS[flag])
+        return TensorLayout(*LAYOUTS[flag])
     both = [first] if second is None else [first, second]
     if all(_has_nodes(each) for each in both):
-        return Layout(nodes=True)
+        return TensorLayout(nodes=True)
     if second is None:
-        return Layout(0, features or None)
+        return TensorLayout(0, features or None)
     growing = _growing(first.sizes, second.sizes, first.one.count, second.one.count)
     exact = [axis for axis in growing if first.sizes[axis] == first.one.count]
     if len(exact or growing) == 1:
         (samples,) = exact or growing
-        return Layout(samples, None if features == samples else features, not exact)
+        return TensorLayout(samples, None if features == samples else features, not exact)
     counts = first.one.count, second.one.count
     usable = [
         f"'{tap.name}{path}'"

@@ -22,7 +22,7 @@ _DECODER = ("decoder_", "tgt")
 _ADDED = -1e4
 
 
-class Kind(Enum):
+class MaskEvidence(Enum):
     KNOWN = auto()  # Its name fixes its sense.
     NAMED = auto()  # The user chose it.
     LIKELY = auto()  # It looks like a mask.
@@ -35,7 +35,7 @@ class Mask:
     """`real` has a row for each sample, which is false at its padding."""
 
     name: Name
-    kind: Kind
+    kind: MaskEvidence
     real: Tensor
     inverted: bool = False
 
@@ -48,7 +48,7 @@ class Mask:
 
     @property
     def is_certain(self) -> bool:
-        return self.kind in (Kind.KNOWN, Kind.NAMED)
+        return self.kind in (MaskEvidence.KNOWN, MaskEvidence.NAMED)
 
     @property
     def lengths(self) -> Tensor:
@@ -102,10 +102,10 @@ def is_decoders(name: Name) -> bool:
 def masks_of(one: Pass) -> list[Mask]:
     """The masks that surely are such, or else whatever may mark the padding."""
     if one.mask is not None:
-        return [_checked(one.mask, Kind.NAMED, one.beside[one.mask], one.count)]
+        return [_checked(one.mask, MaskEvidence.NAMED, one.beside[one.mask], one.count)]
     known = [name for name in one.tensors if _KNOWN.fullmatch(str(name))]
     if known:
-        return [_checked(name, Kind.KNOWN, one.tensors[name], one.count) for name in known]
+        return [_checked(name, MaskEvidence.KNOWN, one.tensors[name], one.count) for name in known]
     inputs = [part for part in tensors_in(one.given).values() if part.ndim > 1]
     if not inputs or len(inputs[0]) != one.count:
         return []
@@ -172,14 +172,14 @@ def _is_added(part: Tensor) -> bool:
     return low is not None and bool(low.any() and (low | (part == 0)).all())
 
 
-def _as_mask(name: Name, kind: Kind, part: Tensor, marks: Tensor) -> Mask:
+def _as_mask(name: Name, kind: MaskEvidence, part: Tensor, marks: Tensor) -> Mask:
     """It is taken for 1 at the real positions, unless its name or its values say otherwise."""
     mask, known = Mask(name, kind, marks), _KNOWN.fullmatch(str(name))
     unmarked = "pad" in str(name) and not mask.lengths.all() and mask.opposite().lengths.all()
     return mask.opposite() if (known and known["torch"]) or unmarked or _is_added(part) else mask
 
 
-def _checked(name: Name, kind: Kind, part: Tensor, count: int) -> Mask:
+def _checked(name: Name, kind: MaskEvidence, part: Tensor, count: int) -> Mask:
     if (marks := _marks(part, count)) is None:
         raise InputError(
             f"The mask {name!r} of a batch of {count} has the shape {tuple(part.shape)}. It needs "
@@ -198,13 +198,13 @@ def _likely(one: Pass, main: Tensor) -> Iterator[Mask]:
             sizes = [size for size in main.shape[1:] if size >= longest]
             if sizes and not part.is_floating_point():
                 steps = torch.arange(longest if longest in sizes else sizes[0], device=part.device)
-                yield Mask(name, Kind.LENGTHS, steps < part[:, None])
+                yield Mask(name, MaskEvidence.LENGTHS, steps < part[:, None])
         elif "mask" in str(name) or isinstance(name, int) or part.dtype is torch.bool:
             # Several labels for each row of a table have the look of a mask too.
             sequences = main.ndim > 2 or not main.is_floating_point() or "mask" in str(name)
             marks = _marks(part, one.count) if part.ndim == 2 and sequences else None
             if marks is not None and _first_axis(main, part.shape[1:]):
-                yield _as_mask(name, Kind.LIKELY, part, marks)
+                yield _as_mask(name, MaskEvidence.LIKELY, part, marks)
 
 
 def _filler(one: Pass, main: Tensor) -> Iterator[Mask]:
@@ -220,7 +220,7 @@ def _filler(one: Pass, main: Tensor) -> Iterator[Mask]:
         runs, steps = (~real).sum(1), real.int().diff(dim=1)
         at_that_end = (steps <= 0 if end else steps >= 0).all()
         if at_that_end and real.any(1).all() and runs.max() >= 2 and runs.sum() >= 4:
-            yield Mask(name, Kind.FILLER, real)
+            yield Mask(name, MaskEvidence.FILLER, real)
 
 
 def _first_axis(part: Tensor, grid: Sequence[int]) -> int | None:

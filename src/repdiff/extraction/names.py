@@ -23,7 +23,7 @@ _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 
 
 @dataclass(frozen=True)
-class Tap:
+class LayerRef:
     """The layer `name`, written `module@call[item]:flag`, of `target`. `call` counts from 1."""
 
     name: str
@@ -36,7 +36,7 @@ class Tap:
 
 def resolve_taps(
     model: nn.Module, names: Sequence[str], head: Callable[[], str | None], whole: nn.Module
-) -> list[Tap]:
+) -> list[LayerRef]:
     """The layers that `names` stand for, in that order.
 
     Args:
@@ -52,14 +52,14 @@ def resolve_taps(
 
 def _matches(
     name: str, modules: dict[str, nn.Module], head: Callable[[], str | None], whole: nn.Module
-) -> Iterator[Tap]:
+) -> Iterator[LayerRef]:
     if not isinstance(name, str) or not name or not (parts := _NAME.fullmatch(name)):
         raise InputError(f"{name!r} is not a layer's name. repdiff.list_layers(model) lists them.")
     module, call = parts["module"], parts["call"]
     flags = frozenset(parts["flags"].split(":")[1:])
-    tap = Tap(name, "", whole, int(call) if call else None, parts["item"], flags)
+    tap = LayerRef(name, "", whole, int(call) if call else None, parts["item"], flags)
 
-    def at(key: str) -> Tap:
+    def at(key: str) -> LayerRef:
         return replace(tap, module=key, target=modules[key])
 
     if module in modules:

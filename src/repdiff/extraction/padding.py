@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import torch
 
-from repdiff.errors import InputError, doubt
-from repdiff.extraction.dry_run import Trial
+from repdiff.errors import InputError, warn
+from repdiff.extraction.dry_run import DryRun
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import (
-    Kind,
     Mask,
+    MaskEvidence,
     fits_an_input,
     is_decoders,
     masks_of,
     trimmed,
     with_mask_filled,
 )
-from repdiff.extraction.names import Tap
+from repdiff.extraction.names import LayerRef
 from repdiff.extraction.passes import Name, Pass
 from repdiff.extraction.pooling import IN_PLACE
 from repdiff.extraction.trace import tensors_of
@@ -34,9 +34,9 @@ class _Cut(NamedTuple):
         changed: by how much the row changed, where that is more than rounding.
     """
 
-    exact: list[Tap]
-    resampled: list[Tap]
-    changed: dict[Tap, float]
+    exact: list[LayerRef]
+    resampled: list[LayerRef]
+    changed: dict[LayerRef, float]
 
 
 @dataclass
@@ -50,10 +50,10 @@ class Padding:
         fixed: the model must see its padding, so only the trial cuts any off.
     """
 
-    trial: Trial
+    trial: DryRun
     trying: Callable[[], AbstractContextManager[None]]
     fixed: bool = False
-    follows: dict[Tap, tuple[Name, bool]] = field(default_factory=dict)
+    follows: dict[LayerRef, tuple[Name, bool]] = field(default_factory=dict)
     apart: list[Name] = field(default_factory=list)
     _inverted: dict[Name, bool] = field(default_factory=dict)
     _tried: set[tuple[Name, str]] = field(default_factory=set)
@@ -81,7 +81,7 @@ class Padding:
                 )
         return masks
 
-    def masked(self, tap: Tap, layer: Arranged, masks: Sequence[Mask]) -> Arranged:
+    def masked(self, tap: LayerRef, layer: Arranged, masks: Sequence[Mask]) -> Arranged:
         name, strided = self.follows.get(tap, (None, False))
         mask = next((mask for mask in masks if mask.name == name), None)
         if mask is None or layer.real is not None or mask.real.all():
@@ -90,7 +90,7 @@ class Padding:
             raise _unknown(tap, layer, mask)
         return layer._replace(real=real)
 
-    def describe(self, tap: Tap) -> str | None:
+    def describe(self, tap: LayerRef) -> str | None:
         name, strided = self.follows.get(tap, (None, False))
         if self.apart:
             return f"{', '.join(map(str, self.apart))}: padding is cut off"
@@ -104,25 +104,28 @@ class Padding:
         return mask if inverted == mask.inverted else mask.opposite()
 
     def _without_padding(self, one: Pass, mask: Mask) -> None:
-        if mask.kind is Kind.LIKELY and not one.gives(mask.name):
+        if mask.kind is MaskEvidence.LIKELY and not one.gives(mask.name):
             self._leave(mask)
-        elif mask.kind is Kind.NAMED and not fits_an_input(one, mask):
+        elif mask.kind is MaskEvidence.NAMED and not fits_an_input(one, mask):
             for tap, layer in self.trial.layers.items():
                 if layer.grid and mask.on(layer.grid, False) is None:
                     raise _unknown(tap, layer, mask)
 
     def _try(self, one: Pass, masks: Sequence[Mask], mask: Mask, side: str) -> None:
         cut = self._cut(one, masks, mask, side)
-        if mask.kind is Kind.FILLER:
+        if mask.kind is MaskEvidence.FILLER:
             self._unused.add(mask.name)
             for tap, gap in cut.changed.items() if cut and not self.fixed else ():
-                doubt(
+                warn(
                     f"The input {mask.name!r} looks padded and has no mask, and that padding "
                     f"changes {tap.name} by {100 * gap:.2g} %. Put an attention_mask into each "
                     "batch, or name one with mask=."
                 )
             return
-        if mask.kind in (Kind.NAMED, Kind.LIKELY) and mask.name not in self._inverted:
+        if (
+            mask.kind in (MaskEvidence.NAMED, MaskEvidence.LIKELY)
+            and mask.name not in self._inverted
+        ):
             mask, cut = self._in_right_sense(one, masks, mask, cut)
             if mask.name in self._unused:
                 return
@@ -136,7 +139,7 @@ class Padding:
             return
         movable = not any(pool in IN_PLACE for pool in self.trial.pools.values())
         # A mask of the user's that the model does not get may only choose which positions to pool.
-        pads = cut.changed and (mask.kind is Kind.KNOWN or self._heeded(one, mask))
+        pads = cut.changed and (mask.kind is MaskEvidence.KNOWN or self._heeded(one, mask))
         if movable and (cut.resampled or pads):
             self.apart += {mask.name} - set(self.apart)
         for tap, gap in list(cut.changed.items())[:1]:
@@ -147,7 +150,7 @@ class Padding:
                 else "So its rows depend on how each batch is padded. Have the model use the "
                 "mask, pad on the right, or use batches of one without padding."
             )
-            doubt(
+            warn(
                 f"The padding on the {side} that the mask {mask} marks changes {tap.name} by "
                 f"{100 * gap:.2g} %. {outcome}"
             )
@@ -157,7 +160,7 @@ class Padding:
     ) -> tuple[Mask, _Cut | None]:
         """In its right sense, cutting off what a mask calls padding changes nothing."""
         agrees = cut is not None and not cut.changed
-        if agrees and mask.kind is Kind.NAMED:
+        if agrees and mask.kind is MaskEvidence.NAMED:
             return mask, cut
         opposite, other = mask.opposite(), None
         if opposite.lengths.all():
@@ -167,13 +170,13 @@ class Padding:
             return opposite, other
         # Where both senses fit, or the model does not use it, nothing shows that it is a mask.
         clear = not also and (agrees or not opposite.lengths.all())
-        if mask.kind is Kind.LIKELY and not (clear and self._heeded(one, mask)):
+        if mask.kind is MaskEvidence.LIKELY and not (clear and self._heeded(one, mask)):
             self._leave(mask)
         return mask, cut
 
     def _leave(self, mask: Mask) -> None:
         self._unused.add(mask.name)
-        doubt(
+        warn(
             f"Part {mask.name!r} of each batch looks like a mask, and pooling does not use it. If "
             f"it has 1 for real positions and 0 for padding, pass mask={mask.name!r}."
         )
@@ -203,7 +206,7 @@ class Padding:
             layer = padded[tap]
             real = mask.select(pair).on(layer.grid, False) if layer.grid else None
             grids = {layer.grid, bare.grid, shorter.get(tap, bare.grid)}
-            if mask.kind is Kind.FILLER or layer.real is not None or len(grids) == 1:
+            if mask.kind is MaskEvidence.FILLER or layer.real is not None or len(grids) == 1:
                 pass
             elif real is not None and bare.positions == int(own.lengths):
                 cut.exact.append(tap)
@@ -216,14 +219,14 @@ class Padding:
                 cut.changed[tap] = gap
         return cut
 
-    def _grids(self, one: Pass) -> dict[Tap, tuple[int, ...]]:
+    def _grids(self, one: Pass) -> dict[LayerRef, tuple[int, ...]]:
         with suppress(Exception):
             return {tap: layer.grid for tap, layer in self.trial.run(one).items()}
         return {}
 
     def _heeded(self, one: Pass, mask: Mask) -> bool:
         """Whether the model's result depends on the mask."""
-        if mask.kind is Kind.LENGTHS:
+        if mask.kind is MaskEvidence.LENGTHS:
             return True
         row = next(row for row in range(one.count) if mask.select([row]).sides)
         sample = one.select([row]) if self.trial.sliceable else one
@@ -240,11 +243,11 @@ class Padding:
         two_sided = any(map(is_decoders, one.tensors))
         for tap, layer in self.trial.layers.items():
             decodes = two_sided and "encoder" not in f"{tap.module}{tap.item}"
-            if layer.grid and (mask.kind is Kind.NAMED or decodes == mask.of_decoder):
+            if layer.grid and (mask.kind is MaskEvidence.NAMED or decodes == mask.of_decoder):
                 self.follows[tap] = mask.name, layer.positions < mask.real[0].numel()
 
 
-def _unknown(tap: Tap, layer: Arranged, mask: Mask) -> InputError:
+def _unknown(tap: LayerRef, layer: Arranged, mask: Mask) -> InputError:
     return InputError(
         f"{tap.name} has {' × '.join(map(str, layer.grid))} positions, and the mask {mask} has the "
         f"shape {tuple(mask.real.shape)}, so its padding is unknown. Choose a layer that keeps the "

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from repdiff.errors import InputError, doubt, suggest
+from repdiff.errors import InputError, suggest, warn
 from repdiff.extraction.layouts import Arranged
-from repdiff.extraction.names import Tap
+from repdiff.extraction.names import LayerRef
 
 Pool = str | None
 POOLS = ("mean", "flatten", "positions", "cls", "last", None)
@@ -39,7 +39,7 @@ def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
     if pool == "mean":
         return positions.mean(1) if real is None else positions.sum(1) / real.sum(1, keepdim=True)
     if pool is None and real is not None and not real.all():
-        doubt(
+        warn(
             f"{name} is stored with zeros for its padding. Pass mask= to whatever pools it later, "
             "or pool it now."
         )
@@ -47,7 +47,7 @@ def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
     return whole if pool is None else whole.flatten(1)
 
 
-def pools_of(taps: Sequence[Tap], pool: Pool | Mapping[str, Pool]) -> dict[Tap, Pool]:
+def pools_of(taps: Sequence[LayerRef], pool: Pool | Mapping[str, Pool]) -> dict[LayerRef, Pool]:
     names = [tap.name for tap in taps]
     given = pool if isinstance(pool, Mapping) else dict.fromkeys(names, pool)
     for name, each in given.items():

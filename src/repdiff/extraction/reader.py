@@ -10,13 +10,13 @@ import torch
 from repdiff.errors import InputError
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import Mask, trimmed
-from repdiff.extraction.names import Tap
+from repdiff.extraction.names import LayerRef
 from repdiff.extraction.padding import Padding
 from repdiff.extraction.passes import Pass, tensors_in
 from repdiff.extraction.pooling import IN_PLACE, pooled
 from repdiff.extraction.recording import chosen, record
 from repdiff.extraction.scores import Scores
-from repdiff.extraction.tokens import doubt_class_token, registers_of
+from repdiff.extraction.tokens import registers_of, warn_if_no_class_token
 from repdiff.store.features import Block, joined
 
 
@@ -28,7 +28,7 @@ class Reader:
     ) -> None:
         self.padding, self.trial = padding, padding.trial
         self.weights, self.scores = weights, scores
-        self.registers: dict[Tap, list[int]] = {}
+        self.registers: dict[LayerRef, list[int]] = {}
         masks = [mask.select(self.trial.rows) for mask in padding.masks(one)]
         for tap, layer in self.trial.layers.items():
             pool = self.trial.pools.get(tap)
@@ -36,7 +36,7 @@ class Reader:
                 self.registers[tap] = registers_of(tap.name, self.trial.flow, layer.grid[0])
             elif len(layer.grid) == 1 and pool == "cls":
                 known = masks if not padding.apart else []
-                doubt_class_token(
+                warn_if_no_class_token(
                     tap.name, self.trial.flow, padding.masked(tap, layer, known), masks
                 )
 
@@ -52,7 +52,7 @@ class Reader:
             return joined(blocks)
         return joined(blocks, np.argsort(np.concatenate(groups)))
 
-    def taken(self, tap: Tap) -> dict[str, str]:
+    def taken(self, tap: LayerRef) -> dict[str, str]:
         """What a layer is and how it is read, in words."""
         trial = self.trial
         layer, found, layout = trial.layers[tap], trial.found[tap], trial.layouts[tap]
@@ -101,7 +101,7 @@ class Reader:
     def _read(self, one: Pass, masks: Sequence[Mask], ids: np.ndarray) -> Block:
         counts: list[Any] = []
 
-        def pool(tap: Tap, given: Any) -> torch.Tensor:
+        def pool(tap: LayerRef, given: Any) -> torch.Tensor:
             layer = self.trial.layouts[tap].arranged(tap, chosen(tap, given), one)
             layer = self._without_registers(tap, self.padding.masked(tap, layer, masks))
             counts.append(
@@ -119,7 +119,7 @@ class Reader:
         taken = {tap.name: self.taken(tap) for tap in rows}
         return Block(ids, layers, self.scores(result, one) if self.scores else None, taken)
 
-    def _without_registers(self, tap: Tap, layer: Arranged) -> Arranged:
+    def _without_registers(self, tap: LayerRef, layer: Arranged) -> Arranged:
         if not (places := self.registers.get(tap)):
             return layer
         every = torch.ones(len(layer.values), layer.positions, dtype=torch.bool)

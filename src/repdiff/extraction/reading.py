@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from repdiff.errors import InputError, ReliabilityWarning, check_choice, doubt
+from repdiff.errors import InputError, ReliabilityWarning, check_choice, warn
 from repdiff.extraction.batches import Feeder
-from repdiff.extraction.dry_run import Trial, on_a_few
+from repdiff.extraction.dry_run import DryRun, on_a_few
 from repdiff.extraction.heads import head_of
 from repdiff.extraction.masks import is_decoders
 from repdiff.extraction.modes import (
@@ -27,7 +27,7 @@ from repdiff.extraction.modes import (
     widened,
     without_trace,
 )
-from repdiff.extraction.names import OUTPUT, Tap, resolve_taps
+from repdiff.extraction.names import OUTPUT, LayerRef, resolve_taps
 from repdiff.extraction.padding import Padding
 from repdiff.extraction.passes import Pass
 from repdiff.extraction.pooling import IN_PLACE, Pool, pools_of
@@ -40,7 +40,7 @@ from repdiff.store.features import Block
 
 
 @dataclass
-class Hooked:
+class TorchExtractor:
     """The model is as it was again once the blocks have ended or are closed.
 
     Attributes:
@@ -92,19 +92,19 @@ class Hooked:
         with evaluating(self.model, feeder.device), ExitStack() as state:
             yield from map(read, batches) if in_order else by_length(batches, read)
 
-    def survey(self, inputs: Any) -> list[tuple[Tap, tuple[int, ...] | None, dict[str, str]]]:
+    def survey(self, inputs: Any) -> list[tuple[LayerRef, tuple[int, ...] | None, dict[str, str]]]:
         """Each call of a module, its shape for one sample, and how it would be read, if at all."""
-        feeder, taps = self._feeder(), list[Tap]()
+        feeder, taps = self._feeder(), list[LayerRef]()
 
-        def every_call(one: Pass) -> Trial:
+        def every_call(one: Pass) -> DryRun:
             calls, _ = on_a_few(one, lambda some: trace(self.model, some.run))
             totals, seen = Counter(call.name for call in calls), Counter[str]()
             taps.clear()
             for name, *_ in calls:
                 seen[name] += 1
                 label = (name or OUTPUT) + f"@{seen[name]}" * (totals[name] > 1)
-                taps.append(Tap(label, name, self.model.get_submodule(name), seen[name]))
-            return Trial(self.model, dict.fromkeys(taps, "mean"), one, lenient=True)
+                taps.append(LayerRef(label, name, self.model.get_submodule(name), seen[name]))
+            return DryRun(self.model, dict.fromkeys(taps, "mean"), one, lenient=True)
 
         with (
             evaluating(self.model, feeder.device),
@@ -123,14 +123,14 @@ class Hooked:
         check_choice("dtype", self.dtype, DTYPES)
         return self.feeder or Feeder(self.model, checked_device(self.model))
 
-    def _named(self, layers: Sequence[str], one: Pass) -> Trial:
+    def _named(self, layers: Sequence[str], one: Pass) -> DryRun:
         part = self.model if self.part is None else self.part
         head = cache(lambda: self.head or on_a_few(one, partial(head_of, self.model, part)))
         taps = resolve_taps(part, layers, head, self.model if self.whole_output else part)
-        return Trial(self.model, pools_of(taps, self.pool), one)
+        return DryRun(self.model, pools_of(taps, self.pool), one)
 
     def _tried(
-        self, state: ExitStack, feeder: Feeder, inputs: Any, begin: Callable[[Pass], Trial]
+        self, state: ExitStack, feeder: Feeder, inputs: Any, begin: Callable[[Pass], DryRun]
     ) -> tuple[Reader, Callable[[Any], Pass]]:
         """Settle the precision, which then holds until `state` ends, and try the model in it."""
         weights = weight_types(self.model)
@@ -145,7 +145,7 @@ class Hooked:
 
         halves = {"float16", "bfloat16"} & set(weights)
         if halves and self.dtype == "float32" and not can_widen(self.model):
-            doubt(
+            warn(
                 f"The model runs in {min(halves)}, since offloaded or quantised weights cannot be "
                 'cast to float32. Pass dtype="own" to say that this is meant.'
             )

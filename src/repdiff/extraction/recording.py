@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torch.utils.hooks import RemovableHandle
 
 from repdiff.errors import InputError
-from repdiff.extraction.names import Tap
+from repdiff.extraction.names import LayerRef
 from repdiff.extraction.passes import parts_of
 from repdiff.extraction.texts import EMBEDDING
 
@@ -36,13 +36,13 @@ class Call(NamedTuple):
 
 
 def record(
-    taps: Iterable[Tap], run: Callable[[], Any], use: Callable[[Tap, Any], Taken]
-) -> tuple[dict[Tap, Taken], Any]:
+    taps: Iterable[LayerRef], run: Callable[[], Any], use: Callable[[LayerRef, Any], Taken]
+) -> tuple[dict[LayerRef, Taken], Any]:
     """What `use` makes of each layer at once, before the model can change it, and its result."""
-    calls: Counter[Tap] = Counter()
-    taken: dict[Tap, Taken] = {}
+    calls: Counter[LayerRef] = Counter()
+    taken: dict[LayerRef, Taken] = {}
 
-    def take(tap: Tap, given: Any) -> None:
+    def take(tap: LayerRef, given: Any) -> None:
         calls[tap] += 1
         if calls[tap] == (tap.call or 1):
             taken[tap] = use(tap, given)
@@ -73,7 +73,7 @@ def trace(
         return calls, run()
 
 
-def chosen(tap: Tap, given: Any) -> Found:
+def chosen(tap: LayerRef, given: Any) -> Found:
     """The item that the tap names, or else the first tensor that can hold features."""
     path = ""
     if tap.item is not None:
@@ -127,7 +127,7 @@ def _watching(module: nn.Module, inputs: bool, see: Callable[[Any], None]) -> Re
     return module.register_forward_hook(lambda _, args, output: see(output))
 
 
-def _check_calls(tap: Tap, calls: int) -> None:
+def _check_calls(tap: LayerRef, calls: int) -> None:
     if not calls:
         raise InputError(
             f"{tap.name} did not run in the forward pass. Choose a layer that the model calls: "

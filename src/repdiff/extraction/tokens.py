@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import Mask
 from repdiff.extraction.trace import Flow
@@ -20,7 +20,7 @@ def registers_of(name: str, flow: Flow, tokens: int) -> list[int]:
         if weight and _REGISTERS.search(weight):
             places += range(start, start + length)
         elif weight and length > 1:
-            doubt(
+            warn(
                 f"{name} is pooled with the {length} learnt tokens of {weight!r}, which may be "
                 'registers. To leave them out, keep the tokens with pool=None, or use pool="cls".'
             )
@@ -28,7 +28,7 @@ def registers_of(name: str, flow: Flow, tokens: int) -> list[int]:
     return places
 
 
-def doubt_class_token(name: str, flow: Flow, layer: Arranged, masks: Sequence[Mask]) -> None:
+def warn_if_no_class_token(name: str, flow: Flow, layer: Arranged, masks: Sequence[Mask]) -> None:
     """A class token is the same for all samples where it comes in, and then reads the others."""
     ids = flow.ids if flow.ids is not None and len(flow.ids) == len(layer.values) else None
     if ids is not None:
@@ -39,12 +39,12 @@ def doubt_class_token(name: str, flow: Flow, layer: Arranged, masks: Sequence[Ma
     rows = first[torch.arange(len(first)), places].float()
     differ = not torch.allclose(first.float().mean(1), first[:1].float().mean(1))
     if differ and torch.allclose(rows, rows[:1], rtol=1e-4, atol=1e-6):
-        doubt(
+        warn(
             f"The first token of {name} is the same for every sample, so it is no class token "
             'there: in a decoder it sees no other token. Use pool="mean", or "last" for a decoder.'
         )
     elif not _is_learnt(flow, layer.grid[0]) and (ids is None or (ids != ids[:1]).any()):
-        doubt(
+        warn(
             f'{name} has no class token, and pool="cls" takes the first token of the input '
             'instead. Use pool="mean", or "last" for a decoder.'
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.measures.pair import (
     Pair,
     canonical_correlations,
@@ -82,7 +82,7 @@ def eigenspace_overlap(pair: Pair, divisor: str, rank_tol: float | None) -> floa
     d = whitened_cross(pair.uncentred, rank_tol)
     rank, width = max(d.shape), max(pair.a.rows.width, pair.b.rows.width)
     if divisor == "columns" and rank < width:
-        doubt(
+        warn(
             f"eigenspace_overlap divides by {width} columns, but {pair.a.name} and {pair.b.name} "
             f'span at most {rank} directions, so it cannot reach 1. Its option divisor="rank" '
             "leaves out dead and duplicated columns."

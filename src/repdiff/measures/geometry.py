@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import centred, distinct_pairs, points, unit_rows
 from repdiff.measures.representation import Representation, remembered
@@ -25,7 +25,7 @@ def uniformity_difference(pair: Pair, t: float, unit_rows: bool) -> float:
     """The difference in the log of the mean of exp(−t ‖xᵢ − xⱼ‖²), over all i and j."""
     first, second = (_closeness(x, t, unit_rows) for x in (pair.a, pair.b))
     if max(first, second) < 1e-3:
-        doubt(
+        warn(
             f"The rows of {pair.a.name} and {pair.b.name} are so far apart that "
             "uniformity_difference is near 0 whatever they hold. Use its option unit_rows=True."
         )

@@ -7,9 +7,9 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit, softmax
 
-from repdiff.errors import InputError, check_choice, doubt
+from repdiff.errors import InputError, check_choice, warn
 from repdiff.measures import logistic
-from repdiff.measures.representation import Representation, doubt_few_samples, principal_axes
+from repdiff.measures.representation import Representation, principal_axes, warn_if_few_samples
 from repdiff.measures.ridge import choose_ridge, ridge_weights
 from repdiff.measures.whitening import factor, whitening
 from repdiff.readers.missing_labels import unlabelled
@@ -105,7 +105,7 @@ def _least_squares(
     if not head.ridge:
         basis = whitening(features, head.rank_tol).matrix
         remedy = 'A least-squares head fits that noise: use more samples, or ridge="auto".'
-        doubt_few_samples(features, remedy)
+        warn_if_few_samples(features, remedy)
         weights = basis @ (features.times(basis).T @ (targets - bias))
         return LinearHead(features.moments.mean, weights, bias, ridge=0.0)
     z = features.times(basis := _scaled_basis(features, head))
@@ -169,7 +169,7 @@ def _solved(
         raise InputError('C="auto" needs a class with at least 5 rows, or 5 groups. Give a number.')
     found = [logistic.solve(z, each, chosen, logistic.zeros_for(z, each)) for each in problems]
     if (gradient := max(left for _, left in found)) > 100 * logistic.TOLERANCE:
-        doubt(
+        warn(
             f"The head on {features.name} did not converge (its gradient is {gradient:.0e}). "
             'Lower C, or use scaling="whiten".'
         )
@@ -186,19 +186,19 @@ def _scaled_basis(features: Representation, head: Head) -> np.ndarray:
     if head.scaling == "whiten":
         return whitening(features, head.rank_tol).matrix * np.sqrt(count)
     if head.ridge != "auto":
-        _doubt_dominance(features)
+        _warn_if_dominated(features)
     basis = principal_axes(features)[1]
     basis = basis if features.frame is None else features.frame @ basis
     return basis * np.sqrt(count * features.rows.width) / features.moments.norm
 
 
-def _doubt_dominance(x: Representation) -> None:
+def _warn_if_dominated(x: Representation) -> None:
     held = np.cumsum(principal_axes(x)[0][:3])
     if held[-1] < 0.995:
         return
     few = int(np.searchsorted(held, 0.995)) + 1
     if factor(x, None).rank >= 2 * few:
-        doubt(
+        warn(
             f"The {few} strongest direction(s) of {x.name} hold {held[few - 1]:.2%} of its "
             "variance, so the head's penalty all but silences the others. Use "
             'scaling="whiten", which no rescaling of the features can change.'

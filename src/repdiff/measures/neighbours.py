@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from scipy.sparse import csr_array
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.cka import unbiased_hsic
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import NEAR, centred, points, squared_distances
@@ -132,7 +132,7 @@ def neighbour_lists(
     for x in (pair.a, pair.b):
         index, tied_at_k, tied_within_k = _nearest(x, k, metric, seed)
         if tied := tied_within_k if ranked else tied_at_k:
-            doubt(
+            warn(
                 f"{tied} of the {pair.n} rows of {x.name} have neighbours that tie at k = {k}. "
                 "Ties were ordered at random; the option seed shows how much that matters."
             )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair
 from repdiff.measures.registry import TRANSFORMATIONS
 from repdiff.names import importing_from
@@ -70,7 +70,7 @@ def checked(name: str, function: Function, kind: str) -> Contract | None:
         # It may need other shapes. If it fails on the real features too, that error is raised.
         return None
     for fault in contract.faults:
-        doubt(f"The measure {name} {fault}.")
+        warn(f"The measure {name} {fault}.")
     return contract
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 from scipy.linalg.lapack import dormqr, dsytrd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.streaming import Products, View, stream
 from repdiff.rows import Rows, check_fits, checked_blocks, load, spans, varies
 
@@ -153,11 +153,11 @@ def _varying_columns(x: Representation) -> int:
     return int(varying.sum())
 
 
-def doubt_few_samples(x: Representation, remedy: str) -> None:
+def warn_if_few_samples(x: Representation, remedy: str) -> None:
     """Warn where the features that are not constant can fit the samples by chance."""
     n = x.rows.count
     if x.rows.width > n / 10 and (p := _varying_columns(x)) > n / 10:
-        doubt(
+        warn(
             f"{x.name} has p = {p} varying features for n = {n} samples, more than a tenth. Pure "
             f"noise of that shape has a CCA of about {min(1, p / n):.2f} and a CKA of "
             f"{p / (n + p):.2f}. {remedy}"

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair, cross_of_columns, whitened_cross
 from repdiff.measures.representation import Representation, column_lengths
 from repdiff.measures.streaming import View
@@ -106,7 +106,7 @@ def aligned_cosine(pair: Pair) -> float:
     if not counted:
         raise InputError(f"Every row is zero in {pair.a.name} or {pair.b.name}: it has no cosine.")
     if counted < pair.n:
-        doubt(
+        warn(
             f"aligned_cosine left out {pair.n - counted} rows that are zero in {pair.a.name} or "
             f"{pair.b.name}, as its definition asks."
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.measures.pair import Pair, canonical_correlations, whitened_cross
 from repdiff.measures.whitening import whitening
 
@@ -49,7 +49,7 @@ def td_worst(pair: Pair, rank_tol: float | None) -> float:
     """The largest transferred discrepancy over all linearly realisable tasks."""
     value = _worst(canonical_correlations(pair, rank_tol), *whitened_cross(pair, rank_tol).shape)
     if value > _SATURATED:
-        doubt(
+        warn(
             "td_worst is saturated: it is within 1 % of its ceiling of 64/27, which any canonical "
             "correlation near 1/3 reaches. Read td_mean, or spectrum(a, b).td_restricted."
         )

@@ -14,7 +14,7 @@ from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures import own
 from repdiff.measures.pair import Pair
 from repdiff.measures.registry import MEASURES, is_symmetric, measure_of
-from repdiff.measures.representation import Representation, check_varies, doubt_few_samples
+from repdiff.measures.representation import Representation, check_varies, warn_if_few_samples
 from repdiff.measures.sharing import share_passes
 from repdiff.rows import load, select
 
@@ -50,7 +50,7 @@ def evaluate(pair: Pair, name: str, options: Mapping[str, Any]) -> float:
         )
     if measure.inflated:
         for x in (pair.a, pair.b):
-            doubt_few_samples(x, "Use cka_debiased, more samples or fewer components.")
+            warn_if_few_samples(x, "Use cka_debiased, more samples or fewer components.")
     # Rounding can carry a value just past the end of its range.
     return float(np.clip(value, *measure.bounds))
 

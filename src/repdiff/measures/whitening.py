@@ -11,7 +11,7 @@ from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.sparse.linalg import svds
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.representation import (
     LARGE,
     Representation,
@@ -58,7 +58,7 @@ def whitening(x: Representation, rank_tol: float | None) -> Whitening:
     """The whitening of x, with a warning if its rank is open to doubt."""
     result = factor(x, rank_tol)
     if result.warning:
-        doubt(result.warning)
+        warn(result.warning)
     return result
 
 

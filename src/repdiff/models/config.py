@@ -10,8 +10,8 @@ from repdiff.settings import Count, LocalPath, Number, Section, Several
 
 
 @dataclass(frozen=True)
-class Kind:
-    """`load` takes a `ModelSpec` and returns a `Hooked`. `fetch` downloads pretrained weights.
+class ModelSource:
+    """`load` makes a `TorchExtractor` of a `ModelSpec`, and `fetch` downloads weights.
 
     `keys` are the settings that apply to this kind, and `layer` is its default layer.
     """
@@ -30,17 +30,23 @@ _FUNCTION = (*_NETWORK, *_PIXELS, "arguments", "preprocess", "reads")
 _HERE = "repdiff.models.adapters"
 
 KINDS = {
-    "timm": Kind(f"{_HERE}.from_timm:load", "penultimate", _LIBRARY, f"{_HERE}.from_timm:fetch"),
-    "torchvision": Kind(
+    "timm": ModelSource(
+        f"{_HERE}.from_timm:load", "penultimate", _LIBRARY, f"{_HERE}.from_timm:fetch"
+    ),
+    "torchvision": ModelSource(
         f"{_HERE}.from_torchvision:load", "penultimate", _LIBRARY, f"{_HERE}.from_torchvision:fetch"
     ),
-    "huggingface": Kind(f"{_HERE}.from_transformers:load", "output", _HUB, f"{_HERE}.hub:fetch"),
-    "cifar_resnet": Kind(f"{_HERE}.local:load_cifar_resnet", "penultimate", (*_NETWORK, *_PIXELS)),
-    "function": Kind(f"{_HERE}.local:load_function", "output", _FUNCTION),
-    "trained": Kind(
+    "huggingface": ModelSource(
+        f"{_HERE}.from_transformers:load", "output", _HUB, f"{_HERE}.hub:fetch"
+    ),
+    "cifar_resnet": ModelSource(
+        f"{_HERE}.local:load_cifar_resnet", "penultimate", (*_NETWORK, *_PIXELS)
+    ),
+    "function": ModelSource(f"{_HERE}.local:load_function", "output", _FUNCTION),
+    "trained": ModelSource(
         f"{_HERE}.local:load_trained", "penultimate", ("batch_size", "dtype", "seeds", "recipe")
     ),
-    "features": Kind(None, "features", ()),
+    "features": ModelSource(None, "features", ()),
 }
 
 
@@ -75,7 +81,7 @@ Positive = Annotated[Count, Field(ge=1)]
 Side = Annotated[Count, Field(ge=1, le=4096)]
 
 
-class Model(Section):
+class ModelSection(Section):
     timm: str | None = Field(
         default=None, description="A timm model, such as `resnet18.a1_in1k`, or its repository."
     )

@@ -12,18 +12,18 @@ import torch
 
 from repdiff.errors import InputError
 from repdiff.extraction.batches import Feeder
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.extraction.scores import class_scores
 from repdiff.models.spec import ModelSpec
 
 
-def open_model(spec: ModelSpec, device: torch.device) -> Hooked:
+def open_model(spec: ModelSpec, device: torch.device) -> TorchExtractor:
     """One seed of an entry of `models`, on a device."""
     # Two entries with random weights are two draws, and each is the same in every job.
     torch.manual_seed(zlib.crc32(spec.name.encode()))
     advice = "Check its name, arguments and checkpoint."
     with blaming(spec, cause="could not be built", remedy=advice):
-        encoder: Hooked = resolve_name(str(spec.entry))(spec)
+        encoder: TorchExtractor = resolve_name(str(spec.entry))(spec)
     feeder = Feeder(encoder.model.to(device), device)
     advice = "Check that it takes inputs of this kind and size, or lower its batch_size."
     guard = partial(blaming, spec, cause="failed on a batch", remedy=advice)

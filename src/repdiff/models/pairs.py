@@ -17,13 +17,13 @@ from repdiff.extraction.batches import Feeder
 from repdiff.extraction.modes import checked_device, input_type
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.passes import each_part, first_tensor, parts_of
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.extraction.texts import EMBEDDING, are_texts, is_sentence_model, sentence_inputs
 from repdiff.models.adapters.from_onnx import Onnx
 from repdiff.models.adapters.images import are_images
 from repdiff.models.adapters.local import as_given
 from repdiff.models.loading import blaming, open_model
-from repdiff.models.resolve import Named
+from repdiff.models.resolve import ResolvedModel
 
 Prepare = Callable[[Any], Any]
 _FAILED = {
@@ -64,7 +64,7 @@ def modality_in(inputs: Any) -> str | None:
     return "image" if isinstance(inputs, list) and isinstance(inputs[0], Image.Image) else None
 
 
-def vocabulary_of(model: Named) -> dict[str, int] | None:
+def vocabulary_of(model: ResolvedModel) -> dict[str, int] | None:
     if model.home is None:
         return None
     import transformers
@@ -76,8 +76,8 @@ def vocabulary_of(model: Named) -> dict[str, int] | None:
 
 
 def load_pair(
-    models: Sequence[Named], kind: str, inputs: Any, device: str | None
-) -> tuple[list[Hooked], list[str]]:
+    models: Sequence[ResolvedModel], kind: str, inputs: Any, device: str | None
+) -> tuple[list[TorchExtractor], list[str]]:
     """Their encoders for batches like `inputs`, and a sentence for each that borrows."""
     modality, notes = modality_in(inputs), []
     loaded = [_loaded(model, kind, modality, inputs, device) for model in models]
@@ -95,7 +95,7 @@ def load_pair(
     return encoders, notes
 
 
-def final_layer(model: Named, encoder: Hooked, kind: str) -> str:
+def final_layer(model: ResolvedModel, encoder: TorchExtractor, kind: str) -> str:
     """Where its scores are, or else its embedding. A language model's logits are read apart."""
     if kind == "classifier" or encoder.part is not None or isinstance(model.module, Onnx):
         return OUTPUT
@@ -106,8 +106,8 @@ def final_layer(model: Named, encoder: Hooked, kind: str) -> str:
 
 
 def _loaded(
-    model: Named, kind: str, modality: str | None, inputs: Any, device: str | None
-) -> tuple[Hooked, bool]:
+    model: ResolvedModel, kind: str, modality: str | None, inputs: Any, device: str | None
+) -> tuple[TorchExtractor, bool]:
     """Its encoder, and whether that has its own preprocessing."""
     spec, module = model.spec, model.module
     guard = partial(blaming, spec, **_FAILED)
@@ -134,7 +134,7 @@ def _loaded(
         module = module.get_encoder()  # type: ignore[operator]
     where = None if device is None or isinstance(module, Onnx) else _device(device)
     feeder = Feeder(module, checked_device(module, where))
-    encoder = Hooked(module, _copied, feeder=feeder, guard=guard, dtype="own")
+    encoder = TorchExtractor(module, _copied, feeder=feeder, guard=guard, dtype="own")
     if is_sentence_model(module):
         part = getattr(module, "transformers_model", None)
         return replace(encoder, part=part, whole_output=True), True
@@ -163,7 +163,7 @@ def _copied(inputs: Any) -> Any:
     return each_part(inputs, lambda _, part: part.clone() if isinstance(part, Tensor) else part)
 
 
-def _can_borrow(model: Named, lender: Named, modality: str) -> bool:
+def _can_borrow(model: ResolvedModel, lender: ResolvedModel, modality: str) -> bool:
     """Another tokenizer's ids would mean other words."""
     if modality != "text" or (own := vocabulary_of(model)) is None:
         return True
@@ -173,7 +173,7 @@ def _can_borrow(model: Named, lender: Named, modality: str) -> bool:
     )
 
 
-def _borrowing(encoder: Hooked, lender: Hooked) -> Hooked:
+def _borrowing(encoder: TorchExtractor, lender: TorchExtractor) -> TorchExtractor:
     if not is_sentence_model(lender.model):
         return replace(encoder, prepare=lender.prepare, fixed_padding=lender.fixed_padding)
     assert encoder.feeder
@@ -188,7 +188,7 @@ def _borrowing(encoder: Hooked, lender: Hooked) -> Hooked:
     )
 
 
-def _last_resort(model: Named, modality: str | None) -> Prepare:
+def _last_resort(model: ResolvedModel, modality: str | None) -> Prepare:
     """What lies beside it, or else pixels from 0 to 1, and other inputs as they are."""
     config = getattr(model.module, "config", None)
     if model.home is not None and modality == "image" and not model.spec.image_size:

@@ -39,7 +39,7 @@ class Titled(ModelSpec):
 
 
 @dataclass(frozen=True)
-class Named:
+class ResolvedModel:
     """A `module` that is built already, or else a `spec` that a loader takes.
 
     Attributes:
@@ -57,7 +57,7 @@ class Named:
     independent: bool = False
 
 
-def named_model(given: Any, spec: ModelSpec, scratch: Path) -> Named:
+def named_model(given: Any, spec: ModelSpec, scratch: Path) -> ResolvedModel:
     """`spec` has its name and the user's settings. Downloads are linked or put into `scratch`."""
     if not isinstance(given, str):
         return _of_module(checked_model(given), spec)
@@ -92,19 +92,19 @@ def imagenet_classes() -> tuple[list[str], list[str]]:
     return names, list(info.label_names())
 
 
-def _of_module(module: Any, spec: ModelSpec) -> Named:
+def _of_module(module: Any, spec: ModelSpec) -> ResolvedModel:
     if is_sentence_model(module):
-        return Named(spec, module, "embedding")
+        return ResolvedModel(spec, module, "embedding")
     library = sys.modules.get("transformers")
     if library and isinstance(module, library.PreTrainedModel):
         found = _of_config(module.config, type(module).__name__, spec)
         return replace(found, module=module, home=module.name_or_path or None)
     if hasattr(module, "pretrained_cfg") and hasattr(module, "num_classes"):
-        return Named(spec, module, "classifier" if module.num_classes else "embedding")
-    return Named(spec, module)
+        return ResolvedModel(spec, module, "classifier" if module.num_classes else "embedding")
+    return ResolvedModel(spec, module)
 
 
-def _of_folder(folder: Path, spec: ModelSpec) -> Named:
+def _of_folder(folder: Path, spec: ModelSpec) -> ResolvedModel:
     weights = any(any(folder.rglob(pattern)) for pattern in ("*.safetensors", "*.bin"))
     for export in (folder / name for name in hub.EXPORTS if not weights):
         if export.is_file():
@@ -115,20 +115,20 @@ def _of_folder(folder: Path, spec: ModelSpec) -> Named:
 
     spec = replace(spec, entry=KINDS["huggingface"].load, folder=folder)
     if from_sentence_transformers.saved(folder):
-        return Named(spec, kind="embedding", home=folder)
+        return ResolvedModel(spec, kind="embedding", home=folder)
     config = read_config(folder, {})
     return replace(
         _of_config(config, next(iter(config.architectures or ()), ""), spec), home=folder
     )
 
 
-def _of_config(config: Any, architecture: str, spec: ModelSpec) -> Named:
+def _of_config(config: Any, architecture: str, spec: ModelSpec) -> ResolvedModel:
     from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
     if architecture in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values():
-        return Named(spec, kind="language")
+        return ResolvedModel(spec, kind="language")
     if not any(task in architecture for task in _CLASSIFIERS):
-        return Named(spec, kind="embedding")
+        return ResolvedModel(spec, kind="embedding")
     names: list[str] | None = [str(config.id2label[at]) for at in range(config.num_labels)]
     if names == [f"LABEL_{at}" for at in range(config.num_labels)]:
         names = None
@@ -136,31 +136,33 @@ def _of_config(config: Any, architecture: str, spec: ModelSpec) -> Named:
         names = imagenet_classes()[0]
     apart = config.problem_type in ("regression", "multi_label_classification")
     spec = replace(spec, outputs=config.num_labels)
-    return Named(spec, None, "classifier", names, independent=apart or config.num_labels == 1)
+    return ResolvedModel(
+        spec, None, "classifier", names, independent=apart or config.num_labels == 1
+    )
 
 
-def _of_export(file: Path, spec: ModelSpec) -> Named:
+def _of_export(file: Path, spec: ModelSpec) -> ResolvedModel:
     if not file.is_file():
         raise InputError(f"{file} does not exist. Check the path.")
     homes = [file.parent, *[file.absolute().parent.parent] * (file.parent.name == "onnx")]
     marks = ("tokenizer_config.json", "preprocessor_config.json")
     home = next((each for each in homes if any((each / mark).is_file() for mark in marks)), None)
-    return Named(spec, Onnx(file), home=home)
+    return ResolvedModel(spec, Onnx(file), home=home)
 
 
-def _of_library(library: str, spec: ModelSpec, scratch: Path) -> Named:
+def _of_library(library: str, spec: ModelSpec, scratch: Path) -> ResolvedModel:
     load, fetch = (resolve_name(str(each)) for each in (KINDS[library].load, KINDS[library].fetch))
     spec = replace(spec, entry=KINDS[library].load)
     if spec.file is not None:
         with seeded(0):
             outputs = _saved_classes(load(replace(spec, file=None)).model, spec.file)
-        return Named(replace(spec, outputs=outputs), kind="classifier")
+        return ResolvedModel(replace(spec, outputs=outputs), kind="classifier")
     if library == "timm":
         fetch(spec.source, None, scratch)
         about = json.loads((scratch / "config.json").read_bytes())
         count, names = about.get("num_classes"), about.get("label_names")
         names = names or (imagenet_classes()[0] if count == 1000 else None)
-        return Named(
+        return ResolvedModel(
             replace(spec, folder=scratch), None, "classifier" if count else "embedding", names
         )
     # The hub's client keeps what it downloads, and torchvision's weights are kept likewise.
@@ -168,7 +170,7 @@ def _of_library(library: str, spec: ModelSpec, scratch: Path) -> Named:
         with atomic(folder) as partial:
             partial.mkdir()
             fetch(spec.source, None, partial)
-    return Named(replace(spec, folder=folder), None, "classifier", imagenet_classes()[0])
+    return ResolvedModel(replace(spec, folder=folder), None, "classifier", imagenet_classes()[0])
 
 
 def _saved_classes(usual: nn.Module, file: Path) -> int | None:
@@ -179,12 +181,12 @@ def _saved_classes(usual: nn.Module, file: Path) -> int | None:
     return len(other[-1]) if other and other[-1].ndim else None
 
 
-def _of_resnet(depth: str, spec: ModelSpec) -> Named:
+def _of_resnet(depth: str, spec: ModelSpec) -> ResolvedModel:
     if not (depth.isdecimal() and int(depth) in range(8, 1203, 6) and spec.file and spec.mean):
         raise InputError(
             "give a depth of 8, 14, 20, …, a checkpoint, and the mean and std that it was trained "
             "on, as in cifar_resnet:20@model.pt --mean 0.5,0.5,0.5 --std 0.25,0.25,0.25."
         )
-    return Named(
+    return ResolvedModel(
         replace(spec, entry=KINDS["cifar_resnet"].load, source=int(depth)), kind="classifier"
     )

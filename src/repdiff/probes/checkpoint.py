@@ -11,7 +11,7 @@ SAVING_SECONDS, _SAVING_SHARE = 10.0, 0.02
 State = tuple[Mapping[str, Any], Any]
 
 
-class Journal:
+class ProbeCheckpoint:
     """The results of the parts that are finished, in order, and the state of the part under way.
 
     `save` takes tensors, the number of finished parts and JSON. `saved` is the tensors and the JSON

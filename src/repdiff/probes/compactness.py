@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import entr
 
 from repdiff.probes.principal import training_axes
-from repdiff.probes.problem import Problem, Settings, Split, chunks
+from repdiff.probes.problem import ProbeSplit, Problem, Settings, chunks
 from repdiff.probes.records import for_each_seed, frame, records
 from repdiff.readers.factors import MEAN
 
@@ -36,7 +36,7 @@ def compactness(
     return frame(for_each_seed(records(MEAN, values), seeds), probe="compactness")
 
 
-def _nested_r2(problem: Problem, coefficients: np.ndarray, split: Split) -> np.ndarray:
+def _nested_r2(problem: Problem, coefficients: np.ndarray, split: ProbeSplit) -> np.ndarray:
     """The mean R² of least squares on the first 0, 1, 2, … components.
 
     Components are uncorrelated on the training rows, so adding one changes no other's coefficient.

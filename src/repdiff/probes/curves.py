@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from repdiff.errors import InputError, doubt, suggest
+from repdiff.errors import InputError, suggest, warn
 from repdiff.probes.problem import Problem, make_problem
 from repdiff.probes.records import for_each_seed, frame, records
 from repdiff.probes.registry import ENTRIES, READS
 from repdiff.probes.settings import ProbeSettings
-from repdiff.probes.summary import curve_doubts, curve_scores
+from repdiff.probes.summary import curve_scores, curve_warnings
 from repdiff.readers.factors import MEAN
-from repdiff.readers.missing_labels import doubt_marks, sure_marks
+from repdiff.readers.missing_labels import sure_marks, warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
 from repdiff.rows import checked_blocks
-from repdiff.samples.join import Reading, aligned_rows, check_count
+from repdiff.samples.join import ReadOptions, aligned_rows, check_count
 
 # The defaults of a full-scale study would keep a processor busy for hours.
 _SMALL_GRIDS = {"width_multipliers": (2, 4, 8, 16, 32), "fourier_features": (16, 64, 256, 1024)}
@@ -42,10 +42,10 @@ def curve_of(
     curve, *others = (
         resolve_name(ENTRIES[name])(problem, seeds, settings.read_by(name), where) for name in names
     )
-    for message in curve_doubts(curve):
-        doubt(message)
+    for message in curve_warnings(curve):
+        warn(message)
     if (held_out := min(len(problem.validation.factors), len(problem.test.factors))) < _FEW_ROWS:
-        doubt(
+        warn(
             f"Probes were chosen or scored on only {held_out} rows, so the scores are noisy. "
             "Use more samples, or larger shares in split."
         )
@@ -99,7 +99,7 @@ def open_factors(
     codes = open_input(features, "features", "features")
     targets = open_input(factors, "factors", "factors", codes.count)
     sources, names = {"features": codes, "factors": targets}, list(targets.columns or ())
-    rows, _ = aligned_rows(sources, Reading(pool={"features": pool}))
+    rows, _ = aligned_rows(sources, ReadOptions(pool={"features": pool}))
     if rows[0].count * rows[0].width > MOST_FEATURE_VALUES:
         raise InputError(
             f"Probes hold their features in memory, and {codes.name} has {rows[0].count:,} × "
@@ -120,12 +120,14 @@ def _labelled(
     for name, column in zip(names, y.T, strict=True):
         marked = np.isin(column, sure_marks(np.unique(column)) if name in classed else [])
         if marked.any():
-            doubt(
+            warn(
                 f"The factor {name!r} of {owner} is marked −1 or −100 in {marked.sum():,} rows. "
                 "Those unlabelled samples were left out for all factors. If the mark is a class, "
                 "give it another number."
             )
-        doubt_marks(f"The factor {name!r} of {owner}", column[~marked], "remove those samples")
+        warn_if_missing_label_marker(
+            f"The factor {name!r} of {owner}", column[~marked], "remove those samples"
+        )
         known &= ~marked
     return np.flatnonzero(known)
 

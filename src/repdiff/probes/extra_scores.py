@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import resolve_score_options
 from repdiff.probes.data_curves import (
@@ -36,7 +36,7 @@ def disentanglement(
     codes, factors = problem.train.features[chosen], problem.train.factors[chosen]
     values = {}
     if min(codes.shape[1], factors.shape[1]) < 2 or not np.ptp(factors, axis=0).all():
-        doubt("MIG, SAP, modularity and IRS need 2 features and 2 factors that vary: left out.")
+        warn("MIG, SAP, modularity and IRS need 2 features and 2 factors that vary: left out.")
     else:
         classes = factors.copy()
         for at, factor in enumerate(factors.T):

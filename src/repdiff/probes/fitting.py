@@ -13,9 +13,9 @@ import torch
 from repdiff.errors import InputError
 from repdiff.probes.batches import Feeds
 from repdiff.probes.checkpoint import State
-from repdiff.probes.problem import Problem, Settings, Task
+from repdiff.probes.problem import ProbeTask, Problem, Settings
 from repdiff.probes.records import Record, accuracy_records, r2_records, records
-from repdiff.probes.stack import Member, Stack, parameter_count, predict
+from repdiff.probes.stack import Stack, StackedNetwork, parameter_count, predict
 from repdiff.readers.factors import MEAN
 
 # A stack that outgrows the processor's cache is slower than its members one by one.
@@ -27,7 +27,7 @@ ACCELERATOR_STACK_VALUES = 1 << 28
 class Fit:
     """A probe at its best validation score. Scores have one entry for each factor of its task."""
 
-    member: Member
+    member: StackedNetwork
     parameters: list[torch.Tensor]
     validation: np.ndarray
     test: np.ndarray
@@ -37,11 +37,17 @@ class Fit:
 
 
 def fit_probes(
-    feeds: Feeds, hidden: Sequence[int], tasks: list[Task], seeds: Sequence[int], settings: Settings
+    feeds: Feeds,
+    hidden: Sequence[int],
+    tasks: list[ProbeTask],
+    seeds: Sequence[int],
+    settings: Settings,
 ) -> list[Fit]:
     """One probe for each seed and task: that of the learning rate which validates best."""
     rates = settings["learning_rates"]
-    members = [Member(seed, rate, task) for rate in rates for seed in seeds for task in tasks]
+    members = [
+        StackedNetwork(seed, rate, task) for rate in rates for seed in seeds for task in tasks
+    ]
     sizes = (feeds.train.width, *hidden, tasks[0].outputs)
     at_once = members_at_once(sizes, settings["batch_size"], feeds.device)
     saved = feeds.problem.journal.unfinished()
@@ -133,7 +139,9 @@ class _Training:
                 self.running.remove(at)
 
 
-def _state(training: _Training, start: int, fits: Iterable[Fit], members: list[Member]) -> State:
+def _state(
+    training: _Training, start: int, fits: Iterable[Fit], members: list[StackedNetwork]
+) -> State:
     """The stack of the members from `start` on, and the best fits that are finished."""
     tensors, listed = training.tensors(), []
     for fit in fits:
@@ -145,7 +153,7 @@ def _state(training: _Training, start: int, fits: Iterable[Fit], members: list[M
     return tensors, {"start": start, "training": training.notes(), "fits": listed}
 
 
-def _saved_fits(saved: State, members: list[Member], device: torch.device) -> list[Fit]:
+def _saved_fits(saved: State, members: list[StackedNetwork], device: torch.device) -> list[Fit]:
     tensors, notes = saved
     return [
         Fit(members[at], [tensors[n].to(device) for n in names], np.array(v), np.array(t), *facts)
@@ -153,7 +161,7 @@ def _saved_fits(saved: State, members: list[Member], device: torch.device) -> li
     ]
 
 
-def subject(problem: Problem, task: Task) -> list[str]:
+def subject(problem: Problem, task: ProbeTask) -> list[str]:
     """The factors under which facts about a whole probe are listed."""
     if task.classes or len(task.factors) < len(problem.names):
         return [problem.names[factor] for factor in task.factors]

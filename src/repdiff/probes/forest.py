@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from repdiff.probes.principal import column_moments
-from repdiff.probes.problem import Problem, Settings, Split, chunks, r2
+from repdiff.probes.problem import ProbeSplit, Problem, Settings, chunks, r2
 from repdiff.probes.records import Record, accuracy_records, frame, r2_records
 
 
@@ -60,7 +60,7 @@ def grow(
     def standardised(features: np.ndarray) -> np.ndarray:
         return ((features - moments.mean) / spread).astype(np.float32)
 
-    def predict(models: Sequence[Any], split: Split) -> np.ndarray:
+    def predict(models: Sequence[Any], split: ProbeSplit) -> np.ndarray:
         blocks = (standardised(split.features[rows]) for rows in chunks(*split.features.shape))
         return np.vstack([np.column_stack([m.predict(block) for m in models]) for block in blocks])
 

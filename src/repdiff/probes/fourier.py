@@ -11,7 +11,7 @@ import torch
 
 from repdiff.probes.batches import Feeds, Lift, Scaling
 from repdiff.probes.fitting import fit_probes, fit_records, subject
-from repdiff.probes.problem import Problem, Settings, Task, task_groups
+from repdiff.probes.problem import ProbeTask, Problem, Settings, task_groups
 from repdiff.probes.records import Record, frame, records
 
 
@@ -28,7 +28,9 @@ def fourier(
         [t for (t,) in task_groups(problem, per_factor=False)],
     )
 
-    def measured(count: int, seed: int, bandwidth: float, task: Task) -> tuple[float, list[Record]]:
+    def measured(
+        count: int, seed: int, bandwidth: float, task: ProbeTask
+    ) -> tuple[float, list[Record]]:
         (fit,) = fit_probes(lifted(count, seed, bandwidth), (), [task], [seed], settings)
         rows = fit_records(problem, [fit], capacity=count, seed=seed)
         measure = "accuracy_bandwidth" if task.classes else "bandwidth"

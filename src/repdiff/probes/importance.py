@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.probes.forest import grow
 from repdiff.probes.least_squares import regress
 from repdiff.probes.principal import training_axes
@@ -45,7 +45,7 @@ def _scored(importance: np.ndarray, test: np.ndarray, **labels: Any) -> list[Rec
     """Every factor gets the same mass. The R² says whether the importances mean anything."""
     values = {}
     if min(importance.shape) < 2:
-        doubt("Disentanglement and completeness need 2 features and 2 factors: left out.")
+        warn("Disentanglement and completeness need 2 features and 2 factors: left out.")
     else:
         mass = importance.sum(axis=0)
         shares = importance / np.where(mass > 0, mass, 1.0)

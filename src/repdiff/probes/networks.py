@@ -9,7 +9,7 @@ import torch
 
 from repdiff.probes.batches import Feed, Feeds, Scaling
 from repdiff.probes.fitting import Fit, fit_probes, fit_records, subject
-from repdiff.probes.problem import Problem, Settings, Task, chunks, task_groups
+from repdiff.probes.problem import ProbeTask, Problem, Settings, chunks, task_groups
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.probes.stack import activations, parameter_count
 from repdiff.readers.factors import MEAN
@@ -29,7 +29,7 @@ def _curve(
     multipliers = settings.get("width_multipliers", ())
     widths = sorted({max(1, round(multiplier * len(problem.names))) for multiplier in multipliers})
 
-    def measured(tasks: list[Task], width: int, extra: int) -> list[Record]:
+    def measured(tasks: list[ProbeTask], width: int, extra: int) -> list[Record]:
         fits, rows = fit_probes(feeds, (width, width) if width else (), tasks, seeds, settings), []
         for seed in seeds:
             own = [fit for fit in fits if fit.member.seed == seed]

@@ -12,7 +12,7 @@ from repdiff.rows import Rows, precision
 
 
 @dataclass(frozen=True)
-class Moments:
+class ColumnMoments:
     """The mean and the standard deviation of each column. That of a constant one is exactly 0."""
 
     mean: np.ndarray
@@ -29,7 +29,7 @@ class Principal:
     """The axes (L × rank) that stand above rounding noise, by falling standard deviation."""
 
     features: np.ndarray
-    moments: Moments
+    moments: ColumnMoments
     axes: np.ndarray
     sigma: np.ndarray
 
@@ -47,14 +47,14 @@ class Principal:
         return self.axes.T @ total / len(features)
 
 
-def column_moments(features: np.ndarray) -> Moments:
+def column_moments(features: np.ndarray) -> ColumnMoments:
     """Two passes, shifted by the first row so that a large offset costs no digits."""
     first = features[0].astype(np.float64)
     parts = list(chunks(*features.shape))
     mean = first + sum((features[rows] - first).sum(axis=0) for rows in parts) / len(features)
     with np.errstate(over="ignore"):
         squares = sum(((features[rows] - mean) ** 2).sum(axis=0) for rows in parts)
-    moments = Moments(mean, np.sqrt(squares / len(features)))
+    moments = ColumnMoments(mean, np.sqrt(squares / len(features)))
     if not 1e-150 < moments.scalar < 1e150:
         raise InputError("The features' variance is beyond the range of float64. Rescale them.")
     return moments

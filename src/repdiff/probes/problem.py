@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.probes.checkpoint import Journal
+from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.readers.factors import check_classes, check_names
 from repdiff.rows import as_rows, check_finite
 
@@ -18,7 +18,7 @@ Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Split:
+class ProbeSplit:
     """Rows of features (n × L, in their own dtype) and of factors (n × K, float64)."""
 
     features: np.ndarray
@@ -29,12 +29,12 @@ class Split:
 class Problem:
     """Checked input. `classes` has the sorted values of each categorical factor, by column."""
 
-    train: Split
-    validation: Split
-    test: Split
+    train: ProbeSplit
+    validation: ProbeSplit
+    test: ProbeSplit
     names: tuple[str, ...]
     classes: Mapping[int, np.ndarray]
-    journal: Journal = field(default_factory=Journal, repr=False)
+    journal: ProbeCheckpoint = field(default_factory=ProbeCheckpoint, repr=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -45,7 +45,7 @@ class Problem:
     def span(self) -> np.ndarray:
         return np.ptp(self.train.factors, axis=0)
 
-    def labels(self, split: Split, factor: int) -> np.ndarray:
+    def labels(self, split: ProbeSplit, factor: int) -> np.ndarray:
         """The class indices of a categorical factor."""
         return np.searchsorted(self.classes[factor], split.factors[:, factor])
 
@@ -86,7 +86,9 @@ def make_problem(
     return Problem(splits[0], splits[1], splits[2], names, dict(sorted(classes.items())))
 
 
-def _checked(part: str, features: np.ndarray, factors: np.ndarray, names: Sequence[str]) -> Split:
+def _checked(
+    part: str, features: np.ndarray, factors: np.ndarray, names: Sequence[str]
+) -> ProbeSplit:
     if len(features) != len(factors):
         raise InputError(
             f"There are {len(features)} {part} rows of features and {len(factors)} of factors. "
@@ -108,7 +110,7 @@ def _checked(part: str, features: np.ndarray, factors: np.ndarray, names: Sequen
                 f"The factor {name!r} is constant on the {len(factors)} {part} rows, so its R² "
                 "does not exist. Leave it out, or use more rows."
             )
-    return Split(features, factors)
+    return ProbeSplit(features, factors)
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -124,7 +126,7 @@ def r2(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Task:
+class ProbeTask:
     """The columns of the factors and, for a classifier, the number of classes of each."""
 
     factors: tuple[int, ...]
@@ -166,7 +168,7 @@ class Task:
         return np.mean(np.equal([head.argmax(axis=1) for head in logits], truth), axis=1)
 
 
-def task_groups(problem: Problem, per_factor: bool) -> list[list[Task]]:
+def task_groups(problem: Problem, per_factor: bool) -> list[list[ProbeTask]]:
     """All tasks of a problem. Those in one group need probes of the same shape.
 
     Classes get probes of their own, so that asking for accuracy changes no R².
@@ -174,7 +176,7 @@ def task_groups(problem: Problem, per_factor: bool) -> list[list[Task]]:
     factors = tuple(range(len(problem.names)))
     counts = {factor: len(values) for factor, values in problem.classes.items()}
     if per_factor:
-        classifiers = [[Task((factor,), (count,))] for factor, count in counts.items()]
-        return [[Task((factor,)) for factor in factors], *classifiers]
-    classifiers = [[Task(tuple(counts), tuple(counts.values()))]] if counts else []
-    return [[Task(factors)], *classifiers]
+        classifiers = [[ProbeTask((factor,), (count,))] for factor, count in counts.items()]
+        return [[ProbeTask((factor,)) for factor in factors], *classifiers]
+    classifiers = [[ProbeTask(tuple(counts), tuple(counts.values()))]] if counts else []
+    return [[ProbeTask(factors)], *classifiers]

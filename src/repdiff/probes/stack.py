@@ -18,7 +18,7 @@ from torch.optim.adam import adam
 from repdiff.devices import sent
 from repdiff.errors import InputError
 from repdiff.probes.batches import Feed, Feeds, shuffled_batches
-from repdiff.probes.problem import Task
+from repdiff.probes.problem import ProbeTask
 
 # The inputs of this many values are gathered at once: what fits a cache, or keeps a GPU busy.
 CPU_GATHERED_VALUES, ACCELERATOR_GATHERED_VALUES = 1 << 18, 1 << 24
@@ -39,12 +39,12 @@ _ADAM = partial(
 
 
 @dataclass(frozen=True)
-class Member:
+class StackedNetwork:
     """One network of a stack. Its seed alone fixes its first weights and its batches."""
 
     seed: int
     learning_rate: float
-    task: Task
+    task: ProbeTask
 
 
 def parameter_count(sizes: Sequence[int]) -> int:
@@ -86,7 +86,11 @@ class Stack:
     """The state of training: Adam on the mean squared error, or on the cross-entropy."""
 
     def __init__(
-        self, members: Sequence[Member], hidden: Sequence[int], feeds: Feeds, batch_size: int
+        self,
+        members: Sequence[StackedNetwork],
+        hidden: Sequence[int],
+        feeds: Feeds,
+        batch_size: int,
     ) -> None:
         self.members, self.hidden, self.feeds = members, tuple(hidden), feeds
         self.batch_size = min(batch_size, len(feeds.train))

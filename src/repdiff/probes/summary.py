@@ -59,7 +59,7 @@ def _score(own: pd.DataFrame, factor: str, measure: str, prefix: str) -> list[Re
     return rows
 
 
-def curve_doubts(curve: pd.DataFrame) -> Iterator[str]:
+def curve_warnings(curve: pd.DataFrame) -> Iterator[str]:
     """A message for each kind of flag that some probe of the curve has raised."""
 
     def flagged(measure: str, column: str) -> str:
@@ -88,7 +88,7 @@ OUTCOMES = ("overtakes", "never_behind", "ends_behind")
 
 
 def crossing(
-    challenger: pd.DataFrame, leader: pd.DataFrame, axis: str = "capacity"
+    challenger: pd.DataFrame, reference: pd.DataFrame, axis: str = "capacity"
 ) -> pd.DataFrame:
     """For each family, seed and factor, the point from which `challenger` has the higher R².
 
@@ -99,7 +99,7 @@ def crossing(
     keys = ["probe", "seed", "factor"]
     ours, theirs = (
         dict(list(curve[curve["measure"] == "r2"].groupby(keys, sort=False)))
-        for curve in (challenger, leader)
+        for curve in (challenger, reference)
     )
     if unmatched := set(ours) ^ set(theirs):
         raise InputError(
@@ -114,8 +114,8 @@ def crossing(
     return frame(rows, "axis", axis=axis)
 
 
-def _cross(challenger: pd.DataFrame, leader: pd.DataFrame, axis: str) -> dict[str, float]:
-    grids = [curve[axis].to_numpy(dtype=float) for curve in (challenger, leader)]
+def _cross(challenger: pd.DataFrame, reference: pd.DataFrame, axis: str) -> dict[str, float]:
+    grids = [curve[axis].to_numpy(dtype=float) for curve in (challenger, reference)]
     low, high = max(grid[0] for grid in grids), min(grid[-1] for grid in grids)
     if low > high:
         raise InputError(f"The two curves share no range of {axis}. Measure both on one grid.")
@@ -123,7 +123,7 @@ def _cross(challenger: pd.DataFrame, leader: pd.DataFrame, axis: str) -> dict[st
     shared = shared[(low <= shared) & (shared <= high)]
     x = np.log1p(shared)
     lead = np.interp(x, np.log1p(grids[0]), challenger["value"])
-    lead -= np.interp(x, np.log1p(grids[1]), leader["value"])
+    lead -= np.interp(x, np.log1p(grids[1]), reference["value"])
 
     ends_ahead = "overtakes" if lead[-1] > 0 else "ends_behind"
     outcome = "never_behind" if lead.min() >= 0 else ends_ahead

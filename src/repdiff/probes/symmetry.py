@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 
-from repdiff.probes.problem import Problem, Settings, Split, make_problem
+from repdiff.probes.problem import ProbeSplit, Problem, Settings, make_problem
 from repdiff.readers.factors import MEAN
 
 FACTOR = "symmetric_orientation"
@@ -28,7 +28,7 @@ def symmetric(
     factors.
     """
 
-    def pair(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    def pair(split: ProbeSplit) -> tuple[np.ndarray, np.ndarray]:
         shape, orientation = (
             split.factors[:, problem.names.index(name)] for name in ("shape", "orientation")
         )

@@ -10,9 +10,9 @@ import torch
 from repdiff.probes.batches import Feeds, Scaling
 from repdiff.probes.checkpoint import State
 from repdiff.probes.networks import capacity
-from repdiff.probes.problem import Problem, Settings, Task
+from repdiff.probes.problem import ProbeTask, Problem, Settings
 from repdiff.probes.records import Record, frame, records
-from repdiff.probes.stack import Member, Stack, predict
+from repdiff.probes.stack import Stack, StackedNetwork, predict
 from repdiff.readers.factors import MEAN
 
 
@@ -26,8 +26,10 @@ def trace(
     """
     spaced = np.geomspace(settings["trace_steps"], 1, settings["trace_points"])
     steps = np.unique(spaced.round().astype(int)).tolist()
-    task = Task(tuple(range(len(problem.names))))
-    members = [Member(seed, rate, task) for rate in settings["learning_rates"] for seed in seeds]
+    task = ProbeTask(tuple(range(len(problem.names))))
+    members = [
+        StackedNetwork(seed, rate, task) for rate in settings["learning_rates"] for seed in seeds
+    ]
 
     def followed(feeds: Feeds, kind: str, width: int) -> list[Record]:
         hidden = (width, width) if width else ()

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from repdiff.comparison.tasks import held_out
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
 from repdiff.measures.sweep import Settings
 from repdiff.probes.curves import open_factors
 from repdiff.probes.data_curves import default_sizes, losses_by_size
 from repdiff.probes.disentanglement import OF_CLASSES, scored
 from repdiff.readers.opening import open_input
-from repdiff.samples.join import Reading, check_count
+from repdiff.samples.join import ReadOptions, check_count
 
 
 def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
@@ -26,12 +26,12 @@ def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
         if count < 2:
             raise InputError(f"The factor {name!r} is constant, so it has no score. Leave it out.")
         if count > max(20, len(y) / 5) and set(OF_CLASSES) & set(settings):
-            doubt(
+            warn(
                 f"The factor {name!r} has {count} values on {len(y)} rows. mig and modularity take "
                 "each as a class, so they will find information in noise. Put it into bins first."
             )
     if "sap" in settings and 0 < np.ptp(x, axis=0).max() < 1e-4:
-        doubt("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
+        warn("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
     return {name: scored(name, x, y, own) for name, own in settings.items()}
 
 
@@ -48,7 +48,7 @@ def curve_over_rows(
     if not (isinstance(share, Real) and 0 < share < 1):
         raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
     sources = {"features": open_input(features, "features", "features")}
-    train, test = held_out(sources, labels, "labels", Reading(pool), share, head)
+    train, test = held_out(sources, labels, "labels", ReadOptions(pool), share, head)
     if len(np.unique(train.labels)) < 2:
         raise InputError("The labels have a single class. A data curve needs at least two.")
     most = len(train.labels)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.headers import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
 from repdiff.readers.ids import are_unique
 from repdiff.readers.numerals import FRACTION
@@ -142,7 +142,7 @@ def _claims_by_value(
                 f"sample ids. If it is, pass {table.how(f'id={name}', '')}. If it is one of the "
                 f"{role}, pass id={table.names[min(claims)] if claims else 'none'}."
             )
-        doubt(
+        warn(
             f"Column {name!r} of {table} holds whole numbers that all differ, and was taken for "
             f"one of the {role}. If it is sample ids, use set_index({name!r})."
         )

@@ -2,7 +2,7 @@
 
 import re
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import is_missing, is_number_like, is_spoilt, mostly_numbers
@@ -96,7 +96,7 @@ def is_header(
         return False
     shown = f"{where.path}, line {line}, is {','.join(first)[:40]!r}"
     if spare == 1:
-        doubt(
+        warn(
             f"{shown}, which was taken for a header, since the file has one row more than there "
             f"are samples. Pass {where.adding('header=yes')} to confirm that."
         )

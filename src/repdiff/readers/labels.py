@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
-from repdiff.readers.missing_labels import doubt_marks, sure_marks, unlabelled
+from repdiff.errors import InputError, warn
+from repdiff.readers.missing_labels import sure_marks, unlabelled, warn_if_missing_label_marker
 from repdiff.readers.opening import opened
 from repdiff.readers.roles import label_values
 from repdiff.readers.source import Source, as_text, check_held
@@ -31,7 +31,7 @@ def open_labels(
         sources = _classes(sources)
     for source in sources:
         if lost := np.count_nonzero(unlabelled(source.values)):
-            doubt(
+            warn(
                 f"{source.name} has no label in {lost:,} of its {source.count:,} rows (they are "
                 "empty, or marked −1 or −100). Nothing is fitted or scored on those "
                 "unlabelled rows. If such a mark is a class, give it another number."
@@ -118,7 +118,9 @@ def _classes(sources: Sequence[Source]) -> list[Source]:
     results = []
     for source, (values, missing) in zip(sources, found, strict=True):
         missing = missing | np.isin(values, marks) if values.dtype.kind in "if" else missing
-        doubt_marks(source.name, values[~missing], "put None or an empty cell in its place")
+        warn_if_missing_label_marker(
+            source.name, values[~missing], "put None or an empty cell in its place"
+        )
         results.append(replace(source, values=_masked(values, missing), columns=None))
     return results
 

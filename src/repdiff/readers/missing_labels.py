@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 
 # scikit-learn's mark for an unlabelled sample, and the index that torch's losses ignore.
 _CONVENTIONS = (-1, -100)
@@ -39,12 +39,12 @@ def sure_marks(classes: np.ndarray) -> list[int]:
     return [mark for mark in marks if rest.tolist() != [0, -mark]]
 
 
-def doubt_marks(name: str, values: np.ndarray | pd.Series, remedy: str) -> None:
+def warn_if_missing_label_marker(name: str, values: np.ndarray | pd.Series, remedy: str) -> None:
     """Warn of each value that is kept, although it may stand for no label."""
     counts = pd.Series(values).value_counts()
     counts = counts[counts > 0]
     for mark in _doubtful(np.asarray(counts.index.infer_objects())):
-        doubt(
+        warn(
             f"{name} has {mark!r} in {counts.loc[mark]:,} row(s), which was taken as it stands. If "
             f"it marks samples without a label, {remedy}. If not, give it another name or number."
         )

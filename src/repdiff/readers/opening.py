@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.arrays import from_tensor, open_npy, open_npz, open_safetensors, open_torch
 from repdiff.readers.csv.reader import read_text
 from repdiff.readers.file_errors import impostor
@@ -21,7 +21,7 @@ from repdiff.readers.source import Role, Source
 from repdiff.readers.sparse import from_sparse
 from repdiff.readers.table import Table, table_of
 from repdiff.readers.table_formats import read_excel, read_feather, read_json_lines, read_parquet
-from repdiff.readers.unfilled_arrays import doubt_blank_rows
+from repdiff.readers.unfilled_arrays import warn_if_blank_rows
 from repdiff.readers.word_vectors import read_binary_vectors
 
 FORMATS = {
@@ -115,7 +115,7 @@ def opened(given: Any, name: str, role: Role, count: int | None) -> Source:
 def _stored(source: Source, role: Role) -> Source:
     """An array on disk, which a job may have left half filled."""
     if role == "features":
-        doubt_blank_rows(source.name, source.values)
+        warn_if_blank_rows(source.name, source.values)
     return source
 
 
@@ -191,7 +191,7 @@ def _from_zarr(where: Location, role: Role) -> Source:
         if node.attrs.get("encoding-type") != "anndata":
             return from_node(node, where)
     if find_spec("anndata") is None:
-        doubt(f"{where.path} is AnnData. To match its rows by the cells' names, install anndata.")
+        warn(f"{where.path} is AnnData. To match its rows by the cells' names, install anndata.")
         return from_node(node, where)
     from repdiff.readers.anndata_files import from_group
 

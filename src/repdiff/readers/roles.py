@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.headers import plain_name
-from repdiff.readers.missing_labels import doubt_marks
+from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, rounding
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Role, Source, as_text, check_held, listed
@@ -42,7 +42,7 @@ def as_labels(source: Source) -> Source:
         raise InputError(
             f"{source.name} has no label at row {np.argmax(missing)}. Remove that sample."
         )
-    doubt_marks(source.name, values, "remove those samples")
+    warn_if_missing_label_marker(source.name, values, "remove those samples")
     return replace(source, values=values)
 
 
@@ -73,7 +73,7 @@ def label_values(source: Source) -> tuple[np.ndarray, np.ndarray]:
             'continuous targets, use repdiff.transfer with task="regression".'
         )
     if values.dtype.kind == "U":
-        _doubt_spellings(name, found)
+        _warn_if_spellings_differ(name, found)
     return values, missing
 
 
@@ -104,26 +104,26 @@ def as_targets(source: Source) -> Source:
         )
     values = np.asarray(source.values)
     for column in values.T:
-        doubt_marks(source.name, column, "remove those samples")
+        warn_if_missing_label_marker(source.name, column, "remove those samples")
     return replace(source, values=values[:, 0] if values.shape[1] == 1 else values)
 
 
 def class_codes(name: str, classes: np.ndarray | pd.Series) -> np.ndarray:
     """The position of each value among the sorted ones, and NaN where it is missing."""
-    _doubt_spellings(name, classes)
-    doubt_marks(name, classes, "remove those samples")
+    _warn_if_spellings_differ(name, classes)
+    warn_if_missing_label_marker(name, classes, "remove those samples")
     codes = pd.Categorical(classes).codes
     return np.where(codes < 0, np.nan, codes)
 
 
-def _doubt_spellings(name: str, classes: np.ndarray | pd.Series) -> None:
+def _warn_if_spellings_differ(name: str, classes: np.ndarray | pd.Series) -> None:
     """A rare "Cat" or "cat." beside "cat" is a slip more often than a class."""
     commonest: dict[str, tuple[str, int]] = {}
     for spelling, count in pd.Series(classes).value_counts().items():
         plain = unicodedata.normalize("NFKC", str(spelling)).casefold().strip(" .,;*_'\"")
         usual, most = commonest.setdefault(" ".join(plain.split()), (spelling, count))
         if usual != spelling and 0 < 4 * count <= most:
-            doubt(
+            warn(
                 f"{name} has {spelling!r} in {count} row(s) and {usual!r} in {most}, which count "
                 "as different classes. If they are one, spell them alike."
             )

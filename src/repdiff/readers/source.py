@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt, suggest
+from repdiff.errors import InputError, suggest, warn
 from repdiff.readers.location import Location
 from repdiff.rows import precision
 
@@ -106,7 +106,7 @@ def pick(where: Location, keys: Sequence[str], read: Callable[[str], Array]) -> 
         if ids.shape[0] == source.count:
             check_held(source.count, f"{where.path}:{other}")
             return replace(source, ids=as_ids(np.asarray(ids[...]).ravel()))
-        doubt(
+        warn(
             f"{where.path} has {ids.shape[0]} ids in {other!r}, but {key!r} has the shape "
             f"{source.values.shape}, so the ids were not used. Rows must be samples: if {key!r} "
             "has a column for each sample, save its transpose."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.columns import is_distinct, is_whole
 from repdiff.readers.headers import LABEL, plain_name
 from repdiff.readers.table import Table
@@ -42,7 +42,7 @@ def check_strays(table: Table, data: Sequence[int]) -> None:
             reasons[at] = "holds categories"
     for at, reason in list(reasons.items())[:5]:
         name = table.names[at]
-        doubt(
+        warn(
             f"Column {name!r} of {table} {reason}, and was taken for a feature. Drop it with "
             f"{table.dropping(name)}. If it is one, say so with {table.how('*', 'to_numpy()')}."
         )

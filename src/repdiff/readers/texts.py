@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.location import Location, locate
 from repdiff.readers.opening import FORMATS, open_table
@@ -17,7 +17,7 @@ def open_texts(given: str) -> Source:
     if where.key is not None or FORMATS.get(suffix, "text") != "text":
         return _column(where, open_table(where, "texts"))
     if suffix in (".csv", ".tsv"):
-        doubt(
+        warn(
             f"Each line of {where.path} was taken for one text, with any header and all columns. "
             f"If it is a table, name the column, as in {where.adding('text')}."
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.readers.source import Array, LazyArray
 
 _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
@@ -22,7 +22,7 @@ def checked_chunks(name: object, values: LazyArray, stored: int, chunks: int) ->
         return values
     # Zarr leaves out a chunk of zeros, such as one of the first class among sorted labels.
     if values.ndim != 1 or values.dtype.kind not in "biu" or values[-1:] == values.fill:
-        doubt(
+        warn(
             f"{name} lacks {chunks - stored:,} of its {chunks:,} chunks, whose values all read as "
             f"{values.fill}. Unless they were that, it was not written or copied to the end: do "
             "that again."
@@ -30,7 +30,7 @@ def checked_chunks(name: object, values: LazyArray, stored: int, chunks: int) ->
     return replace(values, fill=None)
 
 
-def doubt_blank_rows(name: object, values: Array) -> None:
+def warn_if_blank_rows(name: object, values: Array) -> None:
     """Look at some of the rows for those that hold nothing, where the others make that odd."""
     fill = values.fill if isinstance(values, LazyArray) else 0
     width = math.prod(values.shape[1:])
@@ -47,11 +47,11 @@ def doubt_blank_rows(name: object, values: Array) -> None:
         limit = _CHANCE_AT_THE_END if stop == len(rows) else _CHANCE_ANYWHERE / len(rows)
         if share ** (stop - start) < limit:
             place = f"rows such as {rows[start]:,} and {rows[stop - 1]:,}"
-            _doubt_rows(name, fill, place if stop - start > 1 else "its last row")
+            _warn_if_few_rows(name, fill, place if stop - start > 1 else "its last row")
             return
     # Workers that take turns leave no runs.
     if blank.sum() > max(4, len(rows) / 20) and not empty[~blank].any():
-        _doubt_rows(name, fill, f"about {blank.mean():.0%} of its rows")
+        _warn_if_few_rows(name, fill, f"about {blank.mean():.0%} of its rows")
 
 
 def _probed(count: int, width: int, chunked: bool) -> np.ndarray:
@@ -64,8 +64,8 @@ def _probed(count: int, width: int, chunked: bool) -> np.ndarray:
     return np.unique(np.linspace(0, count - size, windows, dtype=int)[:, None] + np.arange(size))
 
 
-def _doubt_rows(name: object, fill: object, place: str) -> None:
-    doubt(
+def _warn_if_few_rows(name: object, fill: object, place: str) -> None:
+    warn(
         f"{name} holds nothing but {fill} in {place}, unlike its other rows. If those were never "
         "written, as when a job stops early, write the array again."
     )

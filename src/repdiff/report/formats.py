@@ -17,7 +17,7 @@ _CAPTIONED = ("dataset", "task", "probe", "leader", "axis")
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """`frame` has the `keys`, the `measures`, and `<measure>_se` for each that has an error.
 
     The CSV file has every row. The other formats have the `printed` ones, where those are given.
@@ -58,7 +58,7 @@ def widen(summary: pd.DataFrame, keys: Sequence[str], intervals: bool = False) -
     return pd.DataFrame(list(rows.values()), columns=None if rows else list(keys))
 
 
-def printed(table: Table, style: Style) -> Printed:
+def printed(table: ResultTable, style: Style) -> Printed:
     frame = table.frame if table.printed is None else table.frame[table.printed]
     captioned = (*_CAPTIONED, "model") if "recipe" in table.keys else _CAPTIONED
     same = [key for key in table.keys if key in captioned and frame[key].nunique() == 1]
@@ -78,7 +78,7 @@ def printed(table: Table, style: Style) -> Printed:
     return Printed(header, rows, len(keys), " ".join([table.caption, *said]))
 
 
-def as_csv(table: Table, scale: str) -> str:
+def as_csv(table: ResultTable, scale: str) -> str:
     """Full precision. Every row names its scale and data, since a CSV file has no caption."""
     endings = ["", *(f"_{name}" for name in _spreads(table.intervals))]
     columns = [*table.keys, *(name + ending for name in table.measures for ending in endings)]

@@ -6,7 +6,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
-from repdiff.report.formats import Printed, Table, cell, with_error
+from repdiff.report.formats import Printed, ResultTable, cell, with_error
 from repdiff.report.names import Heading, slugs
 
 # In digits of a small font: what fits across a two-column page once shrunk by a tenth.
@@ -75,7 +75,7 @@ def as_latex(table: Printed, scale: str, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_macros(tables: Mapping[str, Table], scales: Mapping[str, str]) -> str:
+def as_macros(tables: Mapping[str, ResultTable], scales: Mapping[str, str]) -> str:
     """A key is a table's name, the names of a row, and a measure, joined by slashes."""
     entries = [(f"{study}/scale", *[latex_text(text)] * 3) for study, text in scales.items()]
     for name, table in tables.items():

@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator
 
 from repdiff.report.names import BUILT_IN, Heading, heading
-from repdiff.settings import Count, Distinct, Number, Section, Several, require
+from repdiff.settings import Count, Distinct, Number, Section, Several, explain, require
 
 # In inches: one column, and the whole text. NeurIPS and ICLR pages have a single column.
 WIDTHS = {"icml": (3.25, 6.75), "neurips": (5.5, 5.5), "iclr": (5.5, 5.5)}
@@ -94,6 +94,14 @@ class Style(Section):
             require([str(given)], PALETTES, "palette")
             return given
         return [_hex(str(colour)) for colour in given]
+
+    @classmethod
+    def checked(cls, given: Any, where: str) -> Self:
+        """Validate a style as a user gave it. `where` begins any message."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise explain(error, f"{where}: ") from None
 
     def name(self, column: str, name: object) -> str:
         """What is printed for a value in `column`. The user's names go before ours."""

@@ -10,7 +10,7 @@ from repdiff.atomic import write_text
 from repdiff.errors import InputError
 from repdiff.report.captions import scale, seeds, small_print
 from repdiff.report.findings import finding
-from repdiff.report.formats import Table, as_csv, as_markdown, printed, widen
+from repdiff.report.formats import ResultTable, as_csv, as_markdown, printed, widen
 from repdiff.report.latex import as_latex, as_macros
 from repdiff.report.manifest import FINDINGS
 from repdiff.report.measurements import Measured
@@ -23,7 +23,7 @@ READING = (
 )
 
 
-def tables_of(study: Measured) -> dict[str, Table]:
+def tables_of(study: Measured) -> dict[str, ResultTable]:
     """By file name. A table for which there is nothing to print is left out."""
     found = {study.name + ending: table for ending, table in study.call(study.declared.tables)}
     found = {name: table for name, table in found.items() if len(table.frame) and table.measures}
@@ -32,7 +32,7 @@ def tables_of(study: Measured) -> dict[str, Table]:
     return found | {study.name: replace(found[study.name], headline=True)}
 
 
-def spread_note(study: Measured, table: Table) -> str:
+def spread_note(study: Measured, table: ResultTable) -> str:
     if not seeds(study):
         return ""
     if seeds(study) < FEWEST_SEEDS:
@@ -44,7 +44,7 @@ def spread_note(study: Measured, table: Table) -> str:
 def write_tables(studies: Sequence[Measured], style: Style, results: Path) -> None:
     """As CSV, Markdown and LaTeX. Hiding a row takes no macro away, so the text still compiles."""
     folder = results / "tables"
-    headlines: dict[str, Table] = {}
+    headlines: dict[str, ResultTable] = {}
     for study in studies:
         tables, words, notes = tables_of(study), scale(study), small_print(study)
         for name, table in tables.items():
@@ -63,7 +63,7 @@ def write_tables(studies: Sequence[Measured], style: Style, results: Path) -> No
     write_text(folder / "macros.tex", as_macros(headlines, {s.name: scale(s) for s in studies}))
 
 
-def of_pairs(study: Measured) -> Iterator[tuple[str, Table]]:
+def of_pairs(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     """A study's only table. Where each model meets just its own seeds, it is named once."""
     summary, pair = pair_summary(study.rows), ["a", "b"]
     if summary["a"].equals(summary["b"]):
@@ -73,7 +73,7 @@ def of_pairs(study: Measured) -> Iterator[tuple[str, Table]]:
 
 def pair_table(
     study: Measured, summary: pd.DataFrame, pair: list[str], caption: str, intervals: bool = False
-) -> Table:
+) -> ResultTable:
     """Measures that have no task stand in each of a pair's rows."""
     summary = study.shown(summary)
     tasked, frame = summary["task"] != "", summary[pair].drop_duplicates()
@@ -81,4 +81,6 @@ def pair_table(
         if len(part):
             frame = frame.merge(widen(part, keys, intervals), on=pair, how="left")
     frame = frame.assign(task=frame["task"].fillna("") if "task" in frame else "")
-    return Table(frame, [*pair, "task"], study.measures(summary), caption, intervals=intervals)
+    return ResultTable(
+        frame, [*pair, "task"], study.measures(summary), caption, intervals=intervals
+    )

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 
 
 def strata(y: np.ndarray) -> np.ndarray:
@@ -53,10 +53,10 @@ def held_groups(groups: np.ndarray, labels: np.ndarray, share: float, seed: int)
     return held
 
 
-def doubt_shared_groups(train: np.ndarray, test: np.ndarray) -> None:
+def warn_if_groups_shared(train: np.ndarray, test: np.ndarray) -> None:
     """Warn of groups that are on both sides of a split that the user made."""
     if len(shared := np.intersect1d(train.astype(str), test.astype(str))):
-        doubt(
+        warn(
             f"{len(shared):,} group(s), such as {shared[0].item()!r}, have both training and test "
             "rows, which flatters the heads. Keep each group on one side, or name different "
             "groups differently."

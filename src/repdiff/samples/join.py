@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
@@ -17,7 +17,7 @@ from repdiff.samples.dataset import Samples
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How inputs become rows. `pool` and `mask` are one for all inputs, or a mapping by name."""
 
     pool: str | Mapping[str, str] = "mean"
@@ -61,21 +61,21 @@ def check_count(keyword: str, value: Any, least: int) -> None:
         raise InputError(f"{keyword} must be a whole number from {least}, not {value!r}.")
 
 
-def order_like(leader: Source, source: Source) -> np.ndarray | None:
+def order_like(reference: Source, source: Source) -> np.ndarray | None:
     """Which row of `source` belongs to each row of `leader`, or None if they agree already."""
-    plain, other = (leader, source) if leader.ids is None else (source, leader)
+    plain, other = (reference, source) if reference.ids is None else (source, reference)
     if _shuffles(plain, other):
-        doubt(
+        warn(
             f"The index of {other.name} is that of {plain.name} in another order, so rows were "
             "aligned by it. To match rows by position, pass arrays or "
             + ("add ':id=none' to the path." if other.from_file else "use reset_index(drop=True).")
         )
         counted = replace(plain, ids=pd.RangeIndex(plain.count) + plain.first_number)
-        leader, source = (counted, source) if plain is leader else (leader, counted)
-    order = Samples.of(leader).rows_in(source, subset=False)
-    by_position = leader.ids is None or source.ids is None
+        reference, source = (counted, source) if plain is reference else (reference, counted)
+    order = Samples.of(reference).rows_in(source, subset=False)
+    by_position = reference.ids is None or source.ids is None
     if by_position and other.from_file and any(_shuffled_numbers(other, n) for n in (0, 1)):
-        doubt(
+        warn(
             f"The ids of {other.name} are row numbers out of order, but {plain.name} has no "
             "ids, so rows were matched by position. If that is wrong, give it ids too."
         )
@@ -107,21 +107,21 @@ def check_pairable(a: Rows, b: Rows) -> None:
         raise InputError(f"{a.name} has one row. A comparison needs at least two samples.")
 
 
-def leader_of(sources: Collection[Source]) -> Source:
+def reference_of(sources: Collection[Source]) -> Source:
     """The source that lends the others its ids. The first one's rows keep their order."""
     first = next(iter(sources))
-    leader = next((each for each in sources if each.ids is not None), first)
-    return first if _shuffles(first, leader) else leader
+    reference = next((each for each in sources if each.ids is not None), first)
+    return first if _shuffles(first, reference) else reference
 
 
 def aligned_rows(
-    sources: Mapping[str, Source], reading: Reading
+    sources: Mapping[str, Source], reading: ReadOptions
 ) -> tuple[list[Rows], pd.Index | None]:
     """The rows of every source in the order of the first, and their ids."""
-    leader = leader_of(sources.values())
-    rows = [reading.rows(key, each, order_like(leader, each)) for key, each in sources.items()]
+    reference = reference_of(sources.values())
+    rows = [reading.rows(key, each, order_like(reference, each)) for key, each in sources.items()]
     for other in rows[1:]:
         check_pairable(rows[0], other)
-    chosen = reading.chosen(leader.count)
-    ids = leader.ids if leader.ids is None or chosen is None else leader.ids[chosen]
+    chosen = reading.chosen(reference.count)
+    ids = reference.ids if reference.ids is None or chosen is None else reference.ids[chosen]
     return rows, ids if ids is not None and len(ids) == rows[0].count else None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.devices import one_thread, place, true_float32
 from repdiff.models.architectures.classifier import Classifier, scaled
 
@@ -42,7 +42,7 @@ def pgd(
 
 
 def accuracy_under_attack(
-    classifier: Classifier, test: Split, attack: Mapping[str, Any], device: torch.device
+    classifier: Classifier, test: LabelledSplit, attack: Mapping[str, Any], device: torch.device
 ) -> dict[str, float]:
     """The classifier's own accuracy on clean images, and on those that `pgd` has moved.
 

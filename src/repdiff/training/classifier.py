@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.devices import float32_as, one_thread, place, true_float32
 from repdiff.errors import InputError
 from repdiff.models.architectures.classifier import Classifier, scaled
@@ -29,8 +29,8 @@ log = logging.getLogger("repdiff")
 def train_classifier(
     network: Mapping[str, Any],
     recipe: Recipe,
-    train: Split,
-    test: Split,
+    train: LabelledSplit,
+    test: LabelledSplit,
     seed: int,
     device: torch.device,
     checkpoint: Checkpoint,
@@ -79,7 +79,7 @@ def pixel_statistics(images: np.ndarray) -> dict[str, list[float]]:
     return {"mean": means, "std": deviations}
 
 
-def _resident(split: Split, device: torch.device) -> tuple[Tensor, Tensor]:
+def _resident(split: LabelledSplit, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(split.images).to(device), torch.from_numpy(split.labels).to(device)
 
 

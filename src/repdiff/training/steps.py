@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from repdiff.atomic import write_text
-from repdiff.datasets.factors.store import Split, image_blocks
+from repdiff.datasets.factors.store import FactorSplit, image_blocks
 from repdiff.devices import true_float32
 from repdiff.errors import InputError
 from repdiff.models.architectures.pixels import BATCH, as_input
@@ -148,7 +148,7 @@ def shuffled_batches(rows: int, size: int, seed: int) -> Iterator[np.ndarray]:
 
 
 @torch.no_grad()
-def validate(network: nn.Module, split: Split, side: int, device: torch.device) -> np.ndarray:
+def validate(network: nn.Module, split: FactorSplit, side: int, device: torch.device) -> np.ndarray:
     """What the network gives for the split's images, in evaluation mode."""
     network.eval()
     with true_float32():

@@ -13,7 +13,7 @@ from repdiff.datasets.factors.store import SPLITS, STORE, load_split
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.probing import stored_problem
 from repdiff.pipeline.jobs.representations.own_features import encode
-from repdiff.pipeline.jobs.representations.request import Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest
 
 FIT = {"size": None, "resize": "crop", "channels": None}
 SHARES = (0.5, 0.25, 0.25)
@@ -38,7 +38,9 @@ def stored(table=TABLE, categorical=(), **given):
 
 def problem(store, file):
     model = ModelSpec("mine", source={"arrays": {"features": ""}}, file=Path(file))
-    encode(Request(store, {"model": model, "layer": "features"}, 0, None, "cpu", Path("out"), {}))
+    encode(
+        EncodeRequest(store, {"model": model, "layer": "features"}, 0, None, "cpu", Path("out"), {})
+    )
     return stored_problem(Path("out"), store, accuracy=True)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from repdiff import InputError
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.models.architectures.adapted import Adapted
 from repdiff.models.architectures.classifier import save_classifier
 from repdiff.models.direct import features_of
@@ -94,7 +94,7 @@ def test_a_features_method_is_used_where_there_is_one(adapted):
 def test_a_plain_module_learns_and_gives_the_same_features_once_stored(network, channels, tmp_path):
     labels = np.arange(64) % 2
     noise = np.random.default_rng(0).integers(100, size=(64, channels, 8, 8))
-    split = Split((noise + 100 * labels[:, None, None, None]).astype(np.uint8), labels)
+    split = LabelledSplit((noise + 100 * labels[:, None, None, None]).astype(np.uint8), labels)
     training = {"epochs": 2, "batch_size": 8, "crop_padding": 1, "pgd_epsilon": "1/255"}
     recipe = Recipe(**resolve({"training": training, "studies": ["sanity"]}).recipe_for("shapes"))
     described = network(Plain, shape=(channels, 8, 8))

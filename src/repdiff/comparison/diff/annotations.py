@@ -25,7 +25,7 @@ _FEW = 20
 
 
 @dataclass(frozen=True)
-class Known:
+class Metadata:
     """An entry for each sample. Groups count from 0, and missing labels are masked."""
 
     labels: np.ndarray | None
@@ -47,11 +47,11 @@ class Annotations:
             {} if slices is None else _open_slices(slices, count),
         )
 
-    def of_samples(self, data: Data) -> Known:
+    def of_samples(self, data: Data) -> Metadata:
         def values(source: Source) -> np.ndarray:
             return np.asanyarray(source.values)[data.rows_in(source)]
 
-        return Known(
+        return Metadata(
             None if self.labels is None else values(self.labels),
             None if self.groups is None else numbered(values(self.groups)),
             {name: _sliced(name, values(source)) for name, source in self.slices.items()},

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from repdiff.comparison.predictions import columns_of
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.source import listed
 
 
@@ -49,7 +49,7 @@ class Classes:
         if set(found) != set(numbers := [str(at) for at in range(self.count)]):
             return replace(self, names=found)
         if found != numbers:
-            doubt(
+            warn(
                 "Each folder's name was taken for the number of its class. torchvision's "
                 "ImageFolder puts 10 before 2: if the models were trained so, give labels."
             )

@@ -17,7 +17,7 @@ from repdiff.comparison.diff.findings import (
     of_terms,
 )
 from repdiff.comparison.predictions import are_probabilities, joined_terms, probabilities_in
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures.discrepancy import probability_differences
 from repdiff.measures.predictions import labelled_terms, terms
 from repdiff.report.gallery import Change, shown
@@ -40,7 +40,7 @@ def hold_probabilities(rows: Rows) -> bool:
     if rows.width == 1 or summing > rows.count / 2:
         return bounded or rows.width > 1
     if bounded:
-        doubt(
+        warn(
             f"The values of {rows.name} lie between 0 and 1 but do not sum to 1, and were taken "
             "for logits. If each is the probability of its own label, compare one at a time."
         )
@@ -78,7 +78,7 @@ def between_classifiers(
     rows, names = joined_terms(plain), classes.shown
     summary, changed = of_terms(rows, groups), rows["disagreement"]
     if count := np.isinf(rows["kl"]).sum():
-        doubt(
+        warn(
             f"kl is infinite, since in {count:,} row(s) the new model gives the probability 0 to a "
             "class that the old one does not. Save logits, or use js."
         )

@@ -35,7 +35,7 @@ class Data:
     """
 
     samples: Samples
-    leader: Source | None = None
+    reference: Source | None = None
     settled: bool = True
     second_is_input: bool = False
 
@@ -78,11 +78,11 @@ class Data:
     def rows_in(self, source: Source, by_people: bool = True) -> np.ndarray:
         """The row of each sample. A table `by_people` may have more samples, listed by name."""
         samples = self.samples
-        numbered = source.ids is not None and self.leader is None and are_row_numbers(source.ids)
-        if numbered or (samples.ids is not None and (by_people or self.leader is None)):
+        numbered = source.ids is not None and self.reference is None and are_row_numbers(source.ids)
+        if numbered or (samples.ids is not None and (by_people or self.reference is None)):
             return samples.rows_in(source, subset=True, split=SPLIT, named=by_people)
-        leader = self.leader or Source.of(samples.name, np.empty((samples.count, 0)))
-        order = order_like(leader, source)
+        reference = self.reference or Source.of(samples.name, np.empty((samples.count, 0)))
+        order = order_like(reference, source)
         return self.rows if order is None else order[self.rows]
 
 
@@ -106,8 +106,8 @@ def open_data(given: Any, most: int | None) -> Data | None:
     return Data(_limited(samples, most))
 
 
-def of_outputs(leader: Source, most: int | None) -> Data:
-    return Data(_limited(Samples.of(leader), most), leader)
+def of_outputs(reference: Source, most: int | None) -> Data:
+    return Data(_limited(Samples.of(reference), most), reference)
 
 
 def _limited(samples: Samples, most: int | None) -> Samples:

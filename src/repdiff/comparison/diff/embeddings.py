@@ -20,7 +20,7 @@ from repdiff.comparison.diff.findings import (
 )
 from repdiff.comparison.intervals import excess, of_features
 from repdiff.comparison.transfers import aligned_with
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures import intervals
 from repdiff.measures.discrepancy import label_differences
 from repdiff.measures.heads import Head, predict, with_floor
@@ -151,7 +151,7 @@ def _of_heads(
         luck = "more than" if more.low > 0 else "not clearly more than"
         said += [f"That is {luck} the luck of their training rows."] * bool(found["td_cls"].value)
     except InputError as error:
-        doubt(f"There is no td_excess, as half of the training rows give no head: {error}")
+        warn(f"There is no td_excess, as half of the training rows give no head: {error}")
     answers = answer_terms(a.labels == truth, b.labels == truth)
     scores = of_answers(answers, testing)
     said.append(better_or_worse("The new head", answers, scores))

@@ -20,7 +20,7 @@ from repdiff.comparison.diff.findings import (
     of_answers,
     of_terms,
 )
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import answer_terms
@@ -78,7 +78,7 @@ class Tally:
         if (count := len(np.unique(units[sizes > 0]))) < 2:
             raise InputError("At least two texts need a second token. Give more, or longer ones.")
         if count < _ENOUGH_TEXTS and groups is None:
-            doubt(f"Intervals from {count} texts may be too narrow. Use at least {_ENOUGH_TEXTS}.")
+            warn(f"Intervals from {count} texts may be too narrow. Use at least {_ENOUGH_TEXTS}.")
         summary = of_terms(rows, units, sizes) | of_answers(rows, units, sizes)
         for side in ("old", "new"):
             loss = intervals.mean(rows[f"loss_{side}"], LEVEL, units, sizes)

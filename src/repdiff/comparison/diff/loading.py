@@ -10,19 +10,19 @@ import numpy as np
 
 from repdiff.comparison.diff.language import MOST_TOKENS, TOKENS_AT_ONCE, in_batches
 from repdiff.comparison.diff.models import Model, outlined, with_layers
-from repdiff.comparison.diff.plan import SIDES, Plan, Request, check_kind
+from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest, check_kind
 from repdiff.errors import InputError
 from repdiff.extraction.scores import token_scores
 from repdiff.extraction.texts import are_texts
 from repdiff.models.pairs import load_pair, vocabulary_of
-from repdiff.models.resolve import Named, Titled, named_model
+from repdiff.models.resolve import ResolvedModel, Titled, named_model
 from repdiff.models.spec import ModelSpec
 
 _BATCH = {True: 32, False: 64}
 _AS_EMBEDDINGS = "The vocabularies differ, so the models are compared as embeddings of each text."
 
 
-def with_models(plan: Plan, scratch: Path) -> Plan:
+def with_models(plan: DiffPlan, scratch: Path) -> DiffPlan:
     request, data, first = plan.request, plan.data, plan.data.first()
     if are_texts(first):
         # The models' outlines need no padding, and the shortest text shows them soonest.
@@ -64,7 +64,7 @@ def with_models(plan: Plan, scratch: Path) -> Plan:
     return plan
 
 
-def _spec(request: Request, side: str) -> ModelSpec:
+def _spec(request: DiffRequest, side: str) -> ModelSpec:
     given: dict[str, Any] = {
         "image_size": request.image_size,
         "mean": request.mean,
@@ -79,7 +79,7 @@ def _spec(request: Request, side: str) -> ModelSpec:
     return Titled(name, dtype="own", image_size=size and (size * 2)[:2], mean=mean, std=std)
 
 
-def _kind(named: Mapping[str, Named]) -> str:
+def _kind(named: Mapping[str, ResolvedModel]) -> str:
     """What the models say, if they agree. One that says nothing is taken to be like the other."""
     if len(kinds := {model.kind for model in named.values() if model.kind}) > 1:
         said = " and ".join(
@@ -89,7 +89,7 @@ def _kind(named: Mapping[str, Named]) -> str:
     return min(kinds, default="")
 
 
-def _check_able(plan: Plan, named: Mapping[str, Named]) -> None:
+def _check_able(plan: DiffPlan, named: Mapping[str, ResolvedModel]) -> None:
     for model in named.values():
         if plan.kind != "embedding" and model.kind not in (None, plan.kind):
             lacks = "no classes" if plan.kind == "classifier" else "no head for the next token"
@@ -103,7 +103,7 @@ def _check_able(plan: Plan, named: Mapping[str, Named]) -> None:
         )
 
 
-def _as_embeddings(plan: Plan, inputs: Any) -> None:
+def _as_embeddings(plan: DiffPlan, inputs: Any) -> None:
     if inputs is not None and not are_texts(inputs):
         raise InputError(
             "The models have different vocabularies, so one token id means two things. Give texts."
@@ -112,7 +112,7 @@ def _as_embeddings(plan: Plan, inputs: Any) -> None:
     plan.notes.append(_AS_EMBEDDINGS)
 
 
-def _token_by_token(plan: Plan, models: list[Model], texts: bool) -> list[Model]:
+def _token_by_token(plan: DiffPlan, models: list[Model], texts: bool) -> list[Model]:
     """Both get the same tokens, cut to the length that both can read."""
     changes: dict[str, Any] = {"scores": token_scores}
     if texts:

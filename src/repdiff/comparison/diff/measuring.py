@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from repdiff.comparison.diff.annotations import Known
+from repdiff.comparison.diff.annotations import Metadata
 from repdiff.comparison.diff.classifiers import (
     as_probabilities,
     between_classifiers,
@@ -17,15 +17,15 @@ from repdiff.comparison.diff.classifiers import (
 from repdiff.comparison.diff.drift import Drift, Layer, drift_of
 from repdiff.comparison.diff.embeddings import between_embeddings, held_out
 from repdiff.comparison.diff.findings import Findings
-from repdiff.comparison.diff.plan import SIDES, Plan
-from repdiff.errors import InputError, doubt
+from repdiff.comparison.diff.plan import SIDES, DiffPlan
+from repdiff.errors import InputError, warn
 from repdiff.readers.pooling import pooled_rows
 
 OUTPUT = "output"
 Layers = dict[str, dict[str, Layer]]
 
 
-def measured(plan: Plan, scratch: Path) -> tuple[Findings, Drift, Known, Layers]:
+def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, Layers]:
     """Also each side's layers, with its `output` whether or not that was asked for."""
     layers: Layers = {}
     if plan.models:
@@ -71,7 +71,7 @@ def _progress(total: int) -> tqdm:
     )
 
 
-def _of_classes(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Known]:
+def _of_classes(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findings, Metadata]:
     assert plan.classes
     classes, truth = plan.classes, None
     if plan.annotations.labels and known.labels is not None:
@@ -99,7 +99,7 @@ def _of_classes(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Kno
     return between_classifiers(old, new, classes, truth, known.groups, plan.data), known
 
 
-def _of_features(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Known]:
+def _of_features(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findings, Metadata]:
     labels = known.labels
     if labels is None and (own := plan.data.own_labels) is not None and len(set(own.tolist())) > 1:
         try:
@@ -111,6 +111,6 @@ def _of_features(plan: Plan, layers: Layers, known: Known) -> tuple[Findings, Kn
     return between_embeddings(old, new, labels, known.groups, plan.data), known
 
 
-def _as_slices(known: Known, own: np.ndarray, cause: InputError) -> Known:
-    doubt(f"The data's own classes serve as slices, and not as labels. {cause}")
+def _as_slices(known: Metadata, own: np.ndarray, cause: InputError) -> Metadata:
+    warn(f"The data's own classes serve as slices, and not as labels. {cause}")
     return replace(known, slices={"data's class": pd.Categorical(own)} | known.slices)

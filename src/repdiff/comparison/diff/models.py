@@ -14,9 +14,9 @@ from repdiff.errors import InputError, suggest
 from repdiff.extraction.blocks import Outline
 from repdiff.extraction.modes import evaluating
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.pairs import final_layer
-from repdiff.models.resolve import Named
+from repdiff.models.resolve import ResolvedModel
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.batch import Batch
@@ -27,8 +27,8 @@ from repdiff.store.features import Block, joined, open_layers, write_blocks
 class Model:
     """`layers` are compared. `final` is read in any case, and is known as `output`."""
 
-    named: Named
-    encoder: Hooked
+    named: ResolvedModel
+    encoder: TorchExtractor
     outline: Outline
     final: str
     layers: Sequence[str] = ()
@@ -39,7 +39,7 @@ class Model:
         return {name: name for name in self.layers} | {OUTPUT: self.final}
 
 
-def outlined(named: Named, encoder: Hooked, kind: str, inputs: Any) -> Model:
+def outlined(named: ResolvedModel, encoder: TorchExtractor, kind: str, inputs: Any) -> Model:
     outline = Outline.of(encoder, inputs)
     if kind == "embedding":
         # A transformer's pooler stands beside its embedding, and is often not saved.

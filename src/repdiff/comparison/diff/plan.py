@@ -21,7 +21,7 @@ SIDES = ("old", "new")
 
 
 @dataclass(frozen=True)
-class Request:
+class DiffRequest:
     """The arguments of `repdiff.diff`."""
 
     old: Any
@@ -48,10 +48,10 @@ class Request:
 
 
 @dataclass
-class Plan:
+class DiffPlan:
     """Each side is among the `saved` outputs or the `models`. `notes` say what was decided."""
 
-    request: Request
+    request: DiffRequest
     kind: str
     data: Data
     annotations: Annotations
@@ -73,7 +73,7 @@ class Plan:
         return [*embeddings.UNLABELLED, *embeddings.WITH_HEADS * labelled]
 
 
-def check_kind(plan: Plan) -> None:
+def check_kind(plan: DiffPlan) -> None:
     if not plan.kind:
         raise InputError(
             'Saved outputs and plain modules do not say what they are. Pass kind="classifier" '

@@ -8,14 +8,14 @@ from repdiff.comparison.diff import embeddings
 from repdiff.comparison.diff.annotations import Annotations
 from repdiff.comparison.diff.classes import Outputs, classes_of
 from repdiff.comparison.diff.data import Data, of_outputs, open_data
-from repdiff.comparison.diff.plan import KINDS, SIDES, Plan, Request, check_kind
+from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, check_kind
 from repdiff.comparison.diff.saved import saved_outputs
 from repdiff.errors import InputError, check_choice
 from repdiff.readers.source import Source
-from repdiff.samples.join import check_count, leader_of
+from repdiff.samples.join import check_count, reference_of
 
 
-def planned(request: Request, scratch: Path) -> Plan:
+def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
     if request.kind is not None:
         check_choice("kind", request.kind, KINDS)
     if request.rows is not None:
@@ -25,7 +25,7 @@ def planned(request: Request, scratch: Path) -> Plan:
     data = _data(request, saved)
     count = data.samples.count or None
     annotations = Annotations.of(request.labels, request.groups, request.slices, count)
-    plan = Plan(request, request.kind or "", data, annotations, saved)
+    plan = DiffPlan(request, request.kind or "", data, annotations, saved)
     _check_rows(plan)
     if len(saved) < 2:
         # Imported here, since saved outputs need no torch.
@@ -45,14 +45,14 @@ def planned(request: Request, scratch: Path) -> Plan:
     return plan
 
 
-def _data(request: Request, saved: dict[str, Source]) -> Data:
+def _data(request: DiffRequest, saved: dict[str, Source]) -> Data:
     if request.data is None:
         if len(saved) < 2:
             raise InputError(
                 "A model needs data= to run on: a folder of images, a file of texts, a column such "
                 "as reviews.csv:text, or an array."
             )
-        return of_outputs(leader_of(saved.values()), request.rows)
+        return of_outputs(reference_of(saved.values()), request.rows)
     if (data := open_data(request.data, request.rows)) is not None:
         return data
     if request.rows is not None:
@@ -62,7 +62,7 @@ def _data(request: Request, saved: dict[str, Source]) -> Data:
     return Loaded(request.data)
 
 
-def _check_rows(plan: Plan) -> None:
+def _check_rows(plan: DiffPlan) -> None:
     """A loader's ids show only as it runs, but the number of its samples may be known."""
     data, annotations = plan.data, plan.annotations
     if data.count:
@@ -72,7 +72,7 @@ def _check_rows(plan: Plan) -> None:
                 data.rows_in(source, by_people=False)
 
 
-def _check_saved(plan: Plan) -> None:
+def _check_saved(plan: DiffPlan) -> None:
     check_kind(plan)
     for name in ("layers", "device", "image_size", "mean", "std"):
         if getattr(plan.request, name) is not None:
@@ -89,7 +89,7 @@ def _check_saved(plan: Plan) -> None:
         plan.batches = lambda: plan.data.batches(0)
 
 
-def _outputs(plan: Plan, side: str) -> Outputs:
+def _outputs(plan: DiffPlan, side: str) -> Outputs:
     if source := plan.saved.get(side):
         return Outputs(source.name, source.values.shape[1:], source.columns, False)
     named = plan.models[side].named

@@ -15,10 +15,10 @@ import pandas as pd
 from repdiff.atomic import write_text
 from repdiff.comparison.diff.drift import ROUNDING, SIMILARITY, Drift
 from repdiff.comparison.diff.measuring import measured
-from repdiff.comparison.diff.plan import SIDES, Plan, Request
+from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest
 from repdiff.comparison.diff.planning import planned
 from repdiff.comparison.diff.slices import hardest_hit, overall_rate, sliced
-from repdiff.errors import InputError, ReliabilityWarning, doubt
+from repdiff.errors import InputError, ReliabilityWarning, warn
 from repdiff.report.gallery import SHOWN, Change
 from repdiff.spreadsheets import csv_text
 
@@ -95,7 +95,7 @@ def checked_folder(given: str | os.PathLike) -> Path:
     return folder
 
 
-def difference(request: Request, check: Callable[[Plan], None] = lambda plan: None) -> Diff:
+def difference(request: DiffRequest, check: Callable[[DiffPlan], None] = lambda plan: None) -> Diff:
     """`check` may refuse the plan before the long work starts."""
     doubts: list[str] = []
     with TemporaryDirectory(prefix="repdiff-") as scratch:
@@ -106,7 +106,7 @@ def difference(request: Request, check: Callable[[Plan], None] = lambda plan: No
             return _assembled(plan, Path(scratch), doubts)
 
 
-def _assembled(plan: Plan, scratch: Path, doubts: list[str]) -> Diff:
+def _assembled(plan: DiffPlan, scratch: Path, doubts: list[str]) -> Diff:
     found, drift, known, layers = measured(plan, scratch)
     summary = pd.DataFrame(
         [(each.value, each.low, each.high) for each in found.summary.values()],
@@ -119,7 +119,7 @@ def _assembled(plan: Plan, scratch: Path, doubts: list[str]) -> Diff:
     samples.insert(0, "id", plan.data.ids[order])
     slices, overall = sliced(found, known.slices), overall_rate(found)
     groups = "" if known.groups is None else f" in {known.groups.max() + 1:,} groups"
-    source = "" if plan.data.leader else f"{plan.data.samples.name}, "
+    source = "" if plan.data.reference else f"{plan.data.samples.name}, "
     details = Details(
         titles={side: plan.request.title(side) for side in SIDES},
         data=f"{source}{plan.data.count:,} samples{groups}",
@@ -170,4 +170,4 @@ def _noting(doubts: list[str]) -> Iterator[None]:
                 warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
             elif str(each.message) not in doubts:
                 doubts.append(str(each.message))
-                doubt(doubts[-1])
+                warn(doubts[-1])

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from repdiff.datasets.factors.npz import find_member, read_member, stream_rows
-from repdiff.datasets.factors.source import Factors, Source, black_and_white, checked_indices
+from repdiff.datasets.factors.source import Factors, FactorSource, black_and_white, checked_indices
 from repdiff.errors import InputError
 
 
-def read(paths: Mapping[str, Path], factors: Factors, side: int) -> Source:
+def read(paths: Mapping[str, Path], factors: Factors, side: int) -> FactorSource:
     """Labels come from the file and not from the row number, so that a subset reads correctly."""
     (path,) = paths.values()
     pixels = find_member(path, "imgs", (side, side))
@@ -26,4 +26,4 @@ def read(paths: Mapping[str, Path], factors: Factors, side: int) -> Source:
         for block in stream_rows(pixels, rows):
             yield black_and_white(block, path)[:, None]
 
-    return Source(checked_indices(labels, factors, path), (1, side, side), images)
+    return FactorSource(checked_indices(labels, factors, path), (1, side, side), images)

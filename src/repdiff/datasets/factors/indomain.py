@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from repdiff.datasets.factors.npz import Member, find_member, read_member, stream_rows
+from repdiff.datasets.factors.npz import NpzArray, find_member, read_member, stream_rows
 from repdiff.datasets.factors.source import (
     Factors,
-    Source,
+    FactorSource,
     black_and_white,
     checked_indices,
     sizes_of,
@@ -20,7 +20,7 @@ _KEY = "arr_0"
 
 def read(
     paths: Mapping[str, Path], factors: Factors, side: int, channels: int, stem: str
-) -> Source:
+) -> FactorSource:
     """The rows of the files `<stem>_train_*.npz`, followed by those of `<stem>_test_*.npz`."""
     shape = (channels, side, side)
     train_pixels, train = _part(paths, f"{stem}_train", factors, shape)
@@ -40,12 +40,12 @@ def read(
                 # The only set with one channel is dSprites.
                 yield (black_and_white if channels == 1 else _as_bytes)(block, pixels.path)
 
-    return Source(np.concatenate([train, test]), shape, images, first_test_row=len(train))
+    return FactorSource(np.concatenate([train, test]), shape, images, first_test_row=len(train))
 
 
 def _part(
     paths: Mapping[str, Path], stem: str, factors: Factors, shape: tuple[int, ...]
-) -> tuple[Member, np.ndarray]:
+) -> tuple[NpzArray, np.ndarray]:
     pixels = find_member(paths[f"{stem}_images.npz"], _KEY, shape)
     labels = find_member(paths[f"{stem}_labels.npz"], _KEY, (len(factors),))
     if labels.shape[0] != pixels.shape[0]:

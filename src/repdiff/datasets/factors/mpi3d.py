@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from repdiff.datasets.factors.npz import find_member, stream_rows
-from repdiff.datasets.factors.source import Factors, Source, full_grid, sizes_of
+from repdiff.datasets.factors.source import Factors, FactorSource, full_grid, sizes_of
 from repdiff.errors import InputError
 
 
 def read(
     paths: Mapping[str, Path], factors: Factors, side: int, variant_rows: Mapping[str, int]
-) -> Source:
+) -> FactorSource:
     """`variant_rows` gives every variant's row count, to say what a wrong file might be."""
     (path,) = paths.values()
     pixels = find_member(path, "images", (side, side, 3))
@@ -27,7 +27,7 @@ def read(
         for block in stream_rows(pixels, rows):
             yield block.transpose(0, 3, 1, 2)
 
-    return Source(full_grid(factors), (3, side, side), images)
+    return FactorSource(full_grid(factors), (3, side, side), images)
 
 
 def _check_rows(path: Path, found: int, expected: int, variant_rows: Mapping[str, int]) -> None:

@@ -23,7 +23,7 @@ _AGAIN = "Replace it, or remove it to have it downloaded."
 
 
 @dataclass(frozen=True)
-class Member:
+class NpzArray:
     """A numeric array inside a .npz file, known so far only by its header."""
 
     path: Path
@@ -33,7 +33,7 @@ class Member:
     column_major: bool
 
 
-def find_member(path: Path, key: str, row_shape: tuple[int, ...]) -> Member:
+def find_member(path: Path, key: str, row_shape: tuple[int, ...]) -> NpzArray:
     """The array `key`, whose rows must have the given shape."""
     with _opened(path, key) as (member, _):
         if member.shape[1:] != row_shape:
@@ -45,14 +45,14 @@ def find_member(path: Path, key: str, row_shape: tuple[int, ...]) -> Member:
         return member
 
 
-def read_member(member: Member) -> np.ndarray:
+def read_member(member: NpzArray) -> np.ndarray:
     """A whole array that is small enough for memory."""
     with _opened(member.path, member.key) as (_, stream):
         values = np.frombuffer(stream.read(), member.dtype)
     return values.reshape(member.shape, order="F" if member.column_major else "C")
 
 
-def stream_rows(member: Member, rows: np.ndarray) -> Iterator[np.ndarray]:
+def stream_rows(member: NpzArray, rows: np.ndarray) -> Iterator[np.ndarray]:
     """The given ascending rows, in blocks.
 
     This goes on to the member's end after the last wanted row, since only there is its CRC checked.
@@ -74,7 +74,7 @@ def stream_rows(member: Member, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def _opened(path: Path, key: str) -> Iterator[tuple[Member, IO[bytes]]]:
+def _opened(path: Path, key: str) -> Iterator[tuple[NpzArray, IO[bytes]]]:
     """The member, and a stream that stands at its first value."""
     with _archive(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
@@ -91,7 +91,7 @@ def _opened(path: Path, key: str) -> Iterator[tuple[Member, IO[bytes]]]:
             raise InputError(f"{path} is damaged in {key!r} ({error}). {_AGAIN}") from error
 
 
-def _header(path: Path, key: str, stream: IO[bytes], length: int) -> Member:
+def _header(path: Path, key: str, stream: IO[bytes], length: int) -> NpzArray:
     try:
         short = npy.read_magic(stream) == (1, 0)
         read = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
@@ -109,7 +109,7 @@ def _header(path: Path, key: str, stream: IO[bytes], length: int) -> Member:
             f"{path}: {key!r} holds {held:,} bytes, where its shape {shape} needs {needed:,}. "
             f"{_AGAIN}"
         )
-    return Member(path, key, shape, dtype, column_major)
+    return NpzArray(path, key, shape, dtype, column_major)
 
 
 def _archive(path: Path) -> zipfile.ZipFile:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from repdiff.datasets.factors.prepare import prepare_factors
-from repdiff.datasets.factors.source import Factors, Source
+from repdiff.datasets.factors.source import Factors, FactorSource
 from repdiff.datasets.factors.store import STORE
 from repdiff.datasets.own_images import OwnImages
 from repdiff.errors import InputError
 from repdiff.readers.factors import check_classes, check_names
-from repdiff.readers.missing_labels import doubt_marks
+from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
 
 MAX_FACTORS = 100
@@ -45,7 +45,7 @@ def prepare(
     # Each factor runs from 0 to its size − 1, as an index does, so its targets run from 0 to 1.
     steps = np.array([factor["size"] - 1 for factor in factors])
     positions = (values - values.min(axis=0)) / np.ptp(values, axis=0) * steps
-    source = Source(positions, images.shape() if images else (), blocks)
+    source = FactorSource(positions, images.shape() if images else (), blocks)
     found = prepare_factors(source, factors, rows, shares, provenance, out / STORE)
     # With images in one order and factors in another, a feature file's could be either.
     ordered = np.array_equal(order, np.arange(table.count))
@@ -65,7 +65,9 @@ def _described(
     for name, column in zip(names, values.T, strict=True):
         if (size := len(np.unique(column))) == 1:
             raise InputError(f"the factor {name!r} of {file} is constant, so has no R². Drop it.")
-        doubt_marks(f"The factor {name!r} of {file}", column, "remove those samples")
+        warn_if_missing_label_marker(
+            f"The factor {name!r} of {file}", column, "remove those samples"
+        )
         if name in categorical:
             check_classes(file, name, size, len(column))
         factors.append({"name": name, "size": size, "categorical": name in categorical})

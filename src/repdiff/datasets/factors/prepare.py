@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import zarr
 
-from repdiff.datasets.factors.source import Factors, Source
+from repdiff.datasets.factors.source import Factors, FactorSource
 from repdiff.datasets.factors.store import KIND, SPLITS
 from repdiff.errors import InputError
 from repdiff.store.zarrs import SAMPLE_IDS, new_rows, new_store, put_rows
 
 
 def prepare_factors(
-    source: Source,
+    source: FactorSource,
     factors: Factors,
     rows: int | None,
     shares: Sequence[float],
@@ -64,7 +64,7 @@ def _check_variation(split: str, indices: np.ndarray, factors: Factors) -> None:
             )
 
 
-def _copy_images(source: Source, chosen: list[np.ndarray], arrays: list[zarr.Array]) -> None:
+def _copy_images(source: FactorSource, chosen: list[np.ndarray], arrays: list[zarr.Array]) -> None:
     """Deal the images out to their splits in one pass, holding one chunk for each split."""
     wanted = np.concatenate(chosen)
     order = np.argsort(wanted)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from repdiff.datasets.factors.source import Factors, Source, full_grid, sizes_of
+from repdiff.datasets.factors.source import Factors, FactorSource, full_grid, sizes_of
 from repdiff.datasets.sprites import SIDE, render_sprites
 
 _BLOCK = 1024
 
 
-def read(paths: Mapping[str, Path], factors: Factors) -> Source:
+def read(paths: Mapping[str, Path], factors: Factors) -> FactorSource:
     """There are no files, and only the rows that are asked for are drawn."""
     grid = full_grid(factors)
     shapes, scales, orientations, across, down = sizes_of(factors)
@@ -29,4 +29,4 @@ def read(paths: Mapping[str, Path], factors: Factors) -> Source:
             chosen = [value[column] for value, column in zip(values, columns, strict=True)]
             yield render_sprites(*chosen)[:, None]
 
-    return Source(grid, (1, SIDE, SIDE), images)
+    return FactorSource(grid, (1, SIDE, SIDE), images)

@@ -14,7 +14,7 @@ Factors = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Source:
+class FactorSource:
     """A data set whose labels are in memory and whose images have not been read yet."""
 
     indices: np.ndarray

@@ -17,7 +17,7 @@ SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
-class Split:
+class FactorSplit:
     """One split. Its rows are in the source's order, which is sorted by factor and not random."""
 
     store: zarr.Group
@@ -40,11 +40,11 @@ class Split:
         return self.factors / (np.array(self.sizes) - 1)
 
 
-def load_split(path: Path, split: str) -> Split:
+def load_split(path: Path, split: str) -> FactorSplit:
     """The split `train`, `validation` or `test` of a store that `prepare_factors` wrote."""
     store = open_store(path, KIND)
     attributes: dict[str, Any] = dict(store.attrs)
-    return Split(
+    return FactorSplit(
         store=store,
         name=split,
         factors=read_rows(array_of(store, f"{split}/factors")),
@@ -55,7 +55,7 @@ def load_split(path: Path, split: str) -> Split:
     )
 
 
-def image_blocks(split: Split, most_rows: int) -> Iterator[np.ndarray]:
+def image_blocks(split: FactorSplit, most_rows: int) -> Iterator[np.ndarray]:
     """All the images in order, with each chunk decompressed once."""
     chunk_rows = split.images.chunks[0]
     for start in range(0, split.images.shape[0], chunk_rows):

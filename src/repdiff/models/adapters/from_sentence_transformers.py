@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from repdiff.errors import InputError, doubt
-from repdiff.extraction.reading import Hooked
+from repdiff.errors import InputError, warn
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.adapters.images import Inputs, pillow_images
 from repdiff.models.adapters.pretrained import check_weights, loading_options, read_config
-from repdiff.models.adapters.texts import checked_texts, doubt_cut
+from repdiff.models.adapters.texts import checked_texts, warn_if_truncated
 from repdiff.models.spec import ModelSpec
 
 _MODULES = "modules.json"
@@ -25,14 +25,14 @@ def saved(folder: Path) -> bool:
     about = folder / "config_sentence_transformers.json"
     kind = json.loads(about.read_bytes()).get("model_type") if about.is_file() else None
     if kind not in (None, _EMBEDDER):
-        doubt(
+        warn(
             f"{folder} holds a {kind} of sentence-transformers, and only its transformer is run. "
             "For all of it, load it in a function of yours, and name that under `function`."
         )
     return kind in (None, _EMBEDDER)
 
 
-def load(folder: Path, spec: ModelSpec) -> Hooked:
+def load(folder: Path, spec: ModelSpec) -> TorchExtractor:
     """Layers are named from its transformer, as they are in the model that it was made from."""
     if find_spec("sentence_transformers") is None:
         raise InputError(
@@ -81,10 +81,10 @@ def load(folder: Path, spec: ModelSpec) -> Hooked:
             prompt = model.prompts.get(model.default_prompt_name or "") or ""
             # A token has at least one byte, and a few more tokens mark the text's ends.
             long = [prompt + text for text in texts if len((prompt + text).encode()) > limit - 8]
-            doubt_cut(spec.key, model.tokenizer, long, limit)
+            warn_if_truncated(spec.key, model.tokenizer, long, limit)
         return texts
 
-    return Hooked(model, prepare, part, whole_output=True)
+    return TorchExtractor(model, prepare, part, whole_output=True)
 
 
 def _with_hidden_state(module: Any, args: Any, features: dict[str, Any]) -> None:

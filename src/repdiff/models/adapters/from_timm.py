@@ -14,7 +14,7 @@ from timm.layers import to_2tuple
 
 from repdiff.errors import InputError, suggest
 from repdiff.extraction.heads import declared_head
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.adapters import hub
 from repdiff.models.adapters.checkpoints import load_checkpoint
 from repdiff.models.adapters.images import Inputs, Pixels, published_or_given
@@ -32,7 +32,7 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
     return hub.fetch(name, revision, out)
 
 
-def load(spec: ModelSpec) -> Hooked:
+def load(spec: ModelSpec) -> TorchExtractor:
     if spec.folder is not None:
         model = _pretrained(spec)
     else:
@@ -41,7 +41,7 @@ def load(spec: ModelSpec) -> Hooked:
         head: dict[str, Any] = {"num_classes": spec.outputs} if spec.outputs else {}
         model = timm.create_model(name, pretrained=False, **head | spec.arguments)
     load_checkpoint(model, spec)
-    return Hooked(model, images_of(model, spec), head=declared_head(model, first=True))
+    return TorchExtractor(model, images_of(model, spec), head=declared_head(model, first=True))
 
 
 def _pretrained(spec: ModelSpec) -> Any:

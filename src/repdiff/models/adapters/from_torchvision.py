@@ -10,8 +10,8 @@ from unittest.mock import patch
 import torch
 from torchvision import models
 
-from repdiff.errors import InputError, doubt, suggest
-from repdiff.extraction.reading import Hooked
+from repdiff.errors import InputError, suggest, warn
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.adapters.checkpoints import load_checkpoint, read_state
 from repdiff.models.adapters.images import Pixels, published_or_given
 from repdiff.models.spec import ModelSpec
@@ -38,7 +38,7 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
     return {"url": weights.url, "revision": weights.name}
 
 
-def load(spec: ModelSpec) -> Hooked:
+def load(spec: ModelSpec) -> TorchExtractor:
     if spec.folder is not None:
         weights = _weights(spec.source, (spec.folder / _CHOICE).read_text())
         # Only torchvision knows what each set of weights changes in its architecture. These two
@@ -53,7 +53,7 @@ def load(spec: ModelSpec) -> Hooked:
         model = _unpublished(spec)
         transform = _transform(spec.source, getattr(model, "image_size", None))
     published = Pixels(transform.crop_size * 2, transform.mean, transform.std, 3)
-    return Hooked(model, published_or_given(spec, transform, published))
+    return TorchExtractor(model, published_or_given(spec, transform, published))
 
 
 def _unpublished(spec: ModelSpec) -> Any:
@@ -79,7 +79,7 @@ def _unpublished(spec: ModelSpec) -> Any:
             setattr(model, head, None)
         state = {name: v for name, v in state.items() if heads.isdisjoint(name.split("."))}
     if hasattr(model, "transform_input") and "transform_input" not in arguments:
-        doubt(
+        warn(
             f"{spec.key} runs with transform_input false, as torchvision builds it without "
             "weights. If the checkpoint was fine-tuned from its published weights, set arguments: "
             "{transform_input: true}. If not, set it to false."

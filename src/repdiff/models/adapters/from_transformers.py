@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 from repdiff.errors import InputError
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.adapters import from_sentence_transformers
 from repdiff.models.adapters.images import Inputs, pillow_images
 from repdiff.models.adapters.pretrained import (
@@ -32,14 +32,14 @@ from repdiff.samples.batch import Batch
 from repdiff.store.features import Block
 
 
-class _SizesApart(Hooked):
+class _SizesApart(TorchExtractor):
     """Only images of one size share a pass, since convolutions mix padding in despite its mask."""
 
     def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Generator[Block]:
         return super().blocks((run for batch in batches for run in _of_one_size(batch)), layers)
 
 
-def load(spec: ModelSpec) -> Hooked:
+def load(spec: ModelSpec) -> TorchExtractor:
     """Layers are named from the base model or tower, so that a head on it changes no name."""
     assert spec.folder is not None
     folder = spec.file or spec.folder
@@ -56,7 +56,7 @@ def load(spec: ModelSpec) -> Hooked:
             "yours, and name that under `function`."
         )
     prepare: Callable[[Inputs], Any]
-    kind = Hooked
+    kind = TorchExtractor
     if MODALITIES[argument] == "text":
         tokens = tokens_of(spec, spec.folder, part.config.get_text_config())
         if (
@@ -69,7 +69,7 @@ def load(spec: ModelSpec) -> Hooked:
         prepare = tokens if plain else _padded_as_needed(model, tokens, spec)
     elif MODALITIES[argument] == "image":
         prepare = images_of(spec.folder, part.config)
-        kind = _SizesApart if _keeps_proportions(prepare) else Hooked
+        kind = _SizesApart if _keeps_proportions(prepare) else TorchExtractor
     else:
         prepare = sounds_of(spec.key, spec.folder, argument)
     # Only texts are ever padded for the sake of their batch.

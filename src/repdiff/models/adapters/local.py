@@ -10,7 +10,7 @@ from torch import nn
 
 from repdiff.devices import place
 from repdiff.errors import InputError
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.adapters.checkpoints import load_checkpoint, read_state, without_prefixes
 from repdiff.models.adapters.images import Inputs, Pixels, are_images, pillow_images
 from repdiff.models.architectures.cifar_resnet import CifarResNet
@@ -18,7 +18,7 @@ from repdiff.models.spec import ModelSpec
 from repdiff.models.trained import load_classifier
 
 
-def load_cifar_resnet(spec: ModelSpec) -> Hooked:
+def load_cifar_resnet(spec: ModelSpec) -> TorchExtractor:
     """The checkpoint says how many channels and classes there are."""
     assert spec.file is not None
     state = without_prefixes(read_state(spec.file), "conv1.weight")
@@ -27,25 +27,27 @@ def load_cifar_resnet(spec: ModelSpec) -> Hooked:
     load_checkpoint(model, spec, state)
     model.to(memory_format=torch.channels_last)
     pixels = Pixels(spec.image_size or (32, 32), spec.mean, spec.std, channels)
-    return Hooked(model, pixels, head="linear")
+    return TorchExtractor(model, pixels, head="linear")
 
 
-def load_trained(spec: ModelSpec) -> Hooked:
+def load_trained(spec: ModelSpec) -> TorchExtractor:
     """A classifier normalises its images itself, and `image_size` is that of its training."""
     assert spec.folder is not None
     classifier = load_classifier(spec.folder)
     place(classifier, torch.device("cpu"))
     pixels = Pixels(spec.image_size, channels=len(classifier.mean))
     # A user's architecture sits within an adapter, which should not show in its layers' names.
-    return Hooked(classifier, pixels, getattr(classifier.network, "network", classifier.network))
+    return TorchExtractor(
+        classifier, pixels, getattr(classifier.network, "network", classifier.network)
+    )
 
 
-def load_function(spec: ModelSpec) -> Hooked:
+def load_function(spec: ModelSpec) -> TorchExtractor:
     model = resolve_name(spec.source)(**spec.arguments)
     if not isinstance(model, nn.Module):
         raise InputError(f"{spec.source} returns a {type(model).__name__}. Return a torch module.")
     load_checkpoint(model, spec)
-    return Hooked(model, partial(as_given, spec))
+    return TorchExtractor(model, partial(as_given, spec))
 
 
 def as_given(spec: ModelSpec, inputs: Inputs) -> Any:

@@ -12,7 +12,7 @@ from torch import nn
 from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import find_labels
 
-from repdiff.errors import InputError, doubt, suggest
+from repdiff.errors import InputError, suggest, warn
 from repdiff.models.spec import ModelSpec
 
 # The arguments under which transformers takes each modality.
@@ -42,7 +42,7 @@ def read_config(folder: Path, changes: Mapping[str, Any]) -> Any:
             "load the model in a function of yours, and name that under `function`."
         )
     if "AutoModel" in saved.get("auto_map", ()):
-        doubt(
+        warn(
             f"{folder} names code of its own, and runs with that of transformers instead. If the "
             "two differ, load the model in a function of yours, and name that under `function`."
         )

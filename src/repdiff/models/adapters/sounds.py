@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import transformers
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.models.adapters.images import Inputs
 
 # In seconds. A recording has no exact zeros for this long.
@@ -31,18 +31,18 @@ def sounds_of(key: str, folder: Path, argument: str) -> Callable[[Inputs], dict[
         if sum(size > 1 for size in inputs.shape[1:]) > 1:
             return {argument: inputs}
         waves, rate = inputs.reshape(len(inputs), -1).astype(np.float32), extractor().sampling_rate
-        _doubt_lengths(key, waves, rate, getattr(extractor(), "n_samples", None))
+        _warn_if_lengths_differ(key, waves, rate, getattr(extractor(), "n_samples", None))
         options = {"sampling_rate": rate, "return_attention_mask": True, "return_tensors": "pt"}
         return dict(extractor()(list(waves), **options))
 
     return prepare
 
 
-def _doubt_lengths(key: str, waves: np.ndarray, rate: int, most: int | None) -> None:
+def _warn_if_lengths_differ(key: str, waves: np.ndarray, rate: int, most: int | None) -> None:
     if most and waves.shape[1] > most:
-        doubt(f"{key} hears only the first {most / rate:g} s, and the waveforms are longer.")
+        warn(f"{key} hears only the first {most / rate:g} s, and the waveforms are longer.")
     if not waves[:, -round(_SILENCE * rate) :].any(axis=1).all():
-        doubt(
+        warn(
             f"Some waveforms end in zeros, which {key} hears as silence and which count in the "
             "mean. If those are padding, cut all waveforms to the length of the shortest."
         )

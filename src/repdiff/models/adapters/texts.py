@@ -10,7 +10,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.models.adapters.images import Inputs
 from repdiff.models.spec import ModelSpec
 
@@ -41,7 +41,7 @@ class Tokens:
             text = texts[lengths.index(0)]
             raise InputError(f"its tokenizer gives no token for the text {text!r}. Remove that.")
         filled = [text for text, n in zip(texts, lengths, strict=True) if n == self.limit]
-        doubt_cut(self.key, self.tokenizer, filled, self.limit)
+        warn_if_truncated(self.key, self.tokenizer, filled, self.limit)
         width = self.limit if self.full else max(lengths)
         return {
             name: self._padded(rows, width, self.pad if name == "input_ids" else 0)
@@ -75,12 +75,12 @@ def checked_texts(inputs: Inputs) -> list[str]:
     return list(inputs)
 
 
-def doubt_cut(key: str, tokenizer: Any, texts: list[str], limit: int) -> None:
+def warn_if_truncated(key: str, tokenizer: Any, texts: list[str], limit: int) -> None:
     if not texts:
         return
     ids = tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]
     if max(map(len, ids)) > limit:
-        doubt(f"{key} reads only the first {limit} tokens, and some texts are longer.")
+        warn(f"{key} reads only the first {limit} tokens, and some texts are longer.")
 
 
 def _padding_token(tokenizer: Any, config: Any, classifies: bool) -> int:

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """Two convolutions beside a shortcut that has no parameters."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -47,4 +47,4 @@ class CifarResNet(nn.Module):
 
 
 def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
-    return nn.Sequential(*(Block(outputs if i else inputs, outputs) for i in range(blocks)))
+    return nn.Sequential(*(ResidualBlock(outputs if i else inputs, outputs) for i in range(blocks)))

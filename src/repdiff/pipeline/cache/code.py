@@ -21,7 +21,7 @@ PACKAGE = Path(__file__).resolve().parents[2]
 LEDGER = Path(__file__).with_name("same_numbers.json")
 _OWN_TEXT = Path(__file__).read_bytes() + Path(syntax.__file__).read_bytes()
 # These keep the jobs' books, and choose their hardware. All else that they decide is a setting.
-_UNHASHED = ("pipeline.cache", "errors", "atomic", "names", "settings", "gpus")
+_UNHASHED = ("pipeline.cache", "errors", "atomic", "checksums", "names", "settings", "gpus")
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,10 @@ from stat import S_ISREG
 from typing import Any
 
 from repdiff.atomic import write_text
+from repdiff.checksums import md5_of
 from repdiff.errors import InputError
 from repdiff.pipeline.cache.code import digest
 from repdiff.store.listing import walk
-
-
-def md5_of(path: Path) -> str:
-    """MD5, because that is what the publishers of the data sets give."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Mend or remove it.") from error
 
 
 def remembered_md5(path: Path, cache_dir: Path) -> str:

@@ -10,8 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from repdiff.checksums import md5_of
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.digests import file_md5s, md5_of
+from repdiff.pipeline.cache.digests import file_md5s
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.store.listing import walk
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import atomic, write_text
-from repdiff.pipeline.cache.digests import md5_of
+from repdiff.checksums import md5_of
 
 FORMAT_VERSION = 1
 STAMPS = ".stamps"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import filterfalse
 from typing import Any
 
-_SPEAKERS = ("doubt", "debug", "info", "warning", "error", "exception")
+_SPEAKERS = ("warn", "debug", "info", "warning", "error", "exception")
 _PROSE_KEYWORDS = ("message", "cause", "remedy")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from repdiff.datasets.labelled import Split
+from repdiff.datasets.labelled import LabelledSplit
 from repdiff.devices import seeded
 from repdiff.errors import InputError
 from repdiff.measures.streaming import View, computing_on, product
@@ -35,9 +35,9 @@ _ASK = (
 )
 
 
-def _images() -> Split:
+def _images() -> LabelledSplit:
     rng = np.random.default_rng(0)
-    return Split(rng.integers(256, size=(32, *_SHAPE), dtype=np.uint8), np.arange(32) % 4)
+    return LabelledSplit(rng.integers(256, size=(32, *_SHAPE), dtype=np.uint8), np.arange(32) % 4)
 
 
 def _training(device: torch.device) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from repdiff.datasets.labelled import Subset
+from repdiff.datasets.labelled import ImageSubset
 from repdiff.datasets.registry import SOURCES
 from repdiff.errors import InputError
 from repdiff.pipeline.cache.records import read_record
@@ -169,7 +169,7 @@ def trained_verdicts(
             p.labels,
             p.sample_ids,
             dataset["groups"] or [[name] for name in classes],
-            Subset(store, "test", settings["rows"]["test"]).images().__getitem__,
+            ImageSubset(store, "test", settings["rows"]["test"]).images().__getitem__,
         )
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from repdiff.datasets.config import Dataset, require_sources, with_built_in_datasets
-from repdiff.datasets.registry import SOURCES, Source
+from repdiff.datasets.registry import SOURCES, LabelledSource
 from repdiff.errors import InputError
 from repdiff.measures.registry import MEASURES, is_entry, is_symmetric, measure_of, resolve_options
 from repdiff.models.architectures.config import Network
-from repdiff.models.config import Model
+from repdiff.models.config import ModelSection
 from repdiff.settings import Count, LocalPath, Name, Rows, Section, Seeds, Several, require
 from repdiff.training.config import Training, resolve_recipes
 
@@ -25,7 +25,7 @@ TASKS = (
 )
 
 
-class Head(Section):
+class HeadSection(Section):
     C: float | Literal["auto"] = Field(default=1.0, description="The inverse penalty, or `auto`.")
     scaling: Literal["scalar", "whiten"] = Field(
         default="scalar",
@@ -116,13 +116,15 @@ class Shared(Section):
         description="[Recipes](configuration.md#recipes) beside the built-in ones: the keys of "
         "`training` that each changes, and its `baseline` (`standard` unless given).",
     )
-    head: Head = Field(default=Head(), description="The logistic head that is fitted to a task.")
+    head: HeadSection = Field(
+        default=HeadSection(), description="The logistic head that is fitted to a task."
+    )
     measure_options: dict[str, dict[str, Any]] = Field(
         default={},
         description="[Options](measures.md#options) by measure, such as `{gulp: {lambda: 0.01}}`.",
     )
     if TYPE_CHECKING:
-        models: dict[str, Model]
+        models: dict[str, ModelSection]
 
     @field_validator("name")
     @classmethod
@@ -150,7 +152,7 @@ class Shared(Section):
         changes.pop("baseline", None)
         return self.training.model_copy(update=changes).recipe(self.flippable(dataset))
 
-    def built_in(self, source: str) -> Source:
+    def built_in(self, source: str) -> LabelledSource:
         """A built-in source, with the shape that its images have here."""
         channels, *sides = SOURCES[source].image_shape
         height, width = (self.image_size or side for side in sides)
@@ -209,7 +211,9 @@ class Pairwise(Section):
         if all(config.datasets[used].source in SOURCES for used in (*self.models, *self.tasks)):
             self.check_images(name, config, config.built_in)
 
-    def check_images(self, name: str, config: Shared, source: Callable[[str], Source]) -> None:
+    def check_images(
+        self, name: str, config: Shared, source: Callable[[str], LabelledSource]
+    ) -> None:
         """Say before any training that a model or a measure would refuse the images."""
         shown = source(config.datasets[self.tasks[0]].source)
         for model in self.models:
@@ -224,7 +228,7 @@ class Pairwise(Section):
 
 
 def check_row_limits(
-    study: str, options: Mapping[str, Any], source: Source, most: int | None, key: str
+    study: str, options: Mapping[str, Any], source: LabelledSource, most: int | None, key: str
 ) -> None:
     """Refuse a measure that cannot take so many test images. The setting `key` gives `most`."""
     rows = min(source.test_rows, most or source.test_rows)

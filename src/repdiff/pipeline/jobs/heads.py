@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.datasets.labelled import SPLITS, Subset
+from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.measures.heads import Head, predict
 from repdiff.rows import as_rows
 from repdiff.store.features import read_features
@@ -33,7 +33,7 @@ class StoredHead:
 def fit_head(
     out: Path,
     features: Path,
-    subsets: Mapping[str, Subset],
+    subsets: Mapping[str, ImageSubset],
     relabel: Sequence[int],
     head: Mapping[str, Any],
     provenance: Mapping[str, Any],

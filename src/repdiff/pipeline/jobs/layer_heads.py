@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from repdiff.comparison.predictions import are_probabilities
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.measures.discrepancy import td_cls
 from repdiff.measures.heads import Head, predict
 from repdiff.pipeline.jobs.layers import SCORES, open_split
-from repdiff.pipeline.jobs.tasks import Task, read_groups, read_tasks
+from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
 from repdiff.readers.source import Source
 from repdiff.rows import Rows, as_rows
 from repdiff.store.features import read_features
@@ -95,9 +95,9 @@ def fit_heads(
     return scores
 
 
-def doubt_unused_classes(model: str, scores: Mapping[str, Any]) -> None:
+def warn_if_classes_unused(model: str, scores: Mapping[str, Any]) -> None:
     if all(task["own_accuracy"] is None for task in scores.values()):
-        doubt(
+        warn(
             f"The classes of {model} are not those of any task, so its own outputs were not "
             "scored. Spell them as the labels are spelt, with none more and none missing."
         )
@@ -133,7 +133,7 @@ def _loaded(source: Source) -> Rows:
 
 
 def _own_outputs(
-    features: Path, relabel: np.ndarray, task: Task, groups: np.ndarray | None
+    features: Path, relabel: np.ndarray, task: DownstreamTask, groups: np.ndarray | None
 ) -> OwnOutputs:
     """A task's class has the probabilities of all the model's classes that it joins."""
     scores = read_features(features / SCORES)[0]
@@ -143,7 +143,7 @@ def _own_outputs(
     return OwnOutputs(relabel[scores.argmax(axis=1)], joined.T, task.labels["test"], groups)
 
 
-def _own_labels(classes: Sequence[Sequence[str]], task: Task) -> np.ndarray | None:
+def _own_labels(classes: Sequence[Sequence[str]], task: DownstreamTask) -> np.ndarray | None:
     """The task's label for each output, if the model's classes are the task's or divide them."""
     label_of = {name: label for label, group in enumerate(task.groups) for name in group}
     if {name for group in classes for name in group} != label_of.keys():

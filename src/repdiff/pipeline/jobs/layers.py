@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.models.adapters.feature_files import FeatureFile
 from repdiff.models.adapters.shared_layers import names_arrays
 from repdiff.models.encoder import Encoder
@@ -58,7 +58,7 @@ def write_layers(
     taken = {
         name: array.attrs.get("taken", {}) for name, array in open_layers(out / "test.zarr").items()
     }
-    _doubt_unused_pool(spec, taken)
+    _warn_if_pool_unused(spec, taken)
     widths = {layer: shape[1] for layer, shape in shapes.items()}
     return facts | {"model": spec.name, "widths": widths, "taken": taken}
 
@@ -83,11 +83,11 @@ def open_split(entry: Path, split: str, model: str) -> dict[str, Source]:
     return sources
 
 
-def _doubt_unused_pool(spec: ModelSpec, taken: Mapping[str, Any]) -> None:
+def _warn_if_pool_unused(spec: ModelSpec, taken: Mapping[str, Any]) -> None:
     """A network's own pooling need not be the one that was asked for."""
     picks = spec.entry and spec.pool in ("cls", "last")
     if picks and all(layer["pooling"] == "none" for layer in taken.values()):
-        doubt(
+        warn(
             f"{spec.key}: pool: {spec.pool} changes nothing, since the model itself has pooled "
             f"{', '.join(taken)}. Remove pool, or name a layer that has tokens, such as a block or "
             "output[last_hidden_state]."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.errors import InputError
-from repdiff.models.config import KINDS, Model
+from repdiff.models.config import KINDS, ModelSection
 from repdiff.pipeline.cache.code import digest
 from repdiff.pipeline.jobs.planner import Stages
 from repdiff.settings import require
@@ -94,7 +94,7 @@ class OwnModels:
             settings["reads"] = [self.data.own(path, f"{key}.reads") for path in model.reads]
         return ModelPlan(f"{slug(name)}-seed{seed}", settings, code)
 
-    def _pretrained(self, name: str, model: Model) -> dict[str, Any]:
+    def _pretrained(self, name: str, model: ModelSection) -> dict[str, Any]:
         source, entry = getattr(model, model.kind), KINDS[model.kind].fetch
         fetching = {"name": source, "revision": model.revision}
         if model.huggingface:

@@ -11,7 +11,7 @@ from repdiff.errors import InputError
 from repdiff.measures.discrepancy import td_cls, td_soft
 from repdiff.measures.registry import resolve_options
 from repdiff.pipeline.jobs.heads import read_predictions
-from repdiff.samples.join import Reading
+from repdiff.samples.join import ReadOptions
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "task", "measure", "value"]
 BETWEEN_HEADS = {"td_cls": td_cls, "td_soft": td_soft}
@@ -71,7 +71,9 @@ def between_features(
     if not (pairs and measures):
         return
     settings = {name: resolve_options(name, options[name]) for name in measures}
-    for row in table_of(inputs, dict.fromkeys(pairs, measures), settings, Reading()).itertuples():
+    for row in table_of(
+        inputs, dict.fromkeys(pairs, measures), settings, ReadOptions()
+    ).itertuples():
         # A mean over the pairs that happened to work would be a biased one.
         if pd.isna(row.value):
             raise InputError(f"{row.measure} of {row.a} and {row.b} failed. {row.error}")

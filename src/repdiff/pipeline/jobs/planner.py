@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
-from repdiff.datasets.registry import SOURCES, Source
+from repdiff.datasets.registry import SOURCES, LabelledSource
 from repdiff.errors import InputError
 from repdiff.measures.registry import is_entry
 from repdiff.names import frozen, frozen_title
@@ -35,7 +35,7 @@ class Stages:
     data: DataFolder
     study: str
     entry: str
-    _surveyed: dict[str, Source] = field(default_factory=dict)
+    _surveyed: dict[str, LabelledSource] = field(default_factory=dict)
 
     @property
     def seeds(self) -> range:
@@ -68,12 +68,12 @@ class Stages:
             **self.data.locate(source.downloads, source.unpacked),
         )
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> LabelledSource:
         """Its classes, shape and rows. The user's labels are read for that, once."""
         if name not in SOURCES and name not in self._surveyed:
             job = self._own_images(name)
             found = remembered(job.key, self.data.cache_dir, lambda: _survey(job))
-            self._surveyed[name] = Source(
+            self._surveyed[name] = LabelledSource(
                 title=name,
                 entry=_OWN,
                 classes=tuple(found["classes"]),

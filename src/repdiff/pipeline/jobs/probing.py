@@ -10,7 +10,7 @@ import pandas as pd
 
 from repdiff.datasets.factors.store import SPLITS, load_split
 from repdiff.pipeline.cache.records import read_record
-from repdiff.probes.checkpoint import Journal
+from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.probes.problem import Problem, make_problem
 from repdiff.store.features import read_features
 from repdiff.training.checkpoints import Checkpoint
@@ -37,7 +37,7 @@ def resuming(problem: Problem, checkpoint: Checkpoint, features: Path) -> Proble
 
     if (saved := checkpoint.read()) and saved[1]["features"] != made:
         saved, checkpoint.resumed = None, ()
-    return replace(problem, journal=Journal(save, saved))
+    return replace(problem, journal=ProbeCheckpoint(save, saved))
 
 
 def run_probes(

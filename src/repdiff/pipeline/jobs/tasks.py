@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import InputError, doubt, suggest
+from repdiff.errors import InputError, suggest, warn
 from repdiff.readers.labels import open_labels
-from repdiff.readers.missing_labels import doubt_marks, unlabelled
+from repdiff.readers.missing_labels import unlabelled, warn_if_missing_label_marker
 from repdiff.readers.own_files import blamed_on, located
 from repdiff.samples.dataset import Samples
-from repdiff.samples.holdout import doubt_shared_groups
+from repdiff.samples.holdout import warn_if_groups_shared
 from repdiff.store.zarrs import SAMPLE_IDS, array_of, new_store, open_store, put_rows, read_rows
 
 KIND = "tasks"
@@ -21,7 +21,7 @@ STORE = "tasks.zarr"
 
 
 @dataclass(frozen=True)
-class Task:
+class DownstreamTask:
     """The label k of each split's `labels` stands for the classes named in `groups[k]`.
 
     A sample without a label has −1.
@@ -41,7 +41,7 @@ def make_task(
     samples: Samples,
     classes: Sequence[str] | None,
     files: Mapping[str, Path],
-) -> Task:
+) -> DownstreamTask:
     """`classes` names the data's own labels, where those are numbers."""
     with blamed_on(f"compare.tasks.{given['name']}"):
         if given["labels"] is not None:
@@ -56,7 +56,9 @@ def make_task(
         elif samples.labels is not None:
             names = samples.labels if classes is None else np.array(classes)[samples.labels]
             if classes is None:
-                doubt_marks(samples.name, names, "give the task a file of labels without it")
+                warn_if_missing_label_marker(
+                    samples.name, names, "give the task a file of labels without it"
+                )
         else:
             raise InputError("the images are not in a folder for each class. Give labels.")
         labelled = ~unlabelled(names)
@@ -66,19 +68,21 @@ def make_task(
         label_of = _label_of(groups, known)
         labels = np.full(len(names), -1)
         labels[labelled] = np.array([label_of[_text(name)] for name in found.tolist()])[codes]
-        task = Task(given["name"], groups, {s: labels[rows] for s, rows in samples.rows.items()})
+        task = DownstreamTask(
+            given["name"], groups, {s: labels[rows] for s, rows in samples.rows.items()}
+        )
         _check_learnable(task)
     return task
 
 
 def write_tasks(
-    folder: Path, samples: Samples, tasks: Sequence[Task], provenance: Mapping[str, Any]
+    folder: Path, samples: Samples, tasks: Sequence[DownstreamTask], provenance: Mapping[str, Any]
 ) -> None:
     with new_store(folder / STORE, KIND, provenance) as store:
         store.attrs["tasks"] = [{"name": task.name, "groups": task.groups} for task in tasks]
         if samples.groups is not None:
             train, test = (samples.groups[samples.rows[split]] for split in ("train", "test"))
-            doubt_shared_groups(train, test)
+            warn_if_groups_shared(train, test)
             for split, groups in (("train", train), ("test", test)):
                 put_rows(store, f"{split}/groups", np.unique(groups, return_inverse=True)[1])
         for split, rows in samples.rows.items():
@@ -87,7 +91,7 @@ def write_tasks(
                 put_rows(store, f"{split}/task{number}", task.labels[split])
 
 
-def read_tasks(folder: Path) -> tuple[list[Task], dict[str, np.ndarray]]:
+def read_tasks(folder: Path) -> tuple[list[DownstreamTask], dict[str, np.ndarray]]:
     """The tasks, and the sample ids of each split."""
     store = open_store(folder / STORE, KIND)
     attributes: Mapping[str, Any] = store.attrs
@@ -95,7 +99,10 @@ def read_tasks(folder: Path) -> tuple[list[Task], dict[str, np.ndarray]]:
     def splits(name: str) -> dict[str, np.ndarray]:
         return {s: read_rows(array_of(store, f"{s}/{name}")) for s in ("train", "test")}
 
-    tasks = [Task(**task, labels=splits(f"task{n}")) for n, task in enumerate(attributes["tasks"])]
+    tasks = [
+        DownstreamTask(**task, labels=splits(f"task{n}"))
+        for n, task in enumerate(attributes["tasks"])
+    ]
     return tasks, splits(SAMPLE_IDS)
 
 
@@ -119,7 +126,7 @@ def _label_of(groups: Sequence[Sequence[str]], known: Sequence[str]) -> dict[str
     return {name: label for label, group in enumerate(groups) for name in group}
 
 
-def _check_learnable(task: Task) -> None:
+def _check_learnable(task: DownstreamTask) -> None:
     train, test = (np.ma.compressed(task.masked(split)) for split in ("train", "test"))
     counts = np.bincount(train, minlength=len(task.groups))
     # TD's floor fits a head to each half of the training samples.
@@ -131,7 +138,7 @@ def _check_learnable(task: Task) -> None:
     if not len(test):
         raise InputError("no test sample has a label. Label more samples.")
     if unseen := int(np.sum(counts[test] == 0)):
-        doubt(
+        warn(
             f"{unseen} test samples of the task {task.name} are of a class that no training sample "
             "has, so every head gets them wrong."
         )

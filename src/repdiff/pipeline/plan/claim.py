@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from repdiff.errors import InputError, doubt, remedy_for
+from repdiff.errors import InputError, remedy_for, warn
 from repdiff.pipeline.cache.claims import Maker, makers
 from repdiff.pipeline.cache.code import code_of
 from repdiff.pipeline.cache.experiments import experiments, register, register_lock, run_lock
@@ -77,19 +77,19 @@ def require_writable(folders: Iterable[Path]) -> None:
 def warn_of_losses(plan: Wiring) -> None:
     """Of what the run replaces although someone may want it, and of models that none can check."""
     if edited := [str(file) for file in plan.progress.altered if file.exists()]:
-        doubt(f"A run replaces {listed(edited)}, which changed after being published.")
+        warn(f"A run replaces {listed(edited)}, which changed after being published.")
     trainings = plan.book.of(*TRAINING_RULES)
     again = {job.place for job in trainings if job in plan.progress.due - plan.progress.missing}
     for other in experiments(plan.cache) if again else ():
         if run_lock(other.file) != run_lock(plan.run_file) and again & other.entries:
-            doubt(f"The experiment {other.name} in {other.folder} shares the models to be redone.")
+            warn(f"The experiment {other.name} in {other.folder} shares the models to be redone.")
     for job in trainings:
         if job.kept_for and not Path(plan.path(job), "witness.json").exists():
             entries = tuple(json.loads(job.spec)["entries"])
             users = code_of(plan.book.scripts / f"{job.rule}.py", entries).users
             old = read_record(Path(plan.path(job))).get("modules", {})
             changed = [module for module in users if old.get(module) != users[module]]
-            doubt(
+            warn(
                 f"keep_models runs old weights, and {listed(changed) or 'repdiff'} has changed. "
                 "They are too old to say what their network computed. Unless it still computes "
                 "the same, set keep_models to false."

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, create_model, field_validator, model_validator
 
-from repdiff.models.config import Model
+from repdiff.models.config import ModelSection
 from repdiff.pipeline.jobs.config import Shared
 from repdiff.pipeline.plan.style import KnownStyle
 from repdiff.pipeline.studies.registry import STUDIES
@@ -31,7 +31,7 @@ _MODELS: Any = Field(
     + " studies.",
 )
 _Keys: Any = create_model(
-    "Keys", __base__=Shared, **_USUAL, models=(dict[str, Model], _MODELS), **_OTHERS
+    "Keys", __base__=Shared, **_USUAL, models=(dict[str, ModelSection], _MODELS), **_OTHERS
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from snakemake.shell import shell
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.gpus import Gpus, gpus_from_outside
 from repdiff.pipeline.cache import forkserver
 from repdiff.pipeline.cache.jobs import Job
@@ -28,7 +28,9 @@ def prepare_machine(plan: Plan, workflow: Any, due: Collection[Job]) -> None:
         # Jobs in conda environments or containers have a Python and a torch of their own.
         in_this_python = not workflow.deployment_settings.deployment_method
         if plan.config.device != "cpu":
-            _share_gpus(plan, workflow, warn=in_this_python and plan.config.device == "auto")
+            _share_gpus(
+                plan, workflow, report_waste=in_this_python and plan.config.device == "auto"
+            )
         if in_this_python:
             _start_jobs_warm(plan, workflow)
 
@@ -43,12 +45,14 @@ def _lift_default_rate_limit(scheduling: Any) -> None:
         scheduling.max_jobs_per_timespan = None
 
 
-def _share_gpus(plan: Plan, workflow: Any, warn: bool) -> None:
+def _share_gpus(plan: Plan, workflow: Any, report_waste: bool) -> None:
     given = workflow.global_resources.get("gpu")
     # Asking starts torch, which takes seconds.
-    found = gpus_from_outside() if warn or (plan.config.jobs_per_gpu and not given) else Gpus()
-    if warn and found.waste:
-        doubt(found.warning)
+    found = (
+        gpus_from_outside() if report_waste or (plan.config.jobs_per_gpu and not given) else Gpus()
+    )
+    if report_waste and found.waste:
+        warn(found.warning)
     if plan.config.jobs_per_gpu and (count := given.value if given else len(found.names)):
         workflow.global_resources["gpu"] = count * plan.config.jobs_per_gpu
 

@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.names import resolve
 from repdiff.pipeline.cache.digests import remembered
 from repdiff.pipeline.cache.jobs import Job
@@ -39,7 +39,7 @@ def _equal(finished: Finished, job: Job) -> str | None:
         for record in earlier:
             if _same_contents(Path(scratch), folder / f"{job.name}-{record['key']}"):
                 return record["key"]
-    doubt(
+    warn(
         f"{settings['key']}: this version of repdiff reads these files otherwise than {folder} has "
         "them, so the models that were trained on them train again. keep_models would keep them."
     )

@@ -40,7 +40,7 @@ class _Running:
     head_start: float
 
 
-class Tally:
+class RunProgress:
     """`counts` has the number of jobs of each rule that the run will start. Times are in seconds.
 
     Time left is the work left in each rule, at the pace of that rule's jobs so far.

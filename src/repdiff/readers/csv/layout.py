@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
-from repdiff.errors import InputError, doubt
+from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.headers import header_evidence, is_header, names_classes
 from repdiff.readers.location import Location
@@ -27,7 +27,7 @@ _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """`sample` is the first rows of data, which begin after `lines_above` lines."""
 
     separator: str
@@ -53,7 +53,7 @@ def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def layout_of(
     where: Location, lines: Iterable[str], role: Role, spare: int | None, separator: str | None
-) -> Layout:
+) -> CsvLayout:
     """The layout that the first lines show.
 
     `spare` is how many more rows the file holds than there are samples, where that is known.
@@ -88,7 +88,7 @@ def layout_of(
     sample = body if headed else [first, *body]
     comma = _decimal_comma(where, sample, separator, choices)
     above = [0, *(line for line, _ in rows)][skipped + headed]
-    return Layout(separator, comma, names if headed else None, above, sample)
+    return CsvLayout(separator, comma, names if headed else None, above, sample)
 
 
 def ragged(where: Location, line: int, cells: int, width: int) -> InputError:
@@ -179,7 +179,7 @@ def _likeliest(where: Location, lines: Sequence[str], marks: Sequence[str]) -> s
         head, *body = (row for _, row in rows_of(lines[top[taken] :], taken))
         if header_evidence(head, body):
             return taken
-    doubt(
+    warn(
         f"The cells of {where.path} were taken to be parted by a {_NAMES[taken]}, but it may be a "
         f"{_NAMES[other]}. Say which, as in {where.adding(f'sep={_NAMES[other]}')}."
     )

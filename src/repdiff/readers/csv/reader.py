@@ -14,7 +14,7 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists, are_printed
-from repdiff.readers.csv.layout import Layout, layout_of, lines_by_row, ragged, rows_of
+from repdiff.readers.csv.layout import CsvLayout, layout_of, lines_by_row, ragged, rows_of
 from repdiff.readers.headers import names_ids
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import is_missing, mostly_numbers, spelled, tidy, value_of
@@ -109,7 +109,7 @@ def _unfenced(where: Location, file: TextIO) -> Iterator[str]:
     return ("\n" if line.startswith("```") else line for line in lines_of(where, file))
 
 
-def _prose(where: Location, file: TextIO, layout: Layout) -> Table:
+def _prose(where: Location, file: TextIO, layout: CsvLayout) -> Table:
     """The chosen column as it was written, where "NA" is a text and a stray quote is an error."""
     names = layout.header or [str(at) for at in range(layout.width)]
     body = islice(lines_of(where, file), layout.lines_above, None)
@@ -135,7 +135,7 @@ def _prose(where: Location, file: TextIO, layout: Layout) -> Table:
     return table
 
 
-def _body(where: Location, file: TextIO, layout: Layout) -> Iterator[tuple[int, str]]:
+def _body(where: Location, file: TextIO, layout: CsvLayout) -> Iterator[tuple[int, str]]:
     """The line and the text of each row of data. pandas would pad a short one without a word."""
     separator, width = layout.separator, layout.width
     lines = islice(enumerate(_unfenced(where, file), 1), layout.lines_above, None)
@@ -158,7 +158,7 @@ def _body(where: Location, file: TextIO, layout: Layout) -> Iterator[tuple[int, 
             yield number + used - 1, separator.join(f'"{cell}"' for cell in escaped)
 
 
-def _parsed(rows: Sequence[str], layout: Layout, texts: dict[int, list[str]]) -> np.ndarray:
+def _parsed(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[str]]) -> np.ndarray:
     """The cells as numbers, with NaN for what is none. The columns `texts` are added to those."""
     # Among decimal commas a point may mark thousands, and pandas would take it for decimals.
     point = _POINT if layout.comma else "."
@@ -185,7 +185,9 @@ def _parsed(rows: Sequence[str], layout: Layout, texts: dict[int, list[str]]) ->
     return frame.to_numpy(np.float64)
 
 
-def _table(where: Location, body: Iterator[tuple[int, str]], layout: Layout, role: Role) -> Table:
+def _table(
+    where: Location, body: Iterator[tuple[int, str]], layout: CsvLayout, role: Role
+) -> Table:
     names = layout.header or [str(at) for at in range(layout.width)]
     samples, chosen = list(zip(*layout.sample, strict=True)), choices_of(where).id
     ids = {at for at, name in enumerate(names) if name == chosen or names_ids(name)}

@@ -8,7 +8,7 @@ from factor_files import prepare
 from repdiff.datasets.factors.store import SPLITS, load_split
 from repdiff.devices import one_thread
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS
-from repdiff.pipeline.jobs.representations.request import Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest
 from repdiff.store.features import read_features
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.steps import EncoderJob
@@ -54,7 +54,9 @@ def encode(tmp_path_factory):
         known, out = REPRESENTATIONS[name], tmp_path_factory.mktemp("encoded")
         entry = resolve_name(known.encode)
         with one_thread():
-            facts = entry(Request(store, known.settings | changes, seed, weights, "cpu", out, {}))
+            facts = entry(
+                EncodeRequest(store, known.settings | changes, seed, weights, "cpu", out, {})
+            )
         features = {}
         for split in SPLITS:
             features[split], ids = read_features(out / f"{split}.zarr")

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 from repdiff import InputError, ReliabilityWarning
 from repdiff.measures.registry import resolve_options
 from repdiff.pipeline.studies.benchmark import scores
-from repdiff.pipeline.studies.benchmark.matrices import Measurer, Member
+from repdiff.pipeline.studies.benchmark.matrices import BenchmarkModel, Measurer
 from repdiff.pipeline.studies.benchmark.measure import _among, _by_depth, _chance, _scored
 from repdiff.rows import as_rows
 
@@ -76,7 +76,7 @@ def test_layers_are_ranked_in_each_network():
 
 def test_a_measure_that_fails_is_warned_of_once():
     x = np.random.default_rng(0).normal(size=(3, 50, 2))
-    members = [Member(as_rows(own), {}) for own in (*x, 0 * x[0])]
+    members = [BenchmarkModel(as_rows(own), {}) for own in (*x, 0 * x[0])]
     with pytest.warns(ReliabilityWarning, match="first failure of procrustes") as caught:
         found = Measurer(
             ["procrustes"], {"procrustes": resolve_options("procrustes")}

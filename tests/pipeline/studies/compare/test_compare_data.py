@@ -7,10 +7,10 @@ from PIL import Image
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.datasets.labelled import Split, Subset, write_labelled
+from repdiff.datasets.labelled import ImageSubset, LabelledSplit, write_labelled
 from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
-from repdiff.pipeline.jobs.layer_heads import doubt_unused_classes, fit_heads
+from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
 from repdiff.pipeline.jobs.layers import SCORES, open_split, with_arrays, write_layers
 from repdiff.pipeline.jobs.samples import open_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
@@ -116,11 +116,13 @@ def test_bytes_are_images_with_their_channels_first_and_other_arrays_stay_as_the
 
 def test_a_data_set_gives_the_rows_of_the_other_studies_or_else_its_first():
     images = np.arange(60, dtype=np.uint8).reshape(60, 1, 1, 1)
-    splits = [Split(part, part.ravel() % 2) for part in (images[:40], images[40:])]
+    splits = [LabelledSplit(part, part.ravel() % 2) for part in (images[:40], images[40:])]
     write_labelled(Path("store"), splits, {})
     samples = samples_of("dataset", "store", 10, 12)
     for split, rows in (("train", 10), ("test", 12)):
-        assert np.array_equal(inputs(samples, split), Subset(Path("store"), split, rows).images())
+        assert np.array_equal(
+            inputs(samples, split), ImageSubset(Path("store"), split, rows).images()
+        )
     assert samples_of("dataset", "store", 10, 5, True).rows["test"].tolist() == [40, 41, 42, 43, 44]
 
 
@@ -163,7 +165,7 @@ def test_own_outputs_count_where_their_classes_divide_the_tasks(photos, classes,
     assert scores["t"]["own_accuracy"] == pytest.approx(accuracy)
     if accuracy is None:
         with pytest.warns(ReliabilityWarning, match="not those of any task"):
-            doubt_unused_classes("m", scores)
+            warn_if_classes_unused("m", scores)
 
 
 @pytest.mark.parametrize(

@@ -9,29 +9,29 @@ from repdiff.models.architectures.pixels import BATCH
 from repdiff.models.architectures.vae import VAE
 from repdiff.models.direct import outputs_of
 from repdiff.models.trained import load_weights, restore
-from repdiff.pipeline.jobs.representations.request import Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest
 
 
-def conv_random(job: Request) -> None:
+def conv_random(job: EncodeRequest) -> None:
     """The features of the network from which `conv_supervised` starts with this seed."""
     with seeded(job.seed):
         network = convnet(job.channels, job.settings["widths"], job.settings["features"])
     write_outputs(job, network, SIDE)
 
 
-def conv_supervised(job: Request) -> None:
+def conv_supervised(job: EncodeRequest) -> None:
     """The features that the linear head was trained on."""
     network = convnet(job.channels, job.settings["widths"], job.settings["features"])
     write_outputs(job, trained(job, network, "conv_supervised"), SIDE)
 
 
-def vae(job: Request) -> None:
+def vae(job: EncodeRequest) -> None:
     """The posterior mean of every latent, the inactive ones included."""
     network = VAE(job.channels, *(job.settings[key] for key in ("widths", "features", "latents")))
     write_outputs(job, trained(job, network, "vae", "beta"), SIDE)
 
 
-def trained(job: Request, network: nn.Module, name: str, *keys: str) -> nn.Module:
+def trained(job: EncodeRequest, network: nn.Module, name: str, *keys: str) -> nn.Module:
     """The network with its weights. `keys` are settings that must agree, and shape no weight."""
     if job.weights is None:
         raise InputError("This representation is trained. Train it first, and pass its weights.")
@@ -46,6 +46,6 @@ def trained(job: Request, network: nn.Module, name: str, *keys: str) -> nn.Modul
     return network
 
 
-def write_outputs(job: Request, network: nn.Module, side: int) -> None:
+def write_outputs(job: EncodeRequest, network: nn.Module, side: int) -> None:
     """Store what the network gives for every image, seen at `side` × `side` pixels."""
     job.write(outputs_of(network, side, choose_device(job.device)), images=BATCH)

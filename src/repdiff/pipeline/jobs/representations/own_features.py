@@ -1,10 +1,10 @@
 """The rows of a user's feature file that belong to a data set's splits."""
 
 from repdiff.models.adapters.feature_files import FeatureFile
-from repdiff.pipeline.jobs.representations.request import Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest
 from repdiff.pipeline.jobs.samples import factor_samples
 
 
-def encode(job: Request) -> None:
+def encode(job: EncodeRequest) -> None:
     file = FeatureFile(job.settings["model"], factor_samples(job.store))
     job.write(file, layer=job.settings["layer"])

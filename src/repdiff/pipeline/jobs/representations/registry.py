@@ -12,7 +12,7 @@ _HERE = "repdiff.pipeline.jobs.representations"
 
 
 @dataclass(frozen=True)
-class Representation:
+class RepresentationRecipe:
     """How to make one representation."""
 
     encode: str
@@ -28,18 +28,18 @@ class Representation:
     """Whether it is made from the images, and not from the factors."""
 
 
-def _supervised(module: str, name: str, settings: Mapping[str, Any]) -> Representation:
+def _supervised(module: str, name: str, settings: Mapping[str, Any]) -> RepresentationRecipe:
     train = f"{_HERE}.{name}:train"
-    return Representation(f"{_HERE}.{module}:{name}", {**settings, **_SUPERVISED}, train)
+    return RepresentationRecipe(f"{_HERE}.{module}:{name}", {**settings, **_SUPERVISED}, train)
 
 
-def _vae(beta: float) -> Representation:
+def _vae(beta: float) -> RepresentationRecipe:
     train = "repdiff.training.variational:train_vae"
-    return Representation(f"{_HERE}.networks:vae", {**_VAE, "beta": beta}, train)
+    return RepresentationRecipe(f"{_HERE}.networks:vae", {**_VAE, "beta": beta}, train)
 
 
-def _of_labels(function: str, settings: Mapping[str, Any]) -> Representation:
-    return Representation(f"{_HERE}.plain:{function}", settings, network=False, images=False)
+def _of_labels(function: str, settings: Mapping[str, Any]) -> RepresentationRecipe:
+    return RepresentationRecipe(f"{_HERE}.plain:{function}", settings, network=False, images=False)
 
 
 _CONV = {"widths": [32, 32, 64, 64], "features": 256}
@@ -64,17 +64,17 @@ _IMAGENET = {
     "std": [0.229, 0.224, 0.225],
 }
 
-REPRESENTATIONS: dict[str, Representation] = {
+REPRESENTATIONS: dict[str, RepresentationRecipe] = {
     "noisy_labels": _of_labels("noisy_labels", {"noise": 0.2}),
     "uniform_mix": _of_labels("uniform_mix", {"noise": 0.003}),
     "random_mix": _of_labels("random_mix", {}),
-    "raw": Representation(f"{_HERE}.plain:raw", {}, seeded=False, network=False),
-    "conv_random": Representation(f"{_HERE}.networks:conv_random", _CONV),
+    "raw": RepresentationRecipe(f"{_HERE}.plain:raw", {}, seeded=False, network=False),
+    "conv_random": RepresentationRecipe(f"{_HERE}.networks:conv_random", _CONV),
     "conv_supervised": _supervised("networks", "conv_supervised", _CONV),
-    "resnet18_random": Representation(
+    "resnet18_random": RepresentationRecipe(
         f"{_HERE}.resnets:resnet18_random", {**_RESNET, "calibration_rows": 0}
     ),
-    "resnet18_imagenet": Representation(
+    "resnet18_imagenet": RepresentationRecipe(
         f"{_HERE}.resnets:resnet18_imagenet", _IMAGENET, seeded=False
     ),
     "resnet18_supervised": _supervised("resnets", "resnet18_supervised", _RESNET),

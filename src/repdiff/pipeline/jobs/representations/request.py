@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repdiff.datasets.factors.store import SPLITS, Split, image_blocks, load_split
+from repdiff.datasets.factors.store import SPLITS, FactorSplit, image_blocks, load_split
 from repdiff.models.encoder import Encoder, batches_of
 from repdiff.store.features import FEATURES, write_blocks
 
@@ -13,7 +13,7 @@ Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Request:
+class EncodeRequest:
     """`store` holds the factors, and `weights` is a file that was trained, fetched or given."""
 
     store: Path
@@ -25,7 +25,7 @@ class Request:
     provenance: Mapping[str, Any]
 
     @property
-    def train(self) -> Split:
+    def train(self) -> FactorSplit:
         return load_split(self.store, "train")
 
     @property

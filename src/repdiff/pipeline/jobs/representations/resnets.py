@@ -14,7 +14,7 @@ from repdiff.models.adapters.checkpoints import load_state, read_state, without_
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.resnet18 import resnet18
 from repdiff.pipeline.jobs.representations.networks import trained, write_outputs
-from repdiff.pipeline.jobs.representations.request import Facts, Request
+from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 from repdiff.store.zarrs import read_rows
 
 _BATCH = 128
@@ -31,7 +31,7 @@ class _Normalise(nn.Module):
         return (colour - self.mean) / self.deviation
 
 
-def resnet18_imagenet(job: Request) -> Facts:
+def resnet18_imagenet(job: EncodeRequest) -> Facts:
     """With the weights that were fetched from the hub, or with the user's own file."""
     network, path = resnet18(3), job.weights
     assert path is not None
@@ -44,13 +44,13 @@ def resnet18_imagenet(job: Request) -> Facts:
         return {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
-def resnet18_supervised(job: Request) -> None:
+def resnet18_supervised(job: EncodeRequest) -> None:
     """The pooled features that the linear head was trained on."""
     network = trained(job, resnet18(job.channels), "resnet18_supervised", "image_size")
     write_outputs(job, network, job.settings["image_size"])
 
 
-def resnet18_random(job: Request) -> None:
+def resnet18_random(job: EncodeRequest) -> None:
     """The features of the network from which `resnet18_supervised` starts with this seed.
 
     A new BatchNorm layer assumes mean 0 and variance 1, so in evaluation mode it does nothing. With
@@ -67,7 +67,7 @@ def resnet18_random(job: Request) -> None:
     write_outputs(job, network, side)
 
 
-def _calibrate(job: Request, network: nn.Module, rows: int, side: int) -> None:
+def _calibrate(job: EncodeRequest, network: nn.Module, rows: int, side: int) -> None:
     stored, device = job.train.images, choose_device(job.device)
     # In random order: the store is sorted by factor, so neighbouring rows would vary too little.
     images = read_rows(stored, np.random.RandomState(job.seed).permutation(stored.shape[0])[:rows])

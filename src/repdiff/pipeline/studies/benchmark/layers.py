@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from repdiff.extraction.blocks import Outline
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
-from repdiff.extraction.reading import Hooked
+from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.architectures.classifier import scaled
 from repdiff.models.encoder import batches_of
 from repdiff.models.trained import load_classifier
@@ -19,7 +19,7 @@ _BATCH, _MOST_LAYERS = 128, 6
 
 def outputs_and_layers(model: Path, images: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The layers are its last blocks, in order of depth. Maps are averaged over their positions."""
-    encoder, pixels = Hooked(load_classifier(model).eval()), torch.from_numpy(images)
+    encoder, pixels = TorchExtractor(load_classifier(model).eval()), torch.from_numpy(images)
     names = Outline.of(encoder, scaled(pixels[:2])).up_to(PENULTIMATE)[-_MOST_LAYERS:]
     parts: Any = map(scaled, pixels.split(_BATCH))
     batches = batches_of(parts, np.arange(len(images)))

@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from repdiff.errors import InputError, ReliabilityWarning, doubt
+from repdiff.errors import InputError, ReliabilityWarning, warn
 from repdiff.measures.registry import is_similarity
 from repdiff.measures.representation import Representation
 from repdiff.measures.sweep import Settings, sweep
@@ -20,7 +20,7 @@ Entrant = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Member:
+class BenchmarkModel:
     """Test features, and the probabilities that the head of each task gives for them."""
 
     features: Rows
@@ -36,7 +36,7 @@ class Measurer:
     # Hundreds of pairs would each repeat a measure's warning, so only its first is passed on.
     _warned: set[str] = field(default_factory=set)
 
-    def similarities(self, members: Sequence[Member]) -> dict[Entrant, np.ndarray]:
+    def similarities(self, members: Sequence[BenchmarkModel]) -> dict[Entrant, np.ndarray]:
         """Distances are negated. A value that a measure refuses is NaN."""
         places = list(permutations(range(len(members)), 2))
         inputs = [Representation(member.features) for member in members]
@@ -56,7 +56,7 @@ class Measurer:
                     found[name, task] = (matrix + matrix.T) / 2
         return found
 
-    def seconds(self, name: str, a: Member, b: Member) -> float:
+    def seconds(self, name: str, a: BenchmarkModel, b: BenchmarkModel) -> float:
         """The processor time for one pair of which nothing is known yet."""
         pair, start = (Representation(a.features), Representation(b.features)), time.process_time()
         self._swept(name, [pair])
@@ -71,6 +71,6 @@ class Measurer:
         for kind, said in (("failure", failed), ("warning", [str(w.message) for w in caught])):
             first = f"The first {kind} of {name}"
             if said and self._warned.isdisjoint([first, said[0]]):
-                doubt(f"{first}: {said[0]}")
+                warn(f"{first}: {said[0]}")
             self._warned.update([first, said[0]] if said else [])
         return [np.nan if isinstance(outcome, InputError) else outcome for outcome in outcomes]

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from repdiff.datasets.labelled import SPLITS, Subset
+from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head, predict
 from repdiff.measures.predictions import terms
 from repdiff.pipeline.jobs.heads import read_predictions
 from repdiff.pipeline.studies.benchmark import scores
 from repdiff.pipeline.studies.benchmark.layers import outputs_and_layers
-from repdiff.pipeline.studies.benchmark.matrices import Entrant, Measurer, Member
+from repdiff.pipeline.studies.benchmark.matrices import BenchmarkModel, Entrant, Measurer
 from repdiff.rows import as_rows
 from repdiff.store.features import read_features
 
@@ -46,7 +46,7 @@ def measure_benchmark(
 ) -> pd.DataFrame:
     """`alike` are networks that differ only in their seed."""
     measurer, found = Measurer(measures, options), list[tuple]()
-    train, test = (Subset(cache / images, split, rows[split]) for split in SPLITS)
+    train, test = (ImageSubset(cache / images, split, rows[split]) for split in SPLITS)
     shown = test.images()
     read = [outputs_and_layers(cache / network["model"], shown) for network in alike]
     if {"accuracy", "outputs"} & set(tests):
@@ -73,12 +73,14 @@ def measure_benchmark(
     return pd.DataFrame([dict(zip(COLUMNS, row, strict=False)) for row in found], columns=COLUMNS)
 
 
-def _member(cache: Path, network: Network) -> Member:
+def _member(cache: Path, network: Network) -> BenchmarkModel:
     name = Path(network["model"]).name.rpartition("-")[0]
     heads = {
         task: read_predictions(cache / at).probabilities for task, at in network["heads"].items()
     }
-    return Member(as_rows(read_features(cache / network["features"] / "test.zarr")[0], name), heads)
+    return BenchmarkModel(
+        as_rows(read_features(cache / network["features"] / "test.zarr")[0], name), heads
+    )
 
 
 def _gaps(
@@ -100,7 +102,7 @@ def _layers(
     train: np.ndarray,
     labels: Mapping[str, np.ndarray],
     head: Head,
-) -> list[Member]:
+) -> list[BenchmarkModel]:
     if len(layers) < 3:
         raise InputError(
             f"benchmark.tests: layers needs three blocks, and this network has {len(layers)}. "
@@ -115,7 +117,7 @@ def _layers(
             heads = {
                 t: predict(as_rows(fitting[name]), y, x, head).outputs for t, y in labels.items()
             }
-        members.append(Member(x, heads))
+        members.append(BenchmarkModel(x, heads))
     return members
 
 

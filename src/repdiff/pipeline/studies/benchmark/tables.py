@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from repdiff.report.captions import classifiers
-from repdiff.report.formats import Table
+from repdiff.report.formats import ResultTable
 from repdiff.report.measurements import Measured
 from repdiff.report.settings import Style
 
@@ -22,7 +22,7 @@ def ranks(study: Measured) -> pd.DataFrame:
     return wide.loc[order.sort_values(["median", "mean"], kind="stable").index]
 
 
-def tables(study: Measured) -> Iterator[tuple[str, Table]]:
+def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     rows, ranked = _shown(study), ranks(study)
     leading = rows[rows["score"].isin([*_RANKED_BY, "seconds"])]
     wide = leading.pivot(index=KEYS, columns="test", values="value").reindex(ranked.index)
@@ -34,7 +34,7 @@ def tables(study: Measured) -> Iterator[tuple[str, Table]]:
         f"exist. The cost is for one pair, and TD needs a head for each network instead. {CLOSE}"
     )
     measures = ["median_rank", *tests.values(), *["cost"] * ("cost" in frame)]
-    yield "", Table(frame.reset_index(), KEYS, measures, caption)
+    yield "", ResultTable(frame.reset_index(), KEYS, measures, caption)
 
     scores = rows[~rows["score"].isin(["rank", "seconds"])]
     scores = scores.assign(**{c: pd.to_numeric(scores[c]) for c in ("low", "high", "chance")})
@@ -44,7 +44,7 @@ def tables(study: Measured) -> Iterator[tuple[str, Table]]:
     )
     yield (
         "-scores",
-        Table(scores, ["test", "score", *KEYS], ["value", "low", "high", "chance"], caption),
+        ResultTable(scores, ["test", "score", *KEYS], ["value", "low", "high", "chance"], caption),
     )
 
 

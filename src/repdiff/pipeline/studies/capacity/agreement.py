@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from repdiff.report.formats import Table, widen
+from repdiff.report.formats import ResultTable, widen
 from repdiff.report.summaries import summarise
 
 EASE = ("mig", "sap", "modularity", "irs", "mdl_share")
@@ -15,7 +15,7 @@ _KEYS = ["dataset", "score"]
 _FEWEST, _DRAWS = 4, 100_000
 
 
-def agreement(rows: pd.DataFrame) -> Table:
+def agreement(rows: pd.DataFrame) -> ResultTable:
     """Spearman's correlation over the representations, within each seed."""
     rows = rows[rows["factor"] == "mean"]
     families = rows.loc[rows["measure"] == "explicitness", "probe"].unique()[:1]
@@ -40,7 +40,7 @@ def agreement(rows: pd.DataFrame) -> Table:
     each = pd.DataFrame(found, columns=[*_KEYS, "seed", "measure", "value"])
     frame = widen(summarise(each, [*_KEYS, "measure"]), _KEYS)
     lower = " A lower MDL share is better, so it agrees where its correlation is negative."
-    return Table(
+    return ResultTable(
         frame,
         _KEYS,
         [name for name in (*_OF_THE_CURVE, "luck") if name in frame],

@@ -10,7 +10,11 @@ from repdiff.datasets.config import FactorDataset
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.registry import SOURCES
 from repdiff.pipeline.jobs.config import Shared
-from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS, ROUNDS, Representation
+from repdiff.pipeline.jobs.representations.registry import (
+    REPRESENTATIONS,
+    ROUNDS,
+    RepresentationRecipe,
+)
 from repdiff.probes.registry import ANALYSES, FAMILIES
 from repdiff.probes.settings import ProbeSettings
 from repdiff.settings import (
@@ -154,7 +158,7 @@ class Capacity(Section):
                     "Give it some, or list only feature files and representations of the labels."
                 )
 
-    def built_in(self, name: str) -> Representation | None:
+    def built_in(self, name: str) -> RepresentationRecipe | None:
         """How `name` is made, unless it is an entry of `models`."""
         return REPRESENTATIONS.get(self.settings.get(name, {}).get("like", name))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.pipeline.cache.records import read_record
 from repdiff.probes.records import frame, records
-from repdiff.probes.summary import crossing, curve_doubts, curve_scores
+from repdiff.probes.summary import crossing, curve_scores, curve_warnings
 from repdiff.probes.symmetry import FACTOR
 from repdiff.readers.factors import MEAN
 from repdiff.spreadsheets import from_cells
@@ -33,16 +33,16 @@ def measure_capacity(
         rows = from_cells(pd.concat(tables, ignore_index=True))
         curve = curves[dataset, name] = rows[rows["probe"].isin(families)]
         for which, own in curve.groupby(_which_probes(curve), sort=False):
-            for message in curve_doubts(own):
-                doubt(f"{name} on {dataset}, {which}: {message}")
+            for message in curve_warnings(own):
+                warn(f"{name} on {dataset}, {which}: {message}")
         labels = {"dataset": dataset, "representation": name}
         parts += [rows.assign(**labels), curve_scores(curve).assign(**labels)]
 
-    challenger, leader = rivals
+    challenger, reference = rivals
     for dataset, name in curves:
-        if name == challenger and (dataset, leader) in curves:
-            labels = {"dataset": dataset, "representation": name, "leader": leader}
-            found = _crossings(curves[dataset, name], curves[dataset, leader])
+        if name == challenger and (dataset, reference) in curves:
+            labels = {"dataset": dataset, "representation": name, "leader": reference}
+            found = _crossings(curves[dataset, name], curves[dataset, reference])
             parts += [rows.assign(**labels) for rows in found]
 
     for dataset, name, seed, entry in networks:
@@ -58,12 +58,12 @@ def _which_probes(curve: pd.DataFrame) -> np.ndarray:
     return (curve["probe"] + np.select(apart, [f" for {FACTOR}", " for accuracy"], "")).to_numpy()
 
 
-def _crossings(challenger: pd.DataFrame, leader: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _crossings(challenger: pd.DataFrame, reference: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Over capacity, and for MLPs over width too, at which a wider input has more parameters."""
     for family, own in challenger[challenger["measure"] == "r2"].groupby("probe", sort=False):
         if own["capacity"].nunique() > 1:
             for axis in ("capacity", "width") if str(family).startswith("mlp") else ("capacity",):
-                yield crossing(own, leader[leader["probe"] == family], axis)
+                yield crossing(own, reference[reference["probe"] == family], axis)
 
 
 def _network_rows(record: dict, seed: int, name: str) -> pd.DataFrame:
@@ -78,7 +78,7 @@ def _network_rows(record: dict, seed: int, name: str) -> pd.DataFrame:
         gain = rounds[-1] - max(rounds[:-1])
         rows += records(MEAN, {"rounds_trained": len(rounds), "last_round_gain": gain})
         if gain > record["settings"]["settings"]["tolerance"]:
-            doubt(
+            warn(
                 f"{name}, seed {seed}: its validation R² still rose by {gain:.3f} in the last of "
                 f"its {len(rounds)} rounds. Raise rounds under capacity.settings."
             )

@@ -8,7 +8,7 @@ import pandas as pd
 from repdiff.pipeline.studies.capacity.agreement import EASE, agreement
 from repdiff.probes.summary import crossing_over_seeds
 from repdiff.report.captions import precisions, seeds
-from repdiff.report.formats import Table, widen
+from repdiff.report.formats import ResultTable, widen
 from repdiff.report.measurements import Measured
 from repdiff.report.summaries import summarise
 
@@ -17,7 +17,7 @@ PROBE_KEYS = ["dataset", "probe", "representation"]
 _OF_NETWORKS = ("active_latents", "rounds_trained", "last_round_gain")
 
 
-def tables(study: Measured) -> Iterable[tuple[str, Table]]:
+def tables(study: Measured) -> Iterable[tuple[str, ResultTable]]:
     rows = study.shown(study.rows)
     return {
         "": _scores(rows),
@@ -47,13 +47,13 @@ def scale(study: Measured) -> Iterator[str]:
     yield f"{seeds(study)} seeds"
 
 
-def _table(rows: pd.DataFrame, keys: list[str], measures: list[str], caption: str) -> Table:
+def _table(rows: pd.DataFrame, keys: list[str], measures: list[str], caption: str) -> ResultTable:
     """Means over seeds of those `measures` that the rows have."""
     frame = widen(summarise(rows[rows["measure"].isin(measures)], [*keys, "measure"]), keys)
-    return Table(frame, keys, [name for name in measures if name in frame], caption)
+    return ResultTable(frame, keys, [name for name in measures if name in frame], caption)
 
 
-def _by_factor(rows: pd.DataFrame, names: pd.Series, keys: list[str], caption: str) -> Table:
+def _by_factor(rows: pd.DataFrame, names: pd.Series, keys: list[str], caption: str) -> ResultTable:
     """`names` are those of factors, which are the user's and can be those of other columns."""
     names = names.replace({key: f"{key}_r2" for key in keys})
     table = _table(rows.assign(measure=names), keys, list(names.unique()), caption)
@@ -70,7 +70,7 @@ def _by_probe(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("probe", key=lambda names: names.map(order.index), kind="stable")
 
 
-def _scores(rows: pd.DataFrame) -> Table:
+def _scores(rows: pd.DataFrame) -> ResultTable:
     rows = _of_all_factors(rows)
     # Fourier features and forests have no point of capacity 0, and so no linear R².
     scores = rows[(rows["measure"] != "r2") | (rows["capacity"] == 0)]
@@ -88,7 +88,7 @@ def _scores(rows: pd.DataFrame) -> Table:
     )
 
 
-def _factors(rows: pd.DataFrame) -> Table:
+def _factors(rows: pd.DataFrame) -> ResultTable:
     endings = {"informativeness": "", "accuracy_informativeness": "_accuracy"}
     scores = _by_probe(rows[rows["measure"].isin(endings) & (rows["factor"] != "mean")])
     return _by_factor(
@@ -100,7 +100,7 @@ def _factors(rows: pd.DataFrame) -> Table:
     )
 
 
-def _dci(rows: pd.DataFrame) -> Table:
+def _dci(rows: pd.DataFrame) -> ResultTable:
     return _table(
         _by_probe(rows),
         PROBE_KEYS,
@@ -109,7 +109,7 @@ def _dci(rows: pd.DataFrame) -> Table:
     )
 
 
-def _ease(rows: pd.DataFrame) -> Table:
+def _ease(rows: pd.DataFrame) -> ResultTable:
     return _table(
         _of_all_factors(rows),
         KEYS,
@@ -120,7 +120,7 @@ def _ease(rows: pd.DataFrame) -> Table:
     )
 
 
-def _mixes(rows: pd.DataFrame) -> Table:
+def _mixes(rows: pd.DataFrame) -> ResultTable:
     traces = rows[rows["measure"] == "trace_r2"]
     last = traces[traces["step"] == traces["step"].max()]
     names = last["scaling"] + (last["width"] > 0).map({True: "_mlp", False: "_linear"}).astype(str)
@@ -138,7 +138,7 @@ def _mixes(rows: pd.DataFrame) -> Table:
     )
 
 
-def _bounds(rows: pd.DataFrame) -> Table:
+def _bounds(rows: pd.DataFrame) -> ResultTable:
     rows = _of_all_factors(rows)
     probe = [*KEYS, "probe", "width"]
     rows = rows.merge(rows.loc[rows["measure"] == "jacobian_norm", probe].drop_duplicates())
@@ -154,7 +154,7 @@ def _bounds(rows: pd.DataFrame) -> Table:
     return replace(table, printed=widest | (table.frame["probe"] == "least_squares"))
 
 
-def _crossing(rows: pd.DataFrame) -> Table:
+def _crossing(rows: pd.DataFrame) -> ResultTable:
     keys = [*KEYS, "leader", "probe", "axis", "factor"]
     found = [
         dict(zip(keys, key, strict=True)) | crossing_over_seeds(group, key[-1])
@@ -164,7 +164,7 @@ def _crossing(rows: pd.DataFrame) -> Table:
     leads = _table(rows, keys, ["first_lead", "last_lead"], "")
     estimates = ["crossing", "low", "high", "after", "before"]
     frame = pd.DataFrame(found, columns=[*keys, *counts, *estimates])
-    return Table(
+    return ResultTable(
         frame.merge(leads.frame, on=keys) if found else frame,
         keys,
         [*leads.measures, *counts, *estimates],
@@ -175,7 +175,7 @@ def _crossing(rows: pd.DataFrame) -> Table:
     )
 
 
-def _compactness(rows: pd.DataFrame) -> Table:
+def _compactness(rows: pd.DataFrame) -> ResultTable:
     return _table(
         rows,
         KEYS,
@@ -185,7 +185,7 @@ def _compactness(rows: pd.DataFrame) -> Table:
     )
 
 
-def _networks(rows: pd.DataFrame) -> Table:
+def _networks(rows: pd.DataFrame) -> ResultTable:
     rows = rows[rows["probe"] == "network"]
     gain = " The last gain is what the last round of training added to the mean R²."
     gain = gain if rows["measure"].eq("last_round_gain").any() else ""

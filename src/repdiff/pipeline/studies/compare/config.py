@@ -11,7 +11,7 @@ from repdiff.settings import LocalPath, Number, Rows, Section, Several, require
 DATA_KEYS = ("dataset", "images", "arrays", "text")
 
 
-class Task(Section):
+class TaskSection(Section):
     labels: LocalPath | None = Field(
         default=None,
         description="A file with a label for each sample, where `file:key` picks a column or an "
@@ -47,7 +47,7 @@ class Compare(Section):
         default=None,
         description="Or a file with a text on each line, or a table's column: `reviews.csv:text`.",
     )
-    tasks: dict[Annotated[str, Field(min_length=1)], Task] | None = Field(
+    tasks: dict[Annotated[str, Field(min_length=1)], TaskSection] | None = Field(
         default=None,
         description="Downstream tasks by name. A path stands for `labels`, and with `dataset`, a "
         "list names data sets of the same images. Unless given, the data's own classes.",
@@ -113,7 +113,7 @@ class Compare(Section):
             if task.labels is None:
                 self._check_own_classes(name, task, config)
 
-    def _check_own_classes(self, name: str, task: Task, config: Shared) -> None:
+    def _check_own_classes(self, name: str, task: TaskSection, config: Shared) -> None:
         where = f"compare.tasks.{name}: "
         if self.kind not in ("dataset", "images"):
             raise ValueError(f"{where}these samples have no classes of their own. Give labels.")

@@ -11,7 +11,7 @@ from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
 from repdiff.pipeline.jobs.models import OwnModels
 from repdiff.pipeline.jobs.planner import Stages, Study
-from repdiff.pipeline.studies.compare.config import Compare, Task
+from repdiff.pipeline.studies.compare.config import Compare, TaskSection
 from repdiff.readers.folders import list_images
 from repdiff.report.presentation import PAIR_COLUMNS
 
@@ -93,13 +93,13 @@ class CompareJobs:
     def _tasks(self) -> dict[str, dict[str, Any]]:
         study, tasks = self._study, self._study.tasks
         if tasks is None and study.dataset:
-            tasks = {study.dataset: Task()}
+            tasks = {study.dataset: TaskSection()}
         elif tasks is None and study.images:
             folder = self.data.own(study.images, "compare.images").path
-            tasks = {"class": Task()} if len(list_images(folder).classes) > 1 else {}
+            tasks = {"class": TaskSection()} if len(list_images(folder).classes) > 1 else {}
         return {name: self._task(name, task) for name, task in (tasks or {}).items()}
 
-    def _task(self, name: str, task: Task) -> dict[str, Any]:
+    def _task(self, name: str, task: TaskSection) -> dict[str, Any]:
         key = f"compare.tasks.{name}"
         if task.labels:
             return {"labels": self.data.part(task.labels, key), "groups": task.groups}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from repdiff.report.captions import SPLITS, heads, scope, training
-from repdiff.report.formats import Table, widen
+from repdiff.report.formats import ResultTable, widen
 from repdiff.report.measurements import Measured
 from repdiff.report.summaries import (
     LAYERS,
@@ -27,7 +27,7 @@ _MOST_PRINTED = 100
 _TAKEN = ["model", "layer", "tensor", "shape", "layout", "pooling", "mask", "precision"]
 
 
-def tables(study: Measured) -> Iterator[tuple[str, Table]]:
+def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     headline = headline_summary(study.rows)
     own = headline["layer_a"] == ""
     caption = "Each pair of models at their last listed layers."
@@ -48,7 +48,7 @@ def tables(study: Measured) -> Iterator[tuple[str, Table]]:
         fitted = study.shown(head_summary(study.rows))
         keys, measures = ["model", "layer", "task"], study.measures(fitted)
         caption = f"The logistic head on each layer. {_FLOOR}"
-        yield "-heads", Table(widen(fitted, keys), keys, measures, caption)
+        yield "-heads", ResultTable(widen(fitted, keys), keys, measures, caption)
     yield "-taken", _taken(study)
 
 
@@ -68,7 +68,7 @@ def scale(study: Measured) -> Iterator[str]:
     yield from heads(study)
 
 
-def _outputs(study: Measured, own: pd.DataFrame) -> Iterator[tuple[str, Table]]:
+def _outputs(study: Measured, own: pd.DataFrame) -> Iterator[tuple[str, ResultTable]]:
     """A mean of p-values means nothing, so only a single pair of checkpoints shows its own."""
     tests = study.rows[study.rows["measure"] == "own_mcnemar_p"].value_counts(["a", "b", "task"])
     several = pd.MultiIndex.from_frame(own[["a", "b", "task"]]).isin(tests.index[tests > 1])
@@ -80,7 +80,7 @@ def _outputs(study: Measured, own: pd.DataFrame) -> Iterator[tuple[str, Table]]:
     yield "-divergences", pair_table(study, own[soft], ["a", "b"], caption)
 
 
-def _layers(study: Measured, layers: pd.DataFrame) -> Table:
+def _layers(study: Measured, layers: pd.DataFrame) -> ResultTable:
     """A long table prints the cells of about equal depth, which run down a heat map's diagonal."""
     table = pair_table(study, layers, _PAIR, "Every layer of one model against each of the other.")
     if len(table.frame) <= _MOST_PRINTED:
@@ -91,7 +91,7 @@ def _layers(study: Measured, layers: pd.DataFrame) -> Table:
     return replace(table, printed=at_equal_depth(table.frame), caption=caption)
 
 
-def _taken(study: Measured) -> Table:
+def _taken(study: Measured) -> ResultTable:
     """From the records of the jobs that read the layers. Those of early results do not say."""
     facts = [record["facts"] for record in study.run.get("provenance", {}).values()]
     rows = [
@@ -101,4 +101,4 @@ def _taken(study: Measured) -> Table:
     ]
     frame = pd.DataFrame(rows, columns=[*_TAKEN, "features"]).fillna("").drop_duplicates()
     caption = "What was taken from each layer. The shape is that of one sample, before pooling."
-    return Table(study.shown(frame) if rows else frame, _TAKEN, ["features"], caption)
+    return ResultTable(study.shown(frame) if rows else frame, _TAKEN, ["features"], caption)

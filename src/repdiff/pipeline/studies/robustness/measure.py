@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from repdiff.errors import doubt
+from repdiff.errors import warn
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.jobs.pairwise import COLUMNS, measure_pairs
 
@@ -30,7 +30,7 @@ def measure_recipes(cache: Path, recipes: Sequence[Mapping[str, Any]]) -> pd.Dat
         parts.append(pd.concat([rows, *more]).assign(**named))
         fitted = more[-1]["value"].min()
         if not recipe["baseline"] and fitted < FITTED:
-            doubt(
+            warn(
                 f"{recipe['recipe']} gets as few as {fitted:.1%} of its training images right. The "
                 "paper's networks fit theirs, and recipes can act otherwise on those that do not. "
                 "Raise training.epochs, or lower train_rows."

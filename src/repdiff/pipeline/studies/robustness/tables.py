@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from repdiff.report.formats import Table
+from repdiff.report.formats import ResultTable
 from repdiff.report.measurements import Measured
 from repdiff.report.summaries import ATTACK_MEASURES, pair_summary, per_error, recipe_differences
 from repdiff.report.tables import READING, pair_table
 
 
-def tables(study: Measured) -> Iterator[tuple[str, Table]]:
+def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     summary = pair_summary(study.rows, ["recipe"]).assign(model=study.rows["a"].iloc[0])
     reading = READING
     if summary["measure"].isin(ATTACK_MEASURES).any():

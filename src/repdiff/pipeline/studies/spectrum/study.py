@@ -11,7 +11,7 @@ from repdiff.report.presentation import PAIR_COLUMNS
 from repdiff.settings import Section, Several, require
 
 
-class Spectrum(Section):
+class SpectrumSection(Section):
     models: Several[str] = Field(
         default=["cifar10"],
         description="Each is compared with its other seeds, on its own test images.",
@@ -21,7 +21,7 @@ class Spectrum(Section):
         require(self.models, config.datasets, "data set", f"{name}.models: ")
 
 
-def plan(study: Spectrum, stages: Stages) -> Job:
+def plan(study: SpectrumSection, stages: Stages) -> Job:
     return stages.measure(
         pairs=[[a, a, *seeds] for a in study.models for seeds in combinations(stages.seeds, 2)],
         features={
@@ -38,7 +38,7 @@ STUDY = Study(
     question="How many directions do two seeds share?",
     by_default=True,
     finding=".findings:finding",
-    section=Spectrum,
+    section=SpectrumSection,
     plan=plan,
     measure=".measure:measure_spectra",
     columns=(*PAIR_COLUMNS, "index"),

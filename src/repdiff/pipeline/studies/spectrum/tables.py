@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from repdiff.report.formats import Table, widen
+from repdiff.report.formats import ResultTable, widen
 from repdiff.report.measurements import Measured
 from repdiff.report.summaries import spectrum_summary
 
 
-def tables(study: Measured) -> Iterator[tuple[str, Table]]:
+def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     summary = study.shown(spectrum_summary(study.rows)).rename(columns={"a": "model"})
     indexed = summary["index"].notna()
     frame = widen(summary[indexed].astype({"index": int}), ["model", "index"])
@@ -19,4 +19,9 @@ def tables(study: Measured) -> Iterator[tuple[str, Table]]:
         "canonical directions. The last two columns are over all directions."
     )
     measures = ["sigma", "td_restricted", "td_worst", "td_mean"]
-    yield "", Table(frame, ["model", "index"], measures, caption, last | (index & (index - 1) == 0))
+    yield (
+        "",
+        ResultTable(
+            frame, ["model", "index"], measures, caption, last | (index & (index - 1) == 0)
+        ),
+    )

@@ -1,0 +1,15 @@
+"""The checksum of a file."""
+
+import hashlib
+from pathlib import Path
+
+from repdiff.errors import InputError
+
+
+def md5_of(path: Path) -> str:
+    """MD5, because that is what the publishers of the data sets give."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Fix or remove it.") from error
