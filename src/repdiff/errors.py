@@ -7,9 +7,6 @@ import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# What a function returns that is only ever put into a message. Its text is in no key.
-Wording = str
-
 
 class InputError(ValueError):
     """Input that cannot give a trustworthy number. The message has the cause and the remedy."""

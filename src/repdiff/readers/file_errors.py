@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from repdiff.errors import Wording
 
-
-def impostor(path: Path) -> Wording | None:
+def impostor(path: Path) -> str | None:
     """A phrase such as "a web page" for the usual results of a failed download."""
     with path.open("rb") as file:
         start = file.read(512)
@@ -18,7 +16,7 @@ def impostor(path: Path) -> Wording | None:
     return None
 
 
-def unreadable(path: Path, expected: str, error: Exception) -> Wording:
+def unreadable(path: Path, expected: str, error: Exception) -> str:
     """The message for a file that its reader failed on."""
     cause = impostor(path) or f"truncated, damaged or of another format ({error})"
     return (

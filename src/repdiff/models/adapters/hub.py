@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.utils import tqdm
 
-from repdiff.errors import InputError, Wording
+from repdiff.errors import InputError
 
 # Configuration and vocabularies. A repository's code is never fetched, and never run.
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.jinja"]
@@ -101,7 +101,7 @@ def _download(client: Callable[..., Any], name: str, revision: str, **wanted: An
         ) from error
 
 
-def _why(name: str, error: Exception) -> Wording:
+def _why(name: str, error: Exception) -> str:
     if isinstance(error, GatedRepoError):
         return (
             f", since the repository is gated. Ask for access at https://huggingface.co/{name}, "

@@ -130,7 +130,7 @@ def _read(file: Path, package: str, ours: bool) -> tuple[str, list[Any]]:
     except SyntaxError as error:
         raise InputError(f"{file}, line {error.lineno}: {error.msg}. Mend it and rerun.") from error
     imported = list(syntax.imports(tree, package))
-    found = digest(syntax.plain(syntax.strip(tree) if ours else tree))
+    found = digest(syntax.plain(tree))
     if not sys.dont_write_bytecode:
         with suppress(OSError):
             write_text(memo, json.dumps([state, found, imported]))
