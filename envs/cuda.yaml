@@ -16,6 +16,7 @@ dependencies:
   - pytorch-gpu >=2.11
   - pyyaml >=6
   - requests >=2.32.2
+  - rich >=14.3
   - safetensors >=0.4.5
   - scikit-learn >=1.6
   - scipy >=1.14
@@ -23,7 +24,6 @@ dependencies:
   - threadpoolctl >=3.5
   - timm >=1.0.26
   - torchvision >=0.26
-  - tqdm >=4.66
   - transformers >=5
   - zarr >=3.1.2,<4
   - pip

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from projects import ROOT
 
 # These serve the process that starts a run, and no job.
-LAUNCHER = {"repdiff", "rich", "snakemake", "typer"}
+LAUNCHER = {"repdiff", "snakemake", "typer"}
 ON_PYPI = {
     "huggingface_hub": "huggingface-hub",
     "matplotlib-base": "matplotlib",

@@ -8,7 +8,7 @@ from projects import ROOT
 
 PACKAGE = ROOT / "src" / "repdiff"
 LIBRARY = [
-    "errors atomic names",
+    "errors progress atomic names",
     "gpus checksums",
     "store settings rows devices spreadsheets",
     "readers",

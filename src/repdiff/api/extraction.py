@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 import zarr
 from torch import nn
-from tqdm.auto import tqdm
 
 from repdiff.devices import device_name
 from repdiff.extraction.batches import Feeder, Part
@@ -19,6 +18,7 @@ from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.order import opened, settle_order
 from repdiff.extraction.pooling import Pool
 from repdiff.extraction.reading import TorchExtractor
+from repdiff.progress import When, progress_bar
 from repdiff.store.features import open_layers, replacing, write_blocks
 
 Forward = Callable[[nn.Module, Any], Any]
@@ -82,15 +82,15 @@ def extract(
         "versions": {"torch": torch.__version__, "zarr": zarr.__version__},
     }
     names = [layers] if isinstance(layers, str) else list(layers)
-    hidden = None if progress is None else not progress
+    when: When = "interactive" if progress is None else "always" if progress else "never"
     with (
         replacing(path, overwrite) as new,
-        tqdm(desc=path.name, total=total, unit=" samples", disable=hidden) as bar,
+        progress_bar(path.name, total, "samples", when=when) as advance,
         # Once for all batches, and for the loader too, which may run a model of its own.
         exactly(feeder.device),
     ):
         encoder = TorchExtractor(
-            model, pool=pool, feeder=feeder, modes=nullcontext, dtype=dtype, advance=bar.update
+            model, pool=pool, feeder=feeder, modes=nullcontext, dtype=dtype, advance=advance
         )
         with closing(encoder.blocks(order.numbered(feeder), names)) as blocks:
             write_blocks(new, blocks, provenance)

@@ -4,19 +4,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import TextIO
 
-from rich.console import Console, Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Column, Table
-from rich.text import Text
-
 from repdiff.cli.terminal import duration, printable
 from repdiff.pipeline.plan.progress import RunProgress
+from repdiff.progress import BarRow, stacked_bars
 
 _MOST_NAMED = 4
 # Without a terminal, lines come at a tenth of the time so far, within these seconds.
@@ -39,42 +34,40 @@ class Display:
     def shown(self, log: Path) -> Iterator[None]:
         """Meanwhile, what jobs print goes to `log`."""
         with _jobs_writing_to(log) as screen, redirect_stderr(screen), ExitStack() as stack:
-            live, console = None, Console(file=screen, highlight=False)
-            if screen.isatty() and not console.is_dumb_terminal:
-                live = Live(console=console, auto_refresh=False, redirect_stdout=False)
-                stack.enter_context(live)
+            draw = stack.enter_context(stacked_bars(screen))
             ended = threading.Event()
-            ticking = threading.Thread(target=self._tick, args=[live, ended], daemon=True)
+            ticking = threading.Thread(target=self._tick, args=[draw, ended], daemon=True)
             ticking.start()
             stack.callback(ticking.join)
             stack.callback(ended.set)
             yield
 
-    def _tick(self, live: Live | None, ended: threading.Event) -> None:
+    def _tick(
+        self, draw: Callable[[Sequence[BarRow], str], None] | None, ended: threading.Event
+    ) -> None:
         # A terminal that is gone must not end the run.
         with suppress(OSError):
             last = False
             while not last:
                 last = ended.wait(0.5)
-                with self.lock:
-                    shown = self._bars(last) if live else self._lines(last)
-                if live:
-                    live.update(Group(*shown), refresh=True)
+                if draw:
+                    with self.lock:
+                        rows, footer = self._bars(last)
+                    draw(rows, footer)
                 else:
-                    print(*shown, sep="\n", end="\n" * bool(shown), file=sys.stderr)
+                    with self.lock:
+                        lines = self._lines(last)
+                    print(*lines, sep="\n", end="\n" * bool(lines), file=sys.stderr)
 
-    def _bars(self, last: bool) -> list[Table | Text]:
+    def _bars(self, last: bool) -> tuple[list[BarRow], str]:
         running = [] if last else list(self.tally.running())
-        columns = Column(width=18), Column(width=20), Column(justify="right", no_wrap=True)
-        table = Table.grid(*columns, Column(ratio=1, no_wrap=True), padding=(0, 2), expand=True)
-        for stage, (done, total) in self.tally.stages().items():
-            names = _few([name for own, name in running if own == stage]) or [""]
-            table.add_row(stage, ProgressBar(total, done), f"{done:,}/{total:,}", Text(names[0]))
-            for name in names[1:]:
-                table.add_row("", "", "", Text(name))
-        return [table, Text(f"{duration(self.now)} so far{'' if last else self._left()}.")]
+        rows = [
+            BarRow(stage, done, total, _few([name for own, name in running if own == stage]))
+            for stage, (done, total) in self.tally.stages().items()
+        ]
+        return rows, f"{duration(self.now)} so far{'' if last else self._left()}."
 
-    def _lines(self, last: bool) -> list[Table | Text]:
+    def _lines(self, last: bool) -> list[str]:
         stages, lines = self.tally.stages(), []
         for stage, (done, total) in stages.items():
             if done == total and stage not in self._complete:
@@ -87,7 +80,7 @@ class Display:
             names = _few([f"{stage.lower()}: {name}" for stage, name in self.tally.running()])
             running = f" Running {'; '.join(names)}." if names else ""
             lines.append(f"{done:,} of {total:,} jobs done{self._left()}.{running}")
-        return [Text(f"[{duration(self.now)}] {line}") for line in lines]
+        return [f"[{duration(self.now)}] {line}" for line in lines]
 
     def _left(self) -> str:
         seconds, untimed = self.tally.left(self.now)

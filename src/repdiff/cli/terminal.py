@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from repdiff.errors import InputError
+from repdiff.progress import step_bar
 from repdiff.report.labels import number
 
 # Not as part of a file's name, such as runs/C=1.npy.
@@ -56,19 +56,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float | Non
 @contextmanager
 def steps(total: int | None) -> Iterator[Callable[[str], None]]:
     """Yield a function that starts the next step. Only a terminal is shown the bar."""
-    title = TextColumn("{task.description}", markup=False, table_column=Column(max_width=50))
-    counted = [MofNCompleteColumn()] if total else []
-    with Progress(
-        *(title, BarColumn(), *counted, TimeElapsedColumn()),
-        console=Console(stderr=True),
-        disable=not sys.stderr.isatty(),
-        transient=True,
-        redirect_stdout=False,
-    ) as progress:
-        task = progress.add_task("", total=total, completed=-1)
-        yield lambda step: progress.update(
-            task, description=printable(step), advance=1, refresh=True
-        )
+    with step_bar(total) as start:
+        yield lambda step: start(printable(step))
 
 
 def as_flags(message: str) -> str:

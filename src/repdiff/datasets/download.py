@@ -10,11 +10,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import requests
-from tqdm import tqdm
 
 from repdiff.atomic import atomic
 from repdiff.checksums import md5_of
 from repdiff.errors import InputError
+from repdiff.progress import progress_bar
 from repdiff.readers.file_errors import impostor
 
 # Those that get further than any before do not count.
@@ -86,10 +86,10 @@ class _Part:
                 self.edition = edition
                 self.file, start = self._named(), 0
             total = start + int(answer.headers.get("Content-Length", 0))
-            bar = tqdm(desc=self.path.name, initial=start, total=total, unit="B", unit_scale=True)
-            with bar, self.file.open("ab") as file:
+            bar = progress_bar(self.path.name, total, "bytes", when="always", start=start)
+            with bar as advance, self.file.open("ab") as file:
                 for chunk in answer.iter_content(1 << 16):
-                    bar.update(file.write(chunk))
+                    advance(file.write(chunk))
         return None
 
     def leave(self) -> None:

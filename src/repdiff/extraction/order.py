@@ -1,5 +1,6 @@
 """Which samples a loader's batches hold, so that rows match across models even if it shuffles."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +16,6 @@ from torch.utils.data import (
     SequentialSampler,
     Subset,
 )
-from tqdm import tqdm
 
 from repdiff.errors import InputError
 from repdiff.extraction.batches import Feeder
@@ -78,7 +78,7 @@ class Order:
 
 def settle_order(loader: Any) -> Order:
     """Read a DataLoader's samples in the data set's order, with none dropped."""
-    if isinstance(loader, tqdm):
+    if (tqdm := sys.modules.get("tqdm")) and isinstance(loader, tqdm.tqdm):
         loader = loader.iterable
     if are_texts(loader):
         return Order([loader[at : at + _TEXTS] for at in range(0, len(loader), _TEXTS)])

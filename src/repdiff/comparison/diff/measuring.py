@@ -1,12 +1,10 @@
 """The long work: run the models of a plan, and measure what they gave."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from repdiff.comparison.diff.annotations import Metadata
 from repdiff.comparison.diff.classifiers import (
@@ -19,6 +17,7 @@ from repdiff.comparison.diff.embeddings import between_embeddings, held_out
 from repdiff.comparison.diff.findings import Findings
 from repdiff.comparison.diff.plan import SIDES, DiffPlan
 from repdiff.errors import InputError, warn
+from repdiff.progress import progress_bar
 from repdiff.readers.pooling import pooled_rows
 
 OUTPUT = "output"
@@ -34,8 +33,9 @@ def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, 
 
         tally = Tally(plan.tokenizer)
         see = tally.add if plan.kind == "language" else None
-        with _progress(plan.data.count * len(plan.models)) as bar:
-            layers = run(plan.models, plan.batches(), scratch, bar.update, see)
+        passes = plan.data.count * len(plan.models)
+        with progress_bar("Running the models", passes, "passes") as advance:
+            layers = run(plan.models, plan.batches(), scratch, advance, see)
     else:
         for _ in plan.batches():
             pass
@@ -59,16 +59,6 @@ def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, 
     if drift.paired and drift.first is None and found.outputs_differ and OUTPUT in asked["old"]:
         drift = replace(drift, first=OUTPUT)
     return found, drift, known, layers
-
-
-def _progress(total: int) -> tqdm:
-    """A bar on a terminal or in a notebook, and elsewhere an update every half minute."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    pause = 0.5 if watched else 30
-    timing = {"delay": pause, "mininterval": pause, "maxinterval": 60}
-    return tqdm(
-        desc="Running the models", total=total or None, unit=" passes", leave=not watched, **timing
-    )
 
 
 def _of_classes(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findings, Metadata]:
