@@ -37,8 +37,8 @@ from repdiff.pipeline.cache.records import hardware
 from repdiff.training.attack import pgd
 from repdiff.training.classifier import mixed, train_epoch, training_arithmetic
 from repdiff.training.config import Training
+from repdiff.training.optimisers import make_sgd
 from repdiff.training.recipe import Recipe
-from repdiff.training.sgd import MomentumSGD
 
 MEAN, STD = [0.5] * 3, [0.25] * 3
 
@@ -76,7 +76,7 @@ def ours(
     device, epochs = torch.device(options.device), count()
     place(classifier, device)
     model = torch.compile(classifier) if options.compile else classifier
-    optimiser = MomentumSGD(classifier, recipe.momentum, recipe.weight_decay)
+    optimiser = make_sgd(classifier, recipe.momentum, recipe.weight_decay)
     resident = [torch.from_numpy(array).to(device) for array in (images, labels)]
     return lambda: train_epoch(model, optimiser, recipe, *resident, next(epochs), seed=0)
 

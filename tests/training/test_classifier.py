@@ -1,6 +1,5 @@
 import json
 import shutil
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,6 @@ from repdiff.training.augment import add_noise, augment
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.classifier import pixel_statistics, train_classifier
 from repdiff.training.recipe import Recipe
-from repdiff.training.sgd import MomentumSGD
 
 CPU = torch.device("cpu")
 NETWORK = {"entry": ARCHITECTURES["resnet"], "arguments": {"depth": 8, "channels": 3, "classes": 2}}
@@ -211,19 +209,6 @@ def test_a_checkpoint_without_a_checksum_is_used(tmp_path):
     header = json.dumps({"format_version": 1, "done": 7, "notes": [], "resumed": []})
     save_file({"weight": torch.ones(2)}, tmp_path / "checkpoint", {"repdiff": header})
     assert Checkpoint(tmp_path / "checkpoint").restore({"weight": torch.zeros(2)}, []) == (7, [])
-
-
-def test_the_steps_are_those_of_torchs_own_sgd():
-    ours = nn.Linear(4, 3)
-    theirs = deepcopy(ours)
-    optimiser = MomentumSGD(ours, momentum=0.9, weight_decay=0.01)
-    reference = torch.optim.SGD(theirs.parameters(), lr=0.1, momentum=0.9, weight_decay=0.01)
-    for x in torch.randn(5, 8, 4, generator=torch.Generator().manual_seed(0)):
-        optimiser.descend(ours(x).square().mean(), 0.1)
-        reference.zero_grad()
-        theirs(x).square().mean().backward()
-        reference.step()
-    assert torch.equal(weights(ours), weights(theirs))
 
 
 def test_noise_has_the_deviation_asked_for_and_leaves_the_images_alone():

@@ -25,7 +25,8 @@ CPU_GATHERED_VALUES, ACCELERATOR_GATHERED_VALUES = 1 << 18, 1 << 24
 # Targets span 1, so no probe that is merely bad has a mean squared error of this size.
 EXPLODED = 10.0
 
-# The defaults of `torch.optim.Adam`, whose own bookkeeping costs more than a narrow probe's step.
+# torch's functional Adam, with the defaults of `torch.optim.Adam`. The class adds bookkeeping
+# that makes a narrow probe's step a quarter to a third slower.
 _ADAM = partial(
     adam,
     fused=True,

@@ -18,8 +18,8 @@ from repdiff.models.architectures.classifier import Classifier, scaled
 from repdiff.training.attack import pgd
 from repdiff.training.augment import add_noise, augment
 from repdiff.training.checkpoints import Checkpoint
+from repdiff.training.optimisers import make_sgd, optimiser_state, take_step
 from repdiff.training.recipe import Recipe
-from repdiff.training.sgd import MomentumSGD
 
 # Before the last epoch, only this many test images are scored for the log.
 WATCHED_ROWS = 1_000
@@ -48,8 +48,12 @@ def train_classifier(
         place(classifier, device)
         mode = "reduce-overhead" if compiled == "cuda_graphs" else None
         model = cast(nn.Module, torch.compile(classifier, mode=mode)) if compiled else classifier
-        optimiser = MomentumSGD(classifier, recipe.momentum, recipe.weight_decay)
-        done, history = checkpoint.restore(classifier.state_dict() | optimiser.state(), notes=[])
+        optimiser = make_sgd(classifier, recipe.momentum, recipe.weight_decay)
+
+        def state() -> dict[str, Tensor]:
+            return classifier.state_dict() | optimiser_state(optimiser)
+
+        done, history = checkpoint.restore(state(), notes=[])
         images, labels = _resident(train, device)
         test_images, test_labels = _resident(test, device)
         for epoch in range(done, recipe.epochs):
@@ -63,7 +67,7 @@ def train_classifier(
                     f"Lower training.learning_rate, which is {recipe.learning_rate:g}."
                 )
             history.append(row)
-            checkpoint.save(classifier.state_dict() | optimiser.state(), epoch + 1, history)
+            checkpoint.save(state(), epoch + 1, history)
             log.info(", ".join(f"{name} {value:.5g}" for name, value in row.items()))
     return classifier, history
 
@@ -85,7 +89,7 @@ def _resident(split: LabelledSplit, device: torch.device) -> tuple[Tensor, Tenso
 
 def train_epoch(
     model: nn.Module,
-    optimiser: MomentumSGD,
+    optimiser: torch.optim.Optimizer,
     recipe: Recipe,
     images: Tensor,
     labels: Tensor,
@@ -114,7 +118,7 @@ def train_epoch(
             logits = model(add_noise(batch, recipe.noise, random))
             loss = cross_entropy(logits, wanted)
         rate = recipe.rate((epoch * steps + step) / (recipe.epochs * steps))
-        optimiser.descend(loss, rate)
+        take_step(optimiser, loss, rate)
         totals += torch.stack([loss.detach(), (logits.argmax(1) == wanted).float().mean()])
     mean_loss, accuracy = (totals / steps).tolist()
     return {

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from repdiff.atomic import write_text
 from repdiff.datasets.factors.store import FactorSplit, image_blocks
@@ -22,6 +21,7 @@ from repdiff.models.architectures.pixels import BATCH, as_input
 from repdiff.models.fingerprint import save_witness
 from repdiff.models.weights import WEIGHTS, save_weights
 from repdiff.training.checkpoints import Checkpoint
+from repdiff.training.optimisers import make_adam, optimiser_state, take_step
 
 LOG = "log.csv"
 _LOG_LINES = 100
@@ -63,11 +63,11 @@ def minimise(
     steps, size, rate = (job.settings[key] for key in ("steps", "batch_size", "learning_rate"))
     if size < 2:
         raise InputError(f"batch_size is {size}. Training needs at least 2 rows in a batch.")
-    checkpoint, optimiser = job.checkpoint, Adam(network)
+    checkpoint, optimiser = job.checkpoint, make_adam(network)
 
     def state() -> dict[str, Tensor]:
         random = {"random": torch.get_rng_state()}
-        return network.state_dict() | optimiser.state() | memory() | random
+        return network.state_dict() | optimiser_state(optimiser) | memory() | random
 
     restored = state()
     done, notes = checkpoint.restore(restored, notes={"lines": [], "recent": []})
@@ -81,7 +81,7 @@ def minimise(
         at = (step - 1) % steps + 1
         ramp = min(1, at / (_WARM_UP * steps), (steps + 1 - at) / (_COOL_DOWN * steps))
         terms = objective(step, next(batches))
-        optimiser.descend(terms["loss"], rate * ramp)
+        take_step(optimiser, terms["loss"], rate * ramp)
         recent.append(torch.stack(list(terms.values())).detach())
         # Looking at every step's loss would make a GPU wait. A NaN survives the average.
         if at % every == 0 or at == steps:
@@ -98,46 +98,6 @@ def minimise(
             due = now + max(_SAVING_SECONDS, (time.monotonic() - now) / _SAVING_SHARE)
     header = ",".join(["step", "learning_rate", *terms])
     write_text(job.out / LOG, "\n".join([header, *lines, ""]))
-
-
-class Adam:
-    """Adam with torch's defaults, whose whole state is a dictionary of tensors.
-
-    It takes the steps of `torch.optim.Adam(fused=True)`, without importing the compiler.
-    """
-
-    def __init__(self, model: nn.Module) -> None:
-        self.weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
-        self.means = {name: torch.zeros_like(w) for name, w in self.weights.items()}
-        self.squares = {name: torch.zeros_like(w) for name, w in self.weights.items()}
-        self.steps = {name: torch.zeros((), device=w.device) for name, w in self.weights.items()}
-
-    def state(self) -> dict[str, Tensor]:
-        kinds = {"mean": self.means, "square": self.squares, "steps": self.steps}
-        return {f"{kind}/{name}": kinds[kind][name] for kind in kinds for name in self.weights}
-
-    def descend(self, loss: Tensor, rate: float) -> None:
-        loss.backward()
-        gradients = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
-        with torch.no_grad():
-            adam(
-                params=[self.weights[name] for name in gradients],
-                grads=list(gradients.values()),
-                exp_avgs=[self.means[name] for name in gradients],
-                exp_avg_sqs=[self.squares[name] for name in gradients],
-                max_exp_avg_sqs=[],
-                state_steps=[self.steps[name] for name in gradients],
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=rate,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
-        for weight in self.weights.values():
-            weight.grad = None
 
 
 def shuffled_batches(rows: int, size: int, seed: int) -> Iterator[np.ndarray]:

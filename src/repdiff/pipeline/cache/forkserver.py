@@ -19,7 +19,9 @@ _TORCH = (*_ARRAYS, "torch", "safetensors.torch")
 _TABLES = (*_ARRAYS, "pandas", "scipy.optimize", "scipy.special", "scipy.spatial")
 # What the server imports when it gets its first job of a rule.
 LIBRARIES = {
-    **dict.fromkeys(("train", "attack", "extract", "train_encoder", "read_layers"), _TORCH),
+    **dict.fromkeys(("attack", "extract", "read_layers"), _TORCH),
+    # Making an optimiser imports torch's compiler, which takes as long as torch itself.
+    **dict.fromkeys(("train", "train_encoder"), (*_TORCH, "torch._dynamo")),
     **dict.fromkeys(("fit_head", "fit_layer_heads", "measure"), _TABLES),
     **dict.fromkeys(("encode", "probe"), (*_TORCH, *_TABLES)),
 }

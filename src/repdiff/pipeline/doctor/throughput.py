@@ -24,9 +24,8 @@ from repdiff.probes.batches import Feeds, Scaling
 from repdiff.probes.problem import ProbeTask, make_problem
 from repdiff.probes.stack import Stack, StackedNetwork, parameter_count
 from repdiff.training.classifier import train_epoch, training_arithmetic
+from repdiff.training.optimisers import make_adam, make_sgd, take_step
 from repdiff.training.recipe import Recipe
-from repdiff.training.sgd import MomentumSGD
-from repdiff.training.steps import Adam
 from repdiff.training.variational import negative_elbo
 
 # Each piece is repeated for about this long.
@@ -129,7 +128,7 @@ class Paces:
         size = self._batch(recipe.batch_size)
         count = size * (20 if self.device.type == "cuda" else 1)
         images = torch.randint(256, (count, *shape), dtype=torch.uint8, device=self.device)
-        labels, optimiser = images.new_zeros(count).long(), MomentumSGD(model, 0, 0)
+        labels, optimiser = images.new_zeros(count).long(), make_sgd(model, 0, 0)
         plain = replace(recipe, batch_size=size, learning_rate=0, pgd_epsilon=0)
         epoch = partial(
             train_epoch, model, optimiser, images=images, labels=labels, epoch=0, seed=0
@@ -149,7 +148,7 @@ class Paces:
         images = np.random.default_rng(0).integers(
             256, size=(size, channels, SIDE, SIDE), dtype="u1"
         )
-        optimiser = Adam(network)
+        optimiser = make_adam(network)
 
         def loss() -> Tensor:
             batch = as_input(images, side, self.device)
@@ -159,7 +158,7 @@ class Paces:
                 else network(batch).mean()
             )
 
-        training = self._timed(lambda: optimiser.descend(loss(), 0))
+        training = self._timed(lambda: take_step(optimiser, loss(), 0))
         compute = outputs_of(network, side, self.device).function
         inference = self._timed(lambda: compute(images))
         return Pace(

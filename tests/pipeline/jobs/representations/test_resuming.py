@@ -1,8 +1,5 @@
 """A killed training of an encoder goes on from its checkpoint, to the very same result."""
 
-import copy
-import subprocess
-import sys
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
@@ -13,7 +10,7 @@ from repdiff.devices import one_thread
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS
 from repdiff.training import steps
 from repdiff.training.checkpoints import Checkpoint
-from repdiff.training.steps import Adam, EncoderJob
+from repdiff.training.steps import EncoderJob
 
 CPU = torch.device("cpu")
 NARROW = {"widths": [2, 2, 4, 4], "features": 8, "batch_size": 5}
@@ -95,25 +92,3 @@ def test_checkpoints_go_by_the_clock_and_slow_ones_are_rare(
     job = EncoderJob(tmp_path, settings, 0, CPU, tmp_path, Timed())
     steps.minimise(job, network, one_second_and_one_epoch, 2)
     assert saved == list(saved_at)
-
-
-def test_adam_takes_exactly_the_steps_of_torchs():
-    ours = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
-    theirs, inputs = copy.deepcopy(ours), torch.randn(8, 3)
-    adam, reference = Adam(ours), torch.optim.Adam(theirs.parameters(), fused=True)
-    for rate in (0.1, 0.05, 0.2):
-        adam.descend(ours(inputs).square().sum(), rate)
-        reference.param_groups[0]["lr"] = rate
-        reference.zero_grad()
-        theirs(inputs).square().sum().backward()
-        reference.step()
-    assert all(map(torch.equal, ours.parameters(), theirs.parameters()))
-
-
-@pytest.mark.long
-def test_a_step_of_adam_does_not_import_the_compiler():
-    code = (
-        "import sys, torch; from repdiff.training.steps import Adam; n = torch.nn.Linear(1, 1); "
-        "Adam(n).descend(n(torch.ones(1)).sum(), 0.1); assert 'torch._dynamo' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
