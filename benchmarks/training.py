@@ -35,7 +35,7 @@ from repdiff.models.architectures.registry import ARCHITECTURES
 from repdiff.pipeline.cache.machine import keep_freed_memory
 from repdiff.pipeline.cache.records import hardware
 from repdiff.training.attack import pgd
-from repdiff.training.classifier import mixed, train_epoch, training_arithmetic
+from repdiff.training.classifier import mixed_precision, train_epoch, training_arithmetic
 from repdiff.training.config import Training
 from repdiff.training.optimisers import make_sgd
 from repdiff.training.recipe import Recipe
@@ -114,7 +114,7 @@ def usual(
         total = 0.0
         for batch, wanted in loader:
             batch, wanted = (part.to(device, non_blocking=True) for part in (batch, wanted))
-            with mixed(recipe.precision, device):
+            with mixed_precision(recipe.precision, device):
                 batch = pgd(model, batch, wanted, random, *attack) if options.pgd else batch
                 loss = cross_entropy(model(batch), wanted)
             optimiser.zero_grad()

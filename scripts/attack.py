@@ -4,7 +4,7 @@ from repdiff.datasets.labelled import ImageSubset, LabelledSplit
 from repdiff.devices import choose_device, device_name
 from repdiff.models.trained import load_classifier
 from repdiff.pipeline.cache.running import cached
-from repdiff.training.attack import accuracy_under_attack
+from repdiff.training.attack import measure_robust_accuracy
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
@@ -14,5 +14,5 @@ with cached(snakemake) as run:
     subset = ImageSubset(run.entry("images"), settings.get("split", "test"), settings["rows"])
     test = LabelledSplit(subset.images(), subset.labels(settings["relabel"]))
     classifier = load_classifier(run.entry("model"))
-    found = accuracy_under_attack(classifier, test, settings["attack"], device)
+    found = measure_robust_accuracy(classifier, test, settings["attack"], device)
     run.facts.update(found, rows=len(test.labels), device=device_name(device))

@@ -13,7 +13,7 @@ from repdiff.gpus import Gpus
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor import checks, throughput
 from repdiff.pipeline.doctor.estimate import UNCOUNTED, Costs
-from repdiff.pipeline.doctor.throughput import Pace
+from repdiff.pipeline.doctor.throughput import NetworkTiming
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -41,7 +41,7 @@ class Metadata:
     )
 
     def classifier(self, *_):
-        return Pace(1e-3, 0, 1000, 64, attack=2e-3)
+        return NetworkTiming(1e-3, 0, 1000, 64, attack=2e-3)
 
     encoder = classifier
 

@@ -4,7 +4,7 @@ from torch import nn
 
 from repdiff.datasets.labelled import LabelledSplit
 from repdiff.models.architectures.classifier import Classifier
-from repdiff.training.attack import accuracy_under_attack, pgd
+from repdiff.training.attack import measure_robust_accuracy, pgd
 
 
 def random():
@@ -45,5 +45,5 @@ def test_an_attack_turns_exactly_the_images_within_epsilon_of_the_boundary(level
         grey.view(-1, 1, 1, 1).repeat(1, 1, 2, 2).numpy(), (grey > 127).long().numpy()
     )
     attack = {"epsilon": levels / 255, "steps": 10, "step_size": levels / 1020}
-    found = accuracy_under_attack(Classifier(about), test, attack, torch.device("cpu"))
+    found = measure_robust_accuracy(Classifier(about), test, attack, torch.device("cpu"))
     assert found == {"clean_accuracy": 1, "attacked_accuracy": survivors / 256}

@@ -21,7 +21,7 @@ from repdiff.pipeline.cache.records import hardware
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor.checks import CHECKS, CPU, check_cache, difference
 from repdiff.pipeline.doctor.estimate import UNCOUNTED, Cost, Costs
-from repdiff.pipeline.doctor.throughput import Paces
+from repdiff.pipeline.doctor.throughput import Throughput
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.progress import STAGES, stage_of
@@ -44,7 +44,7 @@ def examine(files: Sequence[Path] | None, overrides: Sequence[str] | None) -> bo
         if not configured:
             print(f"\nThere is no {CONFIG} here, so there is no experiment to estimate.")
         elif healthy:
-            _estimate(plan_of(settings), Paces(device))
+            _estimate(plan_of(settings), Throughput(device))
     return healthy
 
 
@@ -85,7 +85,7 @@ def _cache(cache: Path) -> str:
     return f"{printable(str(cache))} can be written and locked, and has {decimal(free)} free"
 
 
-def _estimate(plan: Plan, paces: Paces) -> None:
+def _estimate(plan: Plan, paces: Throughput) -> None:
     due = [job for job in plan.book.of(*FOLDERS) if job in plan.progress.due]
     due = [job for job in due if job.rule not in UNCOUNTED]
     costs, stages = Costs(plan, paces), defaultdict(list)

@@ -41,7 +41,7 @@ _ADAM = partial(
 
 @dataclass(frozen=True)
 class StackedNetwork:
-    """One network of a stack. Its seed alone fixes its first weights and its batches."""
+    """The seed alone fixes a member's first weights and its batches."""
 
     seed: int
     learning_rate: float
@@ -49,12 +49,12 @@ class StackedNetwork:
 
 
 def parameter_count(sizes: Sequence[int]) -> int:
-    """Weights and biases of a network with these layer sizes, the input first."""
+    """Count the weights and biases of a network with these layer sizes, the input first."""
     return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
 
 
 def initial_parameters(sizes: Sequence[int], seed: int) -> list[np.ndarray]:
-    """Weight, bias, weight, …, distributed as in `torch.nn.Linear` but alike on every device."""
+    """Draw weight, bias, weight, … as `torch.nn.Linear` would, but alike on every device."""
     generator = np.random.default_rng([seed, 1, *sizes])
     return [
         (2 * generator.random((rows, outputs), dtype=np.float32) - 1) / math.sqrt(inputs)
@@ -64,7 +64,7 @@ def initial_parameters(sizes: Sequence[int], seed: int) -> list[np.ndarray]:
 
 
 def activations(parameters: Sequence[torch.Tensor], inputs: torch.Tensor) -> list[torch.Tensor]:
-    """The input and every layer's output, each members × rows × units."""
+    """Return the input and every layer's output, each members × rows × units."""
     layers = [inputs]
     for at in range(0, len(parameters), 2):
         output = torch.baddbmm(parameters[at + 1], layers[-1], parameters[at])
@@ -73,7 +73,7 @@ def activations(parameters: Sequence[torch.Tensor], inputs: torch.Tensor) -> lis
 
 
 def predict(parameters: Sequence[torch.Tensor], feed: Feed) -> np.ndarray:
-    """The outputs of every member on all rows, members × rows × outputs."""
+    """Return the outputs of every member on all rows, members × rows × outputs."""
     members = len(parameters[0])
     widest = max(parameter.shape[2] for parameter in parameters)
     outputs = [
@@ -84,7 +84,7 @@ def predict(parameters: Sequence[torch.Tensor], feed: Feed) -> np.ndarray:
 
 
 class Stack:
-    """The state of training: Adam on the mean squared error, or on the cross-entropy."""
+    """The members are trained by Adam, on the mean squared error or on the cross-entropy."""
 
     def __init__(
         self,
@@ -113,7 +113,7 @@ class Stack:
         self._targets = torch.as_tensor(table, device=feeds.device).flatten(0, 1)
         self._first_target = task_of[:, None] * len(feeds.train)
 
-        self._guessing = table.var(axis=1, dtype=np.float64).mean(axis=1)[task_of]
+        self._target_variance = table.var(axis=1, dtype=np.float64).mean(axis=1)[task_of]
         self._error = np.zeros(len(members))
         self._worst_error = np.zeros(len(members))
 
@@ -134,14 +134,14 @@ class Stack:
         return updates
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        """With the `notes`, all that training changes."""
+        """Return the tensors that training changes. `notes` gives the rest of its state."""
         return {f"stack/{at}": each for at, each in enumerate([*self.parameters, *self._moments])}
 
     def notes(self) -> list[Any]:
         return [self.step, self._error.tolist(), self._worst_error.tolist()]
 
     def resume(self, tensors: Mapping[str, torch.Tensor], notes: list[Any]) -> None:
-        """Make a new stack what a saved one was."""
+        """Load what `tensors` and `notes` gave into a new stack."""
         for name, tensor in self.tensors().items():
             tensor.copy_(tensors[name])
         self.step, self._error, self._worst_error = notes[0], *map(np.array, notes[1:])
@@ -162,12 +162,12 @@ class Stack:
             index = sent(torch.from_numpy((rows + self._first_target).ravel()), self.feeds.device)
             targets = self._targets.index_select(0, index).view(-1, *shape)
             for inputs, target in zip(self.feeds.train.take(rows), targets, strict=True):
-                self._descend(inputs, target, squares)
+                self._take_step(inputs, target, squares)
         self._error = squares.mean(dim=(1, 2)).cpu().numpy() / (step - self.step)
         self._worst_error = np.maximum(self._worst_error, self._error)
         self.step = step
 
-    def _descend(self, inputs: torch.Tensor, target: torch.Tensor, squares: torch.Tensor) -> None:
+    def _take_step(self, inputs: torch.Tensor, target: torch.Tensor, squares: torch.Tensor) -> None:
         *layers, output = activations(self.parameters, inputs)
         if classes := self._task.classes:
             output = torch.cat([head.softmax(2) for head in output.split(list(classes), 2)], 2)
@@ -186,10 +186,12 @@ class Stack:
     def refuse_divergence(self, at: int, finished: bool) -> None:
         """Raise if a member's training error is not finite, or exploded and never recovered.
 
-        Adam rarely reaches infinity. More often its ReLUs all die, and it settles at an R² of 0
+        Adam rarely reaches infinity. More often its ReLUs all die, and it ends at an R² of 0
         that would pass for a property of the features.
         """
-        lost = self._worst_error[at] > EXPLODED and self._error[at] > 0.9 * self._guessing[at]
+        lost = (
+            self._worst_error[at] > EXPLODED and self._error[at] > 0.9 * self._target_variance[at]
+        )
         if not np.isfinite(self._worst_error[at]) or (finished and lost):
             member = self.members[at]
             probe = f"probe of width {self.hidden[0]}" if self.hidden else "linear probe"

@@ -23,28 +23,28 @@ def pgd(
     steps: int,
     step_size: float,
 ) -> Tensor:
-    """Images in 0–1 and within `epsilon` of the given ones, moved to raise the loss.
+    """Return images in 0–1 and within `epsilon` of the given ones, perturbed to raise the loss.
 
     It starts from a random point of the ball. The model runs in evaluation mode, so the attack's
     own passes leave the batch-norm statistics alone.
     """
     low, high = (images - epsilon).clamp_(min=0), (images + epsilon).clamp_(max=1)
-    moved = torch.empty_like(images).uniform_(-epsilon, epsilon, generator=random)
-    moved = moved.add_(images).clamp_(low, high)
+    perturbed = torch.empty_like(images).uniform_(-epsilon, epsilon, generator=random)
+    perturbed = perturbed.add_(images).clamp_(low, high)
     was_training = model.training
     model.eval()
     for _ in range(steps):
-        loss = cross_entropy(model(moved.requires_grad_()), labels, reduction="sum")
-        (gradient,) = torch.autograd.grad(loss, moved)
-        moved = moved.detach().add_(gradient.sign_(), alpha=step_size).clamp_(low, high)
+        loss = cross_entropy(model(perturbed.requires_grad_()), labels, reduction="sum")
+        (gradient,) = torch.autograd.grad(loss, perturbed)
+        perturbed = perturbed.detach().add_(gradient.sign_(), alpha=step_size).clamp_(low, high)
     model.train(was_training)
-    return moved
+    return perturbed
 
 
-def accuracy_under_attack(
+def measure_robust_accuracy(
     classifier: Classifier, test: LabelledSplit, attack: Mapping[str, Any], device: torch.device
 ) -> dict[str, float]:
-    """The classifier's own accuracy on clean images, and on those that `pgd` has moved.
+    """Return the classifier's accuracy on clean images, and on those that `pgd` has perturbed.
 
     An attacker may also leave an image alone, so it counts only if it is right both ways.
     """
@@ -56,8 +56,8 @@ def accuracy_under_attack(
         for pixels, classes in zip(*batches, strict=True):
             images, labels = scaled(pixels.to(device)), classes.to(device)
             right = classifier(images).argmax(1) == labels
-            moved = pgd(classifier, images, labels, random, **attack)
+            perturbed = pgd(classifier, images, labels, random, **attack)
             clean += int(right.sum())
-            attacked += int((right & (classifier(moved).argmax(1) == labels)).sum())
+            attacked += int((right & (classifier(perturbed).argmax(1) == labels)).sum())
     rows = len(test.labels)
     return {"clean_accuracy": clean / rows, "attacked_accuracy": attacked / rows}

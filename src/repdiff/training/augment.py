@@ -22,7 +22,7 @@ def augment(images: Tensor, flip: bool, crop_padding: int, random: torch.Generat
 
 
 def add_noise(images: Tensor, deviation: float, random: torch.Generator) -> Tensor:
-    """Gaussian noise on the scale 0–1. Clipping it would bias dark and light pixels."""
+    """Add Gaussian noise on the scale 0–1. Clipping it would bias dark and light pixels."""
     if not deviation:
         return images
     return torch.empty_like(images).normal_(0, deviation, generator=random).add_(images)

@@ -1,4 +1,4 @@
-"""The state of an unfinished training, from which a job that was killed goes on."""
+"""The state of an unfinished training, from which a job that was killed resumes."""
 
 import json
 import logging
@@ -22,9 +22,9 @@ log = logging.getLogger("repdiff")
 
 @dataclass
 class Checkpoint:
-    """One file, replaced whole each time. Without a `path`, nothing is saved or restored.
+    """Each save replaces one file whole. Without a `path`, nothing is saved or restored.
 
-    `resumed` lists each point, an epoch or a step, at which the training was taken up again.
+    `resumed` lists each point, an epoch or a step, at which the training was resumed.
     """
 
     path: Path | None = None
@@ -58,7 +58,7 @@ class Checkpoint:
         return self.resumed[-1], found[1]
 
     def read(self, names: list[str] | None = None) -> tuple[dict[str, Tensor], Any] | None:
-        """The saved tensors, or those named, and the notes. None if there are none to use."""
+        """Return the saved tensors, or those named, and the notes, or None if they are unusable."""
         if self.path is None or not self.path.exists():
             return None
         try:
@@ -67,7 +67,7 @@ class Checkpoint:
                 if header["format_version"] != FORMAT_VERSION:
                     raise ValueError(f"it has format version {header['format_version']}")
                 saved = {name: file.get_tensor(name) for name in names or file.keys()}
-            # The first release wrote none.
+            # The format makes the checksum optional.
             if header.pop("checksum", None) not in (None, _checksum(saved, header)):
                 raise ValueError("it has been altered")
         except (KeyError, ValueError, SafetensorError) as error:

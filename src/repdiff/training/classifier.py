@@ -22,7 +22,7 @@ from repdiff.training.optimisers import make_sgd, optimiser_state, take_step
 from repdiff.training.recipe import Recipe
 
 # Before the last epoch, only this many test images are scored for the log.
-WATCHED_ROWS = 1_000
+MONITORED_ROWS = 1_000
 log = logging.getLogger("repdiff")
 
 
@@ -36,11 +36,11 @@ def train_classifier(
     checkpoint: Checkpoint,
     compiled: bool | str = False,
 ) -> tuple[Classifier, list[dict[str, float]]]:
-    """A trained classifier, and a row of losses and accuracies for each epoch.
+    """Return a trained classifier, and a row of losses and accuracies for each epoch.
 
     `network` has the architecture's `entry` and `arguments`. The test split is only scored: nothing
     is chosen by it. On the CPU, the weights depend on the arguments alone, however often the
-    training was taken up again from its `checkpoint`.
+    training was resumed from its `checkpoint`.
     """
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
@@ -54,13 +54,13 @@ def train_classifier(
             return classifier.state_dict() | optimiser_state(optimiser)
 
         done, history = checkpoint.restore(state(), notes=[])
-        images, labels = _resident(train, device)
-        test_images, test_labels = _resident(test, device)
+        images, labels = _to_device(train, device)
+        test_images, test_labels = _to_device(test, device)
         for epoch in range(done, recipe.epochs):
             with training_arithmetic(recipe.precision, device):
                 row = train_epoch(model, optimiser, recipe, images, labels, epoch, seed)
-            scored = slice(None if epoch == recipe.epochs - 1 else WATCHED_ROWS)
-            row |= _score(classifier, test_images[scored], test_labels[scored])
+            scored = slice(None if epoch == recipe.epochs - 1 else MONITORED_ROWS)
+            row |= _evaluate(classifier, test_images[scored], test_labels[scored])
             if not math.isfinite(row["train_loss"] + row["test_loss"]):
                 raise InputError(
                     f"Training diverged: the loss became NaN or infinite in epoch {epoch + 1}. "
@@ -73,7 +73,7 @@ def train_classifier(
 
 
 def pixel_statistics(images: np.ndarray) -> dict[str, list[float]]:
-    """Each channel's mean and deviation on the scale 0–1, from counts, so with no float copy."""
+    """Return each channel's mean and deviation on the scale 0–1. Counting spares a float copy."""
     levels = np.arange(256) / 255
     means, deviations = [], []
     for channel in torch.from_numpy(images).unbind(1):
@@ -83,7 +83,7 @@ def pixel_statistics(images: np.ndarray) -> dict[str, list[float]]:
     return {"mean": means, "std": deviations}
 
 
-def _resident(split: LabelledSplit, device: torch.device) -> tuple[Tensor, Tensor]:
+def _to_device(split: LabelledSplit, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(split.images).to(device), torch.from_numpy(split.labels).to(device)
 
 
@@ -96,7 +96,7 @@ def train_epoch(
     epoch: int,
     seed: int,
 ) -> dict[str, float]:
-    """One pass over the images. Nothing waits for the device until the pass is over."""
+    """Make one pass over the images. Nothing waits for the device until the pass is over."""
     device = images.device
     # Each epoch has streams of its own, so it needs no random state from the one before.
     for_data, for_dropout = np.random.SeedSequence([seed, epoch]).generate_state(2).tolist()
@@ -111,15 +111,15 @@ def train_epoch(
     model.train()
     for step, rows in enumerate(order[: steps * size].view(steps, size)):
         batch = scaled(augment(images[rows], recipe.flip, recipe.crop_padding, random))
-        wanted = labels[rows]
-        with mixed(recipe.precision, device):
+        targets = labels[rows]
+        with mixed_precision(recipe.precision, device):
             if recipe.pgd_epsilon:
-                batch = pgd(model, batch, wanted, random, *attack)
+                batch = pgd(model, batch, targets, random, *attack)
             logits = model(add_noise(batch, recipe.noise, random))
-            loss = cross_entropy(logits, wanted)
-        rate = recipe.rate((epoch * steps + step) / (recipe.epochs * steps))
+            loss = cross_entropy(logits, targets)
+        rate = recipe.learning_rate_at((epoch * steps + step) / (recipe.epochs * steps))
         take_step(optimiser, loss, rate)
-        totals += torch.stack([loss.detach(), (logits.argmax(1) == wanted).float().mean()])
+        totals += torch.stack([loss.detach(), (logits.argmax(1) == targets).float().mean()])
     mean_loss, accuracy = (totals / steps).tolist()
     return {
         "epoch": epoch + 1,
@@ -130,7 +130,7 @@ def train_epoch(
 
 
 @torch.inference_mode()
-def _score(classifier: Classifier, images: Tensor, labels: Tensor) -> dict[str, float]:
+def _evaluate(classifier: Classifier, images: Tensor, labels: Tensor) -> dict[str, float]:
     classifier.eval()
     with true_float32():
         logits = torch.cat([classifier(scaled(batch)) for batch in images.split(128)])
@@ -159,6 +159,6 @@ def training_arithmetic(precision: str, device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.benchmark = before
 
 
-def mixed(precision: str, device: torch.device) -> torch.autocast:
-    """For a forward pass. Weights and their updates stay float32."""
+def mixed_precision(precision: str, device: torch.device) -> torch.autocast:
+    """Run a forward pass in bfloat16, if `precision` says so. Weights and updates stay float32."""
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")

@@ -74,7 +74,7 @@ class Training(Section):
     )
 
     def recipe(self, flippable: bool) -> dict[str, Any]:
-        """What a training job is told. Settings that have no effect are left out of its key."""
+        """Return a training job's settings. Those that have no effect stay out of its key."""
         unused = set() if self.pgd_epsilon else {"pgd_steps", "pgd_step_size"}
         return self.model_dump(exclude=unused) | {"flip": self.flip and flippable}
 
@@ -87,7 +87,7 @@ class Attack(Section):
 
 
 def resolve_recipes(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The built-in recipes and the user's: each one's `baseline`, and the settings it changes."""
+    """Return the `baseline` and the changed settings of each recipe, built in or the user's."""
     recipes = {}
     for name in {**RECIPES, **given}:
         try:

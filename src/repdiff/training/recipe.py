@@ -21,6 +21,6 @@ class Recipe:
     pgd_step_size: float = 0.0
     precision: str = "float32"
 
-    def rate(self, progress: float) -> float:
-        """The learning rate once this share of all steps is done."""
+    def learning_rate_at(self, progress: float) -> float:
+        """Return the learning rate once this share of all steps is done."""
         return self.learning_rate * self.lr_decay ** sum(progress >= m for m in self.lr_milestones)

@@ -12,7 +12,7 @@ from repdiff.devices import place, seeded, sent
 from repdiff.models.architectures.pixels import as_input
 from repdiff.store.zarrs import read_rows
 from repdiff.training.plateau import Plateau
-from repdiff.training.steps import EncoderJob, minimise, require_finite, save_encoder, validate
+from repdiff.training.steps import EncoderJob, minimise, predict_split, require_finite, save_encoder
 
 
 def train_regressor(
@@ -37,12 +37,12 @@ def train_regressor(
     held_out = load_split(job.store, "validation")
 
     def r2() -> np.ndarray:
-        errors = validate(network, held_out, side, job.device) - held_out.targets
+        errors = predict_split(network, held_out, side, job.device) - held_out.targets
         require_finite(errors, cause="the predictions are NaN or infinite")
         return 1 - np.mean(errors**2, axis=0) / held_out.targets.var(axis=0)
 
     plateau = Plateau(network, r2, len(held_out.names), job.settings)
-    minimise(job, network, objective, len(images), plateau.goes_on, plateau.state)
-    best = dict(zip(held_out.names, plateau.keep_best(), strict=True))
+    minimise(job, network, objective, len(images), plateau.end_round, plateau.state)
+    best = dict(zip(held_out.names, plateau.restore_best(), strict=True))
     save_encoder(job, encoder, (images.shape[1], side, side))
     return {"validation_r2": best, "r2_by_round": plateau.means}

@@ -36,7 +36,7 @@ Objective = Callable[[int, np.ndarray], dict[str, Tensor]]
 
 @dataclass(frozen=True)
 class EncoderJob:
-    """What a training's entry is told. `store` holds the factors, and `out` gets the results."""
+    """An encoder is trained on the factors in `store`, and its files are written to `out`."""
 
     store: Path
     settings: Mapping[str, Any]
@@ -51,14 +51,14 @@ def minimise(
     network: nn.Module,
     objective: Objective,
     rows: int,
-    goes_on: Callable[[], bool] = lambda: False,
-    memory: Callable[[], dict[str, Tensor]] = dict,
+    end_round: Callable[[], bool] = lambda: False,
+    extra_state: Callable[[], dict[str, Tensor]] = dict,
 ) -> None:
     """Train by the settings `steps`, `batch_size` and `learning_rate`, and write the log.
 
-    Another round of as many steps follows for as long as `goes_on` says so. What that remembers
-    must be in the tensors of `memory`. On the CPU, going on from the checkpoint changes neither the
-    weights nor the log, provided that the objective draws from torch's global generator.
+    Another round of as many steps follows for as long as `end_round` returns true. What that
+    remembers must be in the tensors of `extra_state`. On the CPU, resuming from the checkpoint
+    changes neither the weights nor the log, if the objective draws from torch's global generator.
     """
     steps, size, rate = (job.settings[key] for key in ("steps", "batch_size", "learning_rate"))
     if size < 2:
@@ -67,7 +67,7 @@ def minimise(
 
     def state() -> dict[str, Tensor]:
         random = {"random": torch.get_rng_state()}
-        return network.state_dict() | optimiser_state(optimiser) | memory() | random
+        return network.state_dict() | optimiser_state(optimiser) | extra_state() | random
 
     restored = state()
     done, notes = checkpoint.restore(restored, notes={"lines": [], "recent": []})
@@ -91,7 +91,7 @@ def minimise(
                 ",".join([str(step), *(f"{value:.6g}" for value in (rate * ramp, *means))])
             )
             recent.clear()
-        if at == steps and not goes_on():
+        if at == steps and not end_round():
             break
         if (now := time.monotonic()) >= due:
             checkpoint.save(state(), step, {"lines": lines, "recent": [r.tolist() for r in recent]})
@@ -101,15 +101,17 @@ def minimise(
 
 
 def shuffled_batches(rows: int, size: int, seed: int) -> Iterator[np.ndarray]:
-    """Row numbers without end. Each epoch drops its short batch, which would upset BatchNorm."""
+    """Yield row numbers without end. Each epoch drops its short batch, which upsets BatchNorm."""
     random, size = np.random.RandomState(seed), min(size, rows)
     while True:
         yield from random.permutation(rows)[: rows - rows % size].reshape(-1, size)
 
 
 @torch.no_grad()
-def validate(network: nn.Module, split: FactorSplit, side: int, device: torch.device) -> np.ndarray:
-    """What the network gives for the split's images, in evaluation mode."""
+def predict_split(
+    network: nn.Module, split: FactorSplit, side: int, device: torch.device
+) -> np.ndarray:
+    """Return the network's outputs for the split's images, in evaluation mode."""
     network.eval()
     with true_float32():
         found = [network(as_input(images, side, device)) for images in image_blocks(split, BATCH)]
@@ -117,12 +119,12 @@ def validate(network: nn.Module, split: FactorSplit, side: int, device: torch.de
 
 
 def save_encoder(job: EncoderJob, encoder: nn.Module, shape: tuple[int, ...]) -> None:
-    """`shape` is that of one image, as the encoder takes it."""
+    """Write the weights and the fingerprint. `shape` is that of one image, as it is fed."""
     save_weights(job.out / WEIGHTS, encoder, {"settings": dict(job.settings), "seed": job.seed})
     save_witness(job.out, deepcopy(encoder).cpu(), shape)
 
 
 def require_finite(values: np.ndarray, *, cause: str) -> None:
-    """Refuse to go on with a network that has diverged."""
+    """Refuse to continue with a network that has diverged."""
     if not np.isfinite(values).all():
         raise InputError(f"Training diverged: {cause}. Lower learning_rate.")

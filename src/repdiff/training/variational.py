@@ -12,7 +12,7 @@ from repdiff.models.architectures.convnet import SIDE
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.vae import VAE
 from repdiff.store.zarrs import read_rows
-from repdiff.training.steps import EncoderJob, minimise, require_finite, save_encoder, validate
+from repdiff.training.steps import EncoderJob, minimise, predict_split, require_finite, save_encoder
 
 ACTIVE_VARIANCE = 0.01
 
@@ -38,7 +38,7 @@ def train_vae(job: EncoderJob) -> dict[str, Any]:
         place(network, job.device)
         minimise(job, network, objective, len(images))
 
-    means = validate(network, load_split(job.store, "validation"), SIDE, job.device)
+    means = predict_split(network, load_split(job.store, "validation"), SIDE, job.device)
     require_finite(means, cause="the latents are NaN or infinite")
     variances = means.var(axis=0, dtype=np.float64)
     save_encoder(job, network, (images.shape[1], SIDE, SIDE))
@@ -50,7 +50,7 @@ def train_vae(job: EncoderJob) -> dict[str, Any]:
 
 
 def negative_elbo(network: VAE, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Its two terms in nats for each image: Bernoulli reconstruction, and KL from N(0, I)."""
+    """Return the Bernoulli reconstruction loss and the KL from N(0, I), in nats for each image."""
     mean, log_variance = network.posterior(images)
     # Drawn on the CPU, so that a seed means the same noise on every device.
     noise = sent(torch.randn(mean.shape), mean.device)

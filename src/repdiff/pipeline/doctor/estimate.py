@@ -9,14 +9,14 @@ from typing import Any
 from repdiff.models.architectures.convnet import SIDE
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.rules import FOLDERS
-from repdiff.pipeline.doctor.throughput import Pace, Paces
+from repdiff.pipeline.doctor.throughput import NetworkTiming, Throughput
 from repdiff.pipeline.jobs.planner import Stages
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.states import share_saved
 from repdiff.probes.batches import room_on
 from repdiff.probes.fitting import members_at_once
 from repdiff.probes.stack import parameter_count
-from repdiff.training.classifier import WATCHED_ROWS
+from repdiff.training.classifier import MONITORED_ROWS
 from repdiff.training.recipe import Recipe
 
 # These take little beside the rest, or as long as the network makes them.
@@ -41,7 +41,7 @@ class _UnknownError(Exception):
 class Costs:
     """A method named after a rule gives the cost of one of its jobs. Sizes are not compressed."""
 
-    def __init__(self, plan: Plan, paces: Paces) -> None:
+    def __init__(self, plan: Plan, paces: Throughput) -> None:
         self._plan, self._paces = plan, paces
         self._jobs = {job.place: job for job in plan.book.of(*FOLDERS)}
         self._source = Stages(plan.config, plan.book, plan.data, "", "").source
@@ -64,7 +64,7 @@ class Costs:
         most = source.train_rows, source.test_rows
         return min(train or most[0], most[0]), min(test or most[1], most[1])
 
-    def _classifier(self, model: str) -> Pace:
+    def _classifier(self, model: str) -> NetworkTiming:
         settings = self._settings(model)
         source = self._source(self._plan.config.datasets[settings["dataset"]].source)
         recipe = Recipe(**settings["recipe"])
@@ -82,7 +82,7 @@ class Costs:
         pace, recipe = self._classifier(job.place), Recipe(**settings["recipe"])
         train, test = self._rows(settings["images"], settings["train_rows"], None)
         step = pace.training + pace.attack * recipe.pgd_steps * bool(recipe.pgd_epsilon)
-        scored = (recipe.epochs - 1) * min(test, WATCHED_ROWS) + test
+        scored = (recipe.epochs - 1) * min(test, MONITORED_ROWS) + test
         return Cost(recipe.epochs * train * step + scored * pace.inference, 4 * pace.parameters)
 
     def _attack(self, _job: Job, settings: Settings) -> Cost:
@@ -157,7 +157,7 @@ class Costs:
 class _Probing:
     """The probes of one job. With `accuracy`, as many again classify."""
 
-    paces: Paces
+    paces: Throughput
     rows: Sequence[float]
     width: int
     factors: int

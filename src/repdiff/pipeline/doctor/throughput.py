@@ -1,4 +1,4 @@
-"""How many seconds one piece of each kind of work takes here, on made-up data."""
+"""How many seconds one piece of each kind of work takes here, on synthetic data."""
 
 import json
 import time
@@ -35,8 +35,8 @@ _CPU_BATCH = 32
 
 
 @dataclass(frozen=True)
-class Pace:
-    """The seconds that a network takes for an image, and the values that it has and gives."""
+class NetworkTiming:
+    """Times are in seconds for one image. `parameters` and `features` count values."""
 
     training: float
     inference: float
@@ -46,26 +46,26 @@ class Pace:
     attack: float = 0.0
 
 
-class Paces:
-    """Each is timed when it is first asked for."""
+class Throughput:
+    """Each kind of work is timed on `device` when it is first asked for."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.classifiers: dict[str, Pace] = {}
+        self.classifiers: dict[str, NetworkTiming] = {}
         self._encoder = cache(self._time_encoder)
 
     def classifier(
         self, network: Mapping[str, Any], recipe: Recipe, shape: tuple[int, ...]
-    ) -> Pace:
-        """A config has one architecture, and the number of its classes hardly matters."""
+    ) -> NetworkTiming:
+        """Time it once for each shape: a config has one architecture, and classes hardly matter."""
         name = f"{' × '.join(map(str, shape))} images, {recipe.precision}"
         name += f", batches of {recipe.batch_size}" * (self.device.type == "cuda")
         if name not in self.classifiers:
             self.classifiers[name] = self._time_classifier(network, recipe, shape)
         return self.classifiers[name]
 
-    def encoder(self, settings: Mapping[str, Any], channels: int) -> Pace:
-        """`settings` are those of a built-in representation that has a network."""
+    def encoder(self, settings: Mapping[str, Any], channels: int) -> NetworkTiming:
+        """Time the network of the built-in representation that has these settings."""
         own = {
             k: settings[k] for k in ("widths", "features", "latents", "image_size") if k in settings
         }
@@ -73,7 +73,7 @@ class Paces:
 
     @cached_property
     def probe_step(self) -> tuple[float, float]:
-        """The seconds of any step of a stack, and what each parameter adds for each row."""
+        """Time a stack's step: its fixed cost, and what each parameter adds for each row."""
         wide = 512 if self.device.type == "cpu" else 4096
         rng, found = np.random.default_rng(0), []
         for width in (4, wide):
@@ -81,36 +81,36 @@ class Paces:
             problem = make_problem(split, split, split, "a")
             feeds = Feeds.of(problem, Scaling(split[0], "scalar", self.device))
             stack = Stack([StackedNetwork(0, 1e-4, ProbeTask((0,)))], (width, width), feeds, 128)
-            found.append(self._timed(partial(_twenty_steps, stack)) / 20)
+            found.append(self._time(partial(_take_twenty_steps, stack)) / 20)
         return found[0], max(0, found[1] - found[0]) / 128 / parameter_count((wide, wide, wide, 1))
 
     @cached_property
     def feeding(self) -> float:
-        """For each value of the rows that are prepared anew at every step."""
+        """Time the scaling of one value, for rows that are prepared anew at every step."""
         x = np.random.default_rng(0).integers(256, size=(128, 4096), dtype=np.uint8)
         scaling = Scaling(x, "scalar", self.device)
-        return self._timed(lambda: scaling(x)) / x.size
+        return self._time(lambda: scaling(x)) / x.size
 
     @cached_property
     def product(self) -> float:
-        """For each multiplication of a float64 product on the CPU."""
+        """Time one multiplication within a float64 matrix product on the CPU."""
         x = np.ones((512, 512))
-        return self._timed(lambda: x @ x) / 512**3
+        return self._time(lambda: x @ x) / 512**3
 
     @cached_property
     def tree(self) -> float:
-        """For each value that a level of a tree looks at."""
+        """Time the fitting of a tree, for each value that one of its levels looks at."""
         x, forest = (
             np.random.default_rng(0).random((2000, 32)),
             RandomForestRegressor(1, max_depth=6),
         )
-        return self._timed(lambda: forest.fit(x, x[:, 0] * x[:, 1])) / (6 * x.size)
+        return self._time(lambda: forest.fit(x, x[:, 0] * x[:, 1])) / (6 * x.size)
 
     def _batch(self, size: int) -> int:
         return size if self.device.type == "cuda" else min(size, _CPU_BATCH)
 
-    def _timed(self, work: Callable[[], object]) -> float:
-        """The first call is left out, since it chooses algorithms and takes memory."""
+    def _time(self, work: Callable[[], object]) -> float:
+        """Return the seconds of one call. The first is left out, since it warms up."""
         ends: list[float] = []
         while len(ends) < 2 or ends[-1] - ends[0] < SECONDS:
             work()
@@ -121,7 +121,7 @@ class Paces:
 
     def _time_classifier(
         self, network: Mapping[str, Any], recipe: Recipe, shape: tuple[int, ...]
-    ) -> Pace:
+    ) -> NetworkTiming:
         with importing_from(Path.cwd()):
             model = Classifier({**network, "mean": [0.5] * shape[0], "std": [0.3] * shape[0]})
         place(model, self.device)
@@ -134,16 +134,16 @@ class Paces:
             train_epoch, model, optimiser, images=images, labels=labels, epoch=0, seed=0
         )
         with training_arithmetic(recipe.precision, self.device):
-            training = self._timed(partial(epoch, plain))
-            attacked = self._timed(partial(epoch, replace(plain, pgd_epsilon=0.03, pgd_steps=2)))
+            training = self._time(partial(epoch, plain))
+            attacked = self._time(partial(epoch, replace(plain, pgd_epsilon=0.03, pgd_steps=2)))
         compute, batch = features_of(model, self.device).function, images[:size].cpu().numpy()
-        inference, attack = self._timed(lambda: compute(batch)), max(0, attacked - training) / 2
-        sizes = _values_of(model), compute(batch).shape[1]
-        return Pace(training / count, inference / size, *sizes, attack / count)
+        inference, attack = self._time(lambda: compute(batch)), max(0, attacked - training) / 2
+        sizes = _count_values(model), compute(batch).shape[1]
+        return NetworkTiming(training / count, inference / size, *sizes, attack / count)
 
-    def _time_encoder(self, described: str, channels: int, size: int) -> Pace:
+    def _time_encoder(self, described: str, channels: int, size: int) -> NetworkTiming:
         settings = json.loads(described)
-        side, network = settings.pop("image_size", SIDE), _encoder_for(settings, channels)
+        side, network = settings.pop("image_size", SIDE), _build_encoder(settings, channels)
         place(network, self.device)
         images = np.random.default_rng(0).integers(
             256, size=(size, channels, SIDE, SIDE), dtype="u1"
@@ -158,15 +158,15 @@ class Paces:
                 else network(batch).mean()
             )
 
-        training = self._timed(lambda: take_step(optimiser, loss(), 0))
+        training = self._time(lambda: take_step(optimiser, loss(), 0))
         compute = outputs_of(network, side, self.device).function
-        inference = self._timed(lambda: compute(images))
-        return Pace(
-            training / size, inference / size, _values_of(network), compute(images).shape[1]
+        inference = self._time(lambda: compute(images))
+        return NetworkTiming(
+            training / size, inference / size, _count_values(network), compute(images).shape[1]
         )
 
 
-def _encoder_for(settings: Mapping[str, Any], channels: int) -> nn.Module:
+def _build_encoder(settings: Mapping[str, Any], channels: int) -> nn.Module:
     if "widths" in settings:
         return (VAE if "latents" in settings else convnet)(channels, **settings)
     from repdiff.models.architectures.resnet18 import resnet18  # timm takes seconds to import.
@@ -174,9 +174,9 @@ def _encoder_for(settings: Mapping[str, Any], channels: int) -> nn.Module:
     return resnet18(channels)
 
 
-def _twenty_steps(stack: Stack) -> None:
+def _take_twenty_steps(stack: Stack) -> None:
     stack.advance_to(stack.step + 20)
 
 
-def _values_of(network: nn.Module) -> int:
+def _count_values(network: nn.Module) -> int:
     return sum(tensor.numel() for tensor in network.state_dict().values())

@@ -29,11 +29,11 @@ def test_it_ends_at_the_first_round_without_a_gain(means, rounds, trained, kept)
     plateau = Plateau(network, scores.__next__, 2, {"rounds": rounds, "tolerance": 0.01})
     for number in range(1, 10):
         torch.nn.init.constant_(network.eval().weight, number)
-        if not plateau.goes_on():
+        if not plateau.end_round():
             break
         assert network.training
     assert plateau.means == pytest.approx(means[:trained])
-    assert np.mean(plateau.keep_best()) == pytest.approx(means[kept - 1])
+    assert np.mean(plateau.restore_best()) == pytest.approx(means[kept - 1])
     assert network.weight.item() == kept
 
 
