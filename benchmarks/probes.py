@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from repdiff.probes.batches import Feeds, Scaling
+from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.fitting import fit_probes
 from repdiff.probes.problem import Problem, make_problem, r2, task_groups
 from repdiff.probes.settings import ProbeSettings
@@ -37,10 +37,10 @@ def noisy_labels(rows: int) -> Problem:
 def stacked(problem: Problem, width: int, seeds: Sequence[int], epochs: int) -> list[float]:
     """The test R² of each seed, as repdiff trains them."""
     scaling = Scaling(problem.train.features, "scalar", torch.device("cpu"))
-    feeds = Feeds.of(problem, scaling)
+    prepared = PreparedSplits.of(problem, scaling)
     (tasks,) = task_groups(problem, per_factor=False)
     settings = ProbeSettings(epochs=epochs).read_by("mlp")
-    fits = fit_probes(feeds, (width, width), tasks, seeds, settings)
+    fits = fit_probes(prepared, (width, width), tasks, seeds, settings)
     return [fit.test.mean() for fit in fits]
 
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from repdiff.names import resolve
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
-from repdiff.readers.own_files import blamed_on, located
+from repdiff.readers.own_files import blamed_on, resolve_paths
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 with cached(snakemake) as run, blamed_on(run.settings["key"]):
     settings = run.settings
     facts = resolve(settings["entry"])(
-        located(settings["given"], run.files), run.out, run.provenance, **settings["arguments"]
+        resolve_paths(settings["given"], run.files),
+        run.out,
+        run.provenance,
+        **settings["arguments"],
     )
     run.facts.update(facts, **describe_data(run, facts["found_rows"], snakemake.config), own=True)

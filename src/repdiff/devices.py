@@ -13,7 +13,7 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(device_for(wanted))
 
 
-def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+def copy_to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     """A copy on `device`. From pinned memory, it does not wait for what a GPU has yet to do."""
     staged = torch.empty_like(values, pin_memory=device.type == "cuda").copy_(values)
     return staged.to(device, non_blocking=True)

@@ -37,7 +37,7 @@ def check_choice(what: str, given: object, known: Iterable[str]) -> None:
         raise InputError(f"Unknown {what} {given!r}. {suggest(given, choices)}")
 
 
-def explained(error: Exception) -> str | None:
+def describe_error(error: Exception) -> str | None:
     """The cause and the remedy of a failure that a user can mend. None for any other."""
     if isinstance(error, InputError):
         return str(error)

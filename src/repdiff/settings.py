@@ -99,7 +99,7 @@ def _distinct(items: list[Item]) -> list[Item]:
 
 Count = Annotated[int, BeforeValidator(_no_boolean)]
 Number = Annotated[float, BeforeValidator(_no_boolean)]
-Rows = Annotated[Annotated[Count, Field(ge=10)] | None, BeforeValidator(_none_from_text)]
+RowLimit = Annotated[Annotated[Count, Field(ge=10)] | None, BeforeValidator(_none_from_text)]
 Seeds = Annotated[Count, Field(ge=2, le=100)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 LocalPath = Annotated[str, AfterValidator(_local_path), PlainSerializer(_dumped_path)]

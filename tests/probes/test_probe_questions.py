@@ -6,7 +6,7 @@ from probes.made_up import CPU, normal, problem_of, run, uniform, values
 from scipy import stats
 
 from repdiff import InputError
-from repdiff.probes.batches import Feeds, Scaling
+from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.networks import lipschitz_bounds
 from repdiff.probes.stack import initial_parameters
 from repdiff.probes.summary import crossing, crossing_over_seeds
@@ -46,7 +46,7 @@ def test_the_bounds_are_those_of_the_whole_map_by_autograd(kind, inputs):
 
     rows = torch.tensor(made.test.features)
     norms = [np.linalg.norm(torch.autograd.functional.jacobian(probe, x), 2) for x in rows]
-    test = Feeds.of(made, scaling).test
+    test = PreparedSplits.of(made, scaling).test
     for count, used in ((2, [norms[0], norms[-1]]), (100, norms)):
         found = lipschitz_bounds(parameters, scaling, span, test, count)
         assert found["jacobian_norm"] == pytest.approx(max(used))

@@ -49,13 +49,13 @@ def test_it_resumes_from_any_save(name, problem):
         saves.append((deepcopy(tensors), json.loads(json.dumps(notes))))
 
     unbroken = run(name, problem, [0, 1], **SETTINGS)
-    assert run(name, replace(problem, journal=ProbeCheckpoint(save)), [0, 1], **SETTINGS).equals(
+    assert run(name, replace(problem, checkpoint=ProbeCheckpoint(save)), [0, 1], **SETTINGS).equals(
         unbroken
     )
     count = len(saves)
     for at in {*range(0, count, 1 + count // 12), count - 1}:
         del saves[count:]
-        resumed = replace(problem, journal=ProbeCheckpoint(save, saves[at]))
+        resumed = replace(problem, checkpoint=ProbeCheckpoint(save, saves[at]))
         pd.testing.assert_frame_equal(
             run(name, resumed, [0, 1], **SETTINGS), unbroken, check_exact=True
         )

@@ -7,7 +7,7 @@ from probes.made_up import CPU, normal, problem_of, run, uniform, values
 
 from repdiff import InputError
 from repdiff.probes import batches, problem
-from repdiff.probes.batches import Feeds, Scaling, shuffled_batches
+from repdiff.probes.batches import PreparedSplits, Scaling, shuffled_batches
 from repdiff.probes.problem import ProbeTask
 from repdiff.probes.stack import Stack, StackedNetwork, initial_parameters, predict
 
@@ -32,21 +32,21 @@ def as_torch_nn(parameters):
 def test_every_member_of_a_stack_follows_autograd_and_adam(tasks):
     made = problem_of(NOISY, np.floor(Y * [3, 2, 50]), ["a", "b"])
     scaling = Scaling(made.train.features, "scalar", CPU)
-    feeds = Feeds.of(made, scaling)
+    prepared = PreparedSplits.of(made, scaling)
     members = [
         StackedNetwork(s, rate, task) for rate in (1e-3, 1e-2) for s in (4, 5) for task in tasks
     ]
-    stack = Stack(members, (7, 7), feeds, batch_size=96)
+    stack = Stack(members, (7, 7), prepared, batch_size=96)
     stack.advance_to(3)
     stack.advance_to(15)
-    for member, found in zip(members, predict(stack.parameters, feeds.test), strict=True):
+    for member, found in zip(members, predict(stack.parameters, prepared.test), strict=True):
         network = as_torch_nn(initial_parameters((3, 7, 7, member.task.outputs), member.seed))
         optimiser = torch.optim.Adam(network.parameters(), lr=member.learning_rate)
         targets = torch.from_numpy(member.task.targets(made))
         batches = shuffled_batches(1000, 96, member.seed)
         for _ in range(15):
             rows = next(batches)
-            outputs = network(feeds.train.take(rows))
+            outputs = network(prepared.train.take(rows))
             if member.task.classes:
                 heads = zip(outputs.split([3, 2], 1), targets[rows].split([3, 2], 1), strict=True)
                 loss = sum(torch.nn.functional.cross_entropy(*head) for head in heads) / 2
@@ -55,7 +55,7 @@ def test_every_member_of_a_stack_follows_autograd_and_adam(tasks):
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-        assert found == pytest.approx(network(feeds.test.resident).detach().numpy(), abs=1e-5)
+        assert found == pytest.approx(network(prepared.test.resident).detach().numpy(), abs=1e-5)
 
 
 def test_an_epoch_shows_every_row_once():
@@ -94,13 +94,13 @@ def test_a_probe_stops_at_its_own_plateau_whatever_it_is_stacked_with():
 def test_the_weights_that_validate_best_are_kept_when_a_probe_overfits():
     made = problem_of(normal(200, 10), Y[:200])
     scaling = Scaling(made.train.features, "scalar", CPU)
-    feeds = Feeds.of(made, scaling)
+    prepared = PreparedSplits.of(made, scaling)
     task = ProbeTask((0, 1, 2))
-    stack = Stack([StackedNetwork(0, 0.01, task)], (24, 24), feeds, batch_size=128)
+    stack = Stack([StackedNetwork(0, 0.01, task)], (24, 24), prepared, batch_size=128)
     seen = []
     for step in range(5, 101, 5):
         stack.advance_to(step)
-        splits = (("validation", feeds.validation), ("test", feeds.test))
+        splits = (("validation", prepared.validation), ("test", prepared.test))
         seen.append(
             [task.scores(made, s, predict(stack.parameters, f)[0]).mean() for s, f in splits]
         )

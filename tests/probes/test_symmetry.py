@@ -65,7 +65,7 @@ def test_it_resumes_after_the_probes_that_share_its_job(monkeypatch):
         def save(tensors, _done, notes):
             saves.append((deepcopy(tensors), json.loads(json.dumps(notes))))
 
-        own = replace(problem, journal=ProbeCheckpoint(save, saved))
+        own = replace(problem, checkpoint=ProbeCheckpoint(save, saved))
         run("linear", own)
         return scored("linear", own)
 

@@ -14,7 +14,7 @@ from repdiff.cli.settings import overridden, plan_of, read_settings
 from repdiff.cli.terminal import duration, print_table, printable, steps
 from repdiff.cli.workflow import CONFIG
 from repdiff.devices import choose_device, device_name, one_thread
-from repdiff.errors import explained
+from repdiff.errors import describe_error
 from repdiff.gpus import gpus
 from repdiff.pipeline.cache.machine import keep_freed_memory
 from repdiff.pipeline.cache.records import hardware
@@ -71,7 +71,7 @@ def _tried(name: str, check: Callable[[], str]) -> bool:
         print(f"  {name:11}ok: {check()}", flush=True)
     except Exception as error:
         # A broken driver can raise anything, and the other checks still have something to say.
-        print(f"  {name:11}FAILED: {explained(error) or repr(error)}", flush=True)
+        print(f"  {name:11}FAILED: {describe_error(error) or repr(error)}", flush=True)
         return False
     return True
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from repdiff.errors import ReliabilityWarning, explained
+from repdiff.errors import ReliabilityWarning, describe_error
 
 COMMANDS = ("diff", "init", "doctor", "run", "status", "clean", "figures", "compare", "capacity")
 
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
-        if (message := explained(error)) is None:
+        if (message := describe_error(error)) is None:
             raise
         print(f"repdiff: {message}", file=sys.stderr)
         sys.exit(2)

@@ -14,7 +14,7 @@ from repdiff.measures.sweep import Settings
 from repdiff.readers.labels import open_labels
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input
-from repdiff.readers.source import Source, listed
+from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows, checked_blocks
 from repdiff.samples.join import ReadOptions, aligned_rows, reference_of
 
@@ -129,7 +129,7 @@ def columns_of(
         places = np.where(places < 0, [place_of.get(spelt(str(x)), -1) for x in found], places)
     if (places < 0).any():
         tables = "give the outputs as tables or data frames whose columns are the classes"
-        by_name = f"use their names ({listed(names)})" if names else tables
+        by_name = f"use their names ({format_names(names)})" if names else tables
         raise InputError(
             f"{name} has the label {found[np.argmin(places)].item()!r}, which names no single "
             f"column of the outputs. Number the classes from 0 to {classes - 1}, or {by_name}. "

@@ -11,7 +11,7 @@ from repdiff.measures.heads import Head, Predictions, predict, with_floor
 from repdiff.readers.labels import open_groups, open_labels
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import is_zarr, open_input
-from repdiff.readers.source import Source, listed
+from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows
 from repdiff.samples.holdout import held_groups, strata, stratified_by_id, warn_if_groups_shared
 from repdiff.samples.join import ReadOptions, aligned_rows, order_like, reference_of
@@ -147,8 +147,8 @@ def _check_alike(train: Source, test: Source, kind: str) -> None:
     if train.values.ndim > 1:
         if train.columns and test.columns and train.columns != test.columns:
             raise InputError(
-                f"{train.name} has the labels {listed(train.columns)}, and {test.name} has "
-                f"{listed(test.columns)}. Give both the same columns."
+                f"{train.name} has the labels {format_names(train.columns)}, and {test.name} has "
+                f"{format_names(test.columns)}. Give both the same columns."
             )
         return
     seen, asked = (np.ma.compressed(np.asanyarray(each.values)).tolist() for each in (train, test))

@@ -15,7 +15,7 @@ from repdiff.atomic import atomic
 from repdiff.checksums import md5_of
 from repdiff.errors import InputError
 from repdiff.progress import progress_bar
-from repdiff.readers.file_errors import impostor
+from repdiff.readers.file_errors import describe_failed_download
 
 # Those that get further than any before do not count.
 ATTEMPTS = 3
@@ -111,7 +111,7 @@ def _edition(answer: requests.Response, md5: str | None) -> str:
 
 
 def _check(path: Path, md5: str | None) -> None:
-    if kind := impostor(path):
+    if kind := describe_failed_download(path):
         raise InputError(f"what the server sent is {kind}")
     if md5 and (found := md5_of(path)) != md5:
         raise InputError(f"its MD5 checksum is {found} and not {md5}, so it is cut off or altered")

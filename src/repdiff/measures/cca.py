@@ -10,7 +10,7 @@ from repdiff.measures.pair import (
     half_whitened,
     whitened_cross,
 )
-from repdiff.measures.representation import Representation, leading_axes, remembered
+from repdiff.measures.representation import Representation, leading_axes, memoised
 from repdiff.measures.whitening import singular_axes, whitening
 
 
@@ -31,7 +31,7 @@ def svcca(pair: Pair, variance_kept: float, epsilon: float, cut: str) -> float:
     return float(np.mean(correlations_of(first.T @ pair.cross @ second)))
 
 
-@remembered
+@memoised
 def _leading(x: Representation, kept: float, epsilon: float, cut: str) -> np.ndarray:
     def count_of(shares: np.ndarray) -> int:
         sizes = shares if cut == "variance" else np.sqrt(shares)

@@ -7,7 +7,7 @@ import numpy as np
 from repdiff.errors import InputError
 from repdiff.measures.gram import gram_of_rows
 from repdiff.measures.pair import Pair
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 
 
 def cka(pair: Pair) -> float:
@@ -37,7 +37,7 @@ def cka_corrected(pair: Pair) -> float:
     return across / (p * q) / np.sqrt(_between_columns(pair.a) * _between_columns(pair.b))
 
 
-@remembered
+@memoised
 def _between_columns(x: Representation) -> float:
     """The mean HSIC of two different columns of X / ‖X‖_F."""
     n, p, k = x.rows.count, x.rows.width, kernel_diagonal(x)
@@ -68,7 +68,7 @@ def unbiased_hsic(trace: Any, sum_k: Any, sum_l: Any, sum_kl: Any, n: int) -> An
     return (trace + sum_k * sum_l / ((n - 1) * (n - 2)) - 2 * sum_kl / (n - 2)) / (n * (n - 3))
 
 
-@remembered
+@memoised
 def kernel_diagonal(x: Representation) -> np.ndarray:
     """The diagonal of XXᵀ / ‖X‖²_F."""
     squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in x.blocks()])

@@ -7,7 +7,7 @@ import numpy as np
 from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import centred, distinct_pairs, points, unit_rows
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 from repdiff.rows import EPS32, checked_blocks
 
 
@@ -32,13 +32,13 @@ def uniformity_difference(pair: Pair, t: float, unit_rows: bool) -> float:
     return abs(np.log1p(first) - np.log1p(second))
 
 
-@remembered
+@memoised
 def _mean_row(x: Representation) -> np.ndarray:
     sums = [block.sum(axis=0, dtype=np.float64) for block in checked_blocks(x.rows)]
     return np.sum(sums, axis=0) / x.rows.count
 
 
-@remembered
+@memoised
 def _concentricity(x: Representation) -> float:
     mean = _mean_row(x)
     directions, start, lengths = np.zeros(x.rows.width), 0, 0.0
@@ -56,7 +56,7 @@ def _concentricity(x: Representation) -> float:
     return float(directions @ mean / length / x.rows.count)
 
 
-@remembered
+@memoised
 def _closeness(x: Representation, t: float, unit: bool) -> float:
     """A row's mean sum of exp(−t d²) over the other rows. Its own term is 1."""
     cloud = centred(points(x.rows, "cosine" if unit else "euclidean"))

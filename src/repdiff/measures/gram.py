@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 from repdiff.measures.streaming import suits_float32
 from repdiff.rows import check_fits
 
@@ -10,7 +10,7 @@ from repdiff.rows import check_fits
 _COLUMNS = 4096
 
 
-@remembered
+@memoised
 def gram_of_rows(x: Representation) -> np.ndarray | None:
     """XXᵀ / ‖X‖²_F. None if it is beyond float64 or not finite, which the moments then explain."""
     n, p = x.rows.count, x.rows.width

@@ -11,7 +11,7 @@ from repdiff.errors import InputError, check_choice, warn
 from repdiff.measures import logistic
 from repdiff.measures.representation import Representation, principal_axes, warn_if_few_samples
 from repdiff.measures.ridge import choose_ridge, ridge_weights
-from repdiff.measures.whitening import factor, whitening
+from repdiff.measures.whitening import silent_whitening, whitening
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.rows import Rows, checked_blocks, subset
 from repdiff.samples.holdout import fifths, held_groups, places_in_class, strata
@@ -197,7 +197,7 @@ def _warn_if_dominated(x: Representation) -> None:
     if held[-1] < 0.995:
         return
     few = int(np.searchsorted(held, 0.995)) + 1
-    if factor(x, None).rank >= 2 * few:
+    if silent_whitening(x, None).rank >= 2 * few:
         warn(
             f"The {few} strongest direction(s) of {x.name} hold {held[few - 1]:.2%} of its "
             "variance, so the head's penalty all but silences the others. Use "

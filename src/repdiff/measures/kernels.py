@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 from repdiff.errors import InputError
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import centred, distinct_pairs, points, squared_distances
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 from repdiff.rows import Rows
 
 _SAMPLED_PAIRS = 200_000
@@ -50,7 +50,7 @@ def _alignment(first: Iterator[np.ndarray], second: Iterator[np.ndarray], n: int
     return float(inner[0, 1] / np.sqrt(inner[0, 0]) / np.sqrt(inner[1, 1]))
 
 
-@remembered
+@memoised
 def _median_distance(x: Representation) -> float:
     """The exact median over pairs i < j. A sample brackets it, so few distances are kept."""
     cloud = centred(points(x.rows, "euclidean"))

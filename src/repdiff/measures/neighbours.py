@@ -9,7 +9,7 @@ from repdiff.errors import InputError, warn
 from repdiff.measures.cka import unbiased_hsic
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import NEAR, centred, points, squared_distances
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 from repdiff.rows import check_fits
 
 
@@ -85,7 +85,7 @@ def cknna(pair: Pair, k: int, seed: int, unbiased: bool, center_first: bool) -> 
     return dependence(kernels[0] * masks[1], kernels[1] * masks[0]) / np.sqrt(own[0] * own[1])
 
 
-@remembered
+@memoised
 def _cosines(x: Representation, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cosine with each of its neighbours, and its mean cosine with all rows."""
     if x.shuffle is not None:
@@ -140,7 +140,7 @@ def neighbour_lists(
     return lists
 
 
-@remembered
+@memoised
 def _nearest(x: Representation, k: int, metric: str, seed: int) -> tuple[np.ndarray, int, int]:
     """Each row's nearest others, nearest first, and how many rows have ties at k and within k."""
     if x.shuffle is not None:

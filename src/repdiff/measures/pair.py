@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.measures.representation import LARGE, Representation, remembered
+from repdiff.measures.representation import LARGE, Representation, memoised
 from repdiff.measures.streaming import View, product
-from repdiff.measures.whitening import MOST_SQUARED_CONDITION, factor, whitening
+from repdiff.measures.whitening import MOST_SQUARED_CONDITION, silent_whitening, whitening
 from repdiff.rows import EPS64, check_fits
 
 
@@ -87,20 +87,20 @@ def correlations_of(whitened: np.ndarray) -> np.ndarray:
     return np.minimum(values, 1)
 
 
-@remembered
+@memoised
 def half_whitened(pair: Pair, rank_tol: float | None) -> np.ndarray:
     """AᵀZᵦ / ‖A‖_F, in the frame of A."""
-    b, white = pair.b, factor(pair.b, rank_tol)
+    b, white = pair.b, silent_whitening(pair.b, rank_tol)
     if b.frame is None:
         return white.after(pair.cross, b.moments.norm)
     return pair.cross @ white.after(b.frame.T, b.moments.norm)
 
 
-@remembered
+@memoised
 def basis_products(pair: Pair, rank_tol: float | None) -> np.ndarray:
     """`whitened_cross`, without the warnings about rank."""
     a, b = pair.a, pair.b
-    first, second = factor(a, rank_tol), factor(b, rank_tol)
+    first, second = silent_whitening(a, rank_tol), silent_whitening(b, rank_tol)
     narrow = a.frame is None and b.frame is None
     if narrow and first.condition * second.condition < MOST_SQUARED_CONDITION:
         if second.triangle is None:
@@ -109,7 +109,7 @@ def basis_products(pair: Pair, rank_tol: float | None) -> np.ndarray:
     return product(View(a.rows, a.shift, first.matrix), View(b.rows, b.shift, second.matrix))
 
 
-@remembered
+@memoised
 def canonical_correlations(pair: Pair, rank_tol: float | None) -> np.ndarray:
     """The canonical correlations, descending."""
     return correlations_of(whitened_cross(pair, rank_tol))

@@ -20,7 +20,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 LARGE = 768
 
 
-def remembered(function: _Function) -> _Function:
+def memoised(function: _Function) -> _Function:
     """Keep a result in the `memo` of the first argument, so that it lives no longer than that."""
 
     @wraps(function)
@@ -125,7 +125,7 @@ class Representation:
         return np.concatenate([block @ matrix for block in self.blocks()])
 
 
-@remembered
+@memoised
 def check_varies(x: Representation) -> None:
     """Refuse a representation that says nothing about its samples."""
     if x.shuffle is None and not varies(x.rows):
@@ -135,7 +135,7 @@ def check_varies(x: Representation) -> None:
         )
 
 
-@remembered
+@memoised
 def column_lengths(x: Representation) -> np.ndarray:
     """The length of each column of X, which is exactly 0 where it is constant."""
     if x.frame is None:
@@ -143,7 +143,7 @@ def column_lengths(x: Representation) -> np.ndarray:
     return np.linalg.norm(x.whole(), axis=0)
 
 
-@remembered
+@memoised
 def _varying_columns(x: Representation) -> int:
     first, varying = x.rows.read(0, 1), np.zeros(x.rows.width, bool)
     for block in checked_blocks(x.rows):
@@ -164,7 +164,7 @@ def warn_if_few_samples(x: Representation, remedy: str) -> None:
         )
 
 
-@remembered
+@memoised
 def principal_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
     """Each principal axis's share of the variance, descending, and the axes as columns."""
     shares, axes = np.linalg.eigh(x.moments.gram)

@@ -13,9 +13,9 @@ from scipy.linalg import cholesky, solve_triangular
 from repdiff.errors import InputError
 from repdiff.measures.cka import cka
 from repdiff.measures.pair import Pair, basis_products
-from repdiff.measures.representation import Representation, column_lengths, remembered
+from repdiff.measures.representation import Representation, column_lengths, memoised
 from repdiff.measures.streaming import View, on_device, stream, suits_float32
-from repdiff.measures.whitening import factor
+from repdiff.measures.whitening import silent_whitening
 from repdiff.rows import EPS32
 
 _CKAS = {"cka", "cka_debiased"}
@@ -137,10 +137,10 @@ def _moderate(x: Representation) -> bool:
     lengths = column_lengths(x)
     in_range = np.all((lengths == 0) | ((lengths > 1e-20) & (lengths < 1e20)))
     # Whitening in float32 itself moves a correlation by about condition × eps / √n.
-    return bool(in_range) and factor(x, None).condition < 5 * np.sqrt(x.rows.count)
+    return bool(in_range) and silent_whitening(x, None).condition < 5 * np.sqrt(x.rows.count)
 
 
-@remembered
+@memoised
 def _white(x: Representation) -> tuple[View, np.ndarray]:
     """A nearly white float32 view of x, and the matrix that takes it back to X / ‖X‖_F."""
     gram, identity = x.moments.gram, np.eye(x.rows.width)

@@ -16,8 +16,8 @@ from repdiff.measures.representation import (
     LARGE,
     Representation,
     column_lengths,
+    memoised,
     principal_axes,
-    remembered,
 )
 from repdiff.measures.streaming import View, product
 from repdiff.rows import EPS32, EPS64
@@ -56,14 +56,14 @@ class Whitening:
 
 def whitening(x: Representation, rank_tol: float | None) -> Whitening:
     """The whitening of x, with a warning if its rank is open to doubt."""
-    result = factor(x, rank_tol)
+    result = silent_whitening(x, rank_tol)
     if result.warning:
         warn(result.warning)
     return result
 
 
-@remembered
-def factor(x: Representation, rank_tol: float | None) -> Whitening:
+@memoised
+def silent_whitening(x: Representation, rank_tol: float | None) -> Whitening:
     """The whitening of x. Whoever sets `rank_tol` has settled the doubts about its rank."""
     lengths = column_lengths(x)
     sizes = np.hypot(lengths, x.moments.mean * np.sqrt(x.rows.count))
@@ -198,10 +198,10 @@ def _doubt_of_printing(x: Representation, values: np.ndarray, errors: np.ndarray
     )
 
 
-@remembered
+@memoised
 def singular_axes(x: Representation, rank_tol: float | None) -> tuple[np.ndarray, np.ndarray]:
     """X's left singular vectors, in the whitened basis, and its singular values."""
-    turn, values, _ = np.linalg.svd(factor(x, rank_tol).loadings, full_matrices=False)
+    turn, values, _ = np.linalg.svd(silent_whitening(x, rank_tol).loadings, full_matrices=False)
     return turn, values
 
 
@@ -209,7 +209,7 @@ def ranked_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
     """X's singular values and right vectors, as many as its numerical rank. It never warns."""
     if (plain := _plainly_ranked(x)) is not None:
         return plain
-    whitened = factor(x, None)
+    whitened = silent_whitening(x, None)
     turn, values, transposed = np.linalg.svd(whitened.loadings, full_matrices=False)
     values = np.maximum(values, EPS64 * values[0])
     # The axis of a tiny column would let in the rounding of large ones. The whitening does not.

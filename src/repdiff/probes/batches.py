@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from repdiff.devices import sent
+from repdiff.devices import copy_to_device
 from repdiff.probes.principal import column_moments, principal_axes
 from repdiff.probes.problem import Problem, chunks
 
@@ -49,7 +49,7 @@ def room_on(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
 
 
-class Feed:
+class PreparedSplit:
     """The `count` rows of one split. They are prepared once and kept, if the device has room.
 
     `prepare` takes their numbers or a slice. On its way, a row has at most `widest` values.
@@ -75,7 +75,7 @@ class Feed:
             return self._prepare(rows)
         if isinstance(rows, slice):
             return self.resident[rows]
-        return self.resident.index_select(0, sent(torch.from_numpy(rows), self.device))
+        return self.resident.index_select(0, copy_to_device(torch.from_numpy(rows), self.device))
 
     def take(self, rows: np.ndarray) -> torch.Tensor:
         """The prepared rows, of shape `rows.shape + (width,)`."""
@@ -87,33 +87,33 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Feeds:
+class PreparedSplits:
     """A problem's splits, as float32 columns on `device`."""
 
     problem: Problem
     device: torch.device
-    train: Feed
-    validation: Feed
-    test: Feed
+    train: PreparedSplit
+    validation: PreparedSplit
+    test: PreparedSplit
 
     @classmethod
-    def of(cls, problem: Problem, scaling: Scaling) -> "Feeds":
-        def feed(x: np.ndarray) -> Feed:
+    def of(cls, problem: Problem, scaling: Scaling) -> "PreparedSplits":
+        def prepare_split(x: np.ndarray) -> PreparedSplit:
             shape = len(x), scaling.width, x.shape[1]
-            return Feed(lambda rows: scaling(x[rows]), *shape, scaling.device)
+            return PreparedSplit(lambda rows: scaling(x[rows]), *shape, scaling.device)
 
         splits = problem.train, problem.validation, problem.test
-        return cls(problem, scaling.device, *(feed(split.features) for split in splits))
+        return cls(problem, scaling.device, *(prepare_split(split.features) for split in splits))
 
-    def through(self, lift: Lift, width: int) -> "Feeds":
+    def through(self, lift: Lift, width: int) -> "PreparedSplits":
         """Rows that are too wide to keep are then lifted from those that the device has."""
 
-        def feed(old: Feed) -> Feed:
+        def prepare_split(old: PreparedSplit) -> PreparedSplit:
             shape = len(old), width, max(width, old.widest)
-            return Feed(lambda rows: lift(old[rows]), *shape, self.device)
+            return PreparedSplit(lambda rows: lift(old[rows]), *shape, self.device)
 
-        return Feeds(
-            self.problem, self.device, *map(feed, (self.train, self.validation, self.test))
+        return PreparedSplits(
+            self.problem, self.device, *map(prepare_split, (self.train, self.validation, self.test))
         )
 
 

@@ -73,7 +73,7 @@ def data_curve(
         return rows
 
     cases = [(factor, seed) for seed in seeds for factor in range(len(problem.names))]
-    found = [row for case in cases for row in problem.journal.once(measured, *case)]
+    found = [row for case in cases for row in problem.checkpoint.once(measured, *case)]
     each = frame(found, "rows", probe="data_curve")
     point = [column for column in each if column not in ("factor", "value")]
     means = each.groupby(point, as_index=False, sort=False)["value"].mean()

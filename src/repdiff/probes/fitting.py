@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from repdiff.errors import InputError
-from repdiff.probes.batches import Feeds
+from repdiff.probes.batches import PreparedSplits
 from repdiff.probes.checkpoint import State
 from repdiff.probes.problem import ProbeTask, Problem, Settings
 from repdiff.probes.records import Record, accuracy_records, r2_records, records
@@ -37,7 +37,7 @@ class Fit:
 
 
 def fit_probes(
-    feeds: Feeds,
+    prepared: PreparedSplits,
     hidden: Sequence[int],
     tasks: list[ProbeTask],
     seeds: Sequence[int],
@@ -48,22 +48,24 @@ def fit_probes(
     members = [
         StackedNetwork(seed, rate, task) for rate in rates for seed in seeds for task in tasks
     ]
-    sizes = (feeds.train.width, *hidden, tasks[0].outputs)
-    at_once = members_at_once(sizes, settings["batch_size"], feeds.device)
-    saved = feeds.problem.journal.unfinished()
+    sizes = (prepared.train.width, *hidden, tasks[0].outputs)
+    at_once = members_at_once(sizes, settings["batch_size"], prepared.device)
+    saved = prepared.problem.checkpoint.unfinished()
     first, earlier = (
-        (saved[1]["start"], _saved_fits(saved, members, feeds.device)) if saved else (0, [])
+        (saved[1]["start"], _saved_fits(saved, members, prepared.device)) if saved else (0, [])
     )
     best = {(fit.member.seed, fit.member.task): fit for fit in earlier}
     for start in range(first, len(members), at_once):
-        stack = Stack(members[start : start + at_once], hidden, feeds, settings["batch_size"])
+        stack = Stack(members[start : start + at_once], hidden, prepared, settings["batch_size"])
         training = _Training(stack, settings, saved if start == first else None)
         for finished in training.checks():
             for fit in finished:
                 key = (fit.member.seed, fit.member.task)
                 if key not in best or fit.validation.mean() > best[key].validation.mean():
                     best[key] = fit
-            feeds.problem.journal.offer(partial(_state, training, start, best.values(), members))
+            prepared.problem.checkpoint.offer(
+                partial(_state, training, start, best.values(), members)
+            )
     return [best[seed, task] for seed in seeds for task in tasks]
 
 
@@ -100,7 +102,7 @@ class _Training:
     def checks(self) -> Iterator[list[Fit]]:
         """The members that finish at each check. What the stack does later cannot change them."""
         stack, settings = self.stack, self.settings
-        epoch = len(stack.feeds.train) / stack.batch_size
+        epoch = len(stack.prepared.train) / stack.batch_size
         budget = settings["steps"] or math.ceil(settings["epochs"] * epoch)
         limit = settings["max_steps"] or budget
         if limit < budget:
@@ -114,16 +116,16 @@ class _Training:
                 yield list(self._check(step, budget, limit))
 
     def _check(self, step: int, budget: int, limit: int) -> Iterator[Fit]:
-        stack, feeds, history = self.stack, self.stack.feeds, self.history
+        stack, prepared, history = self.stack, self.stack.prepared, self.history
         record = history[stack.step].copy()
         stack.advance_to(step)
         history[step] = record
         # The window grows with the training, since progress slows down as it goes on.
         earlier = history[max(past for past in history if 4 * past <= 3 * step)]
-        outputs = predict(stack.parameters, feeds.validation)
+        outputs = predict(stack.parameters, prepared.validation)
         for at, member in [(at, stack.members[at]) for at in self.running]:
             stack.refuse_divergence(at, finished=False)
-            scores = member.task.scores(feeds.problem, "validation", outputs[at])
+            scores = member.task.scores(prepared.problem, "validation", outputs[at])
             if scores.mean() > record[at]:
                 record[at], self.best[at] = scores.mean(), scores
                 for copy, parameter in zip(self.kept, stack.parameters, strict=True):
@@ -132,7 +134,9 @@ class _Training:
             if step == limit or (step >= budget and not improving):
                 stack.refuse_divergence(at, finished=True)
                 parameters = [copy[at : at + 1].clone() for copy in self.kept]
-                test = member.task.scores(feeds.problem, "test", predict(parameters, feeds.test)[0])
+                test = member.task.scores(
+                    prepared.problem, "test", predict(parameters, prepared.test)[0]
+                )
                 # With all ReLUs of a layer dead, the R² of 0 says nothing about the features.
                 collapsed = bool(stack.hidden and np.ptp(outputs[at], axis=0).max() < 1e-6)
                 yield Fit(member, parameters, self.best[at], test, step, improving, collapsed)

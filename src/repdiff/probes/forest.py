@@ -38,7 +38,7 @@ def forest(
         return rows
 
     parts = (
-        problem.journal.once(measured, s, depth) for s in seeds for depth in settings["depths"]
+        problem.checkpoint.once(measured, s, depth) for s in seeds for depth in settings["depths"]
     )
     return frame((row for rows in parts for row in rows), probe="forest")
 

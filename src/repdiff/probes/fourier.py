@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.probes.batches import Feeds, Lift, Scaling
+from repdiff.probes.batches import Lift, PreparedSplits, Scaling
 from repdiff.probes.fitting import fit_probes, fit_records, subject
 from repdiff.probes.problem import ProbeTask, Problem, Settings, task_groups
 from repdiff.probes.records import Record, frame, records
@@ -24,7 +24,7 @@ def fourier(
     """
     scaling = Scaling(problem.train.features, settings["scaling"], device)
     scaled, tasks = (
-        Feeds.of(problem, scaling),
+        PreparedSplits.of(problem, scaling),
         [t for (t,) in task_groups(problem, per_factor=False)],
     )
 
@@ -39,13 +39,13 @@ def fourier(
         return float(fit.validation.mean()), rows
 
     @lru_cache(maxsize=1)
-    def lifted(count: int, seed: int, bandwidth: float) -> Feeds:
+    def lifted(count: int, seed: int, bandwidth: float) -> PreparedSplits:
         return scaled.through(random_features(scaling, count, bandwidth, seed), count)
 
     rows: list[Record] = []
     for count, seed in product(settings["fourier_features"], seeds):
         tried = [
-            [problem.journal.once(measured, count, seed, bandwidth, task) for task in tasks]
+            [problem.checkpoint.once(measured, count, seed, bandwidth, task) for task in tasks]
             for bandwidth in settings["bandwidths"]
         ]
         for rivals in zip(*tried, strict=True):

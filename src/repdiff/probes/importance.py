@@ -36,7 +36,7 @@ def dci_forest(
 
     rows: list[Record] = []
     for seed in seeds:
-        importance, test, depth = problem.journal.once(best_of, seed)
+        importance, test, depth = problem.checkpoint.once(best_of, seed)
         rows += _scored(np.array(importance), np.array(test), seed=seed, capacity=depth)
     return frame(rows, probe="dci_forest")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.probes.batches import Feed, Feeds, Scaling
+from repdiff.probes.batches import PreparedSplit, PreparedSplits, Scaling
 from repdiff.probes.fitting import Fit, fit_probes, fit_records, subject
 from repdiff.probes.problem import ProbeTask, Problem, Settings, chunks, task_groups
 from repdiff.probes.records import Record, for_each_seed, frame, records
@@ -25,17 +25,20 @@ def _curve(
 ) -> pd.DataFrame:
     """The linear probe, then an MLP at each width, if the family reads any."""
     scaling = Scaling(problem.train.features, settings["scaling"], device)
-    feeds = Feeds.of(problem, scaling)
+    prepared = PreparedSplits.of(problem, scaling)
     multipliers = settings.get("width_multipliers", ())
     widths = sorted({max(1, round(multiplier * len(problem.names))) for multiplier in multipliers})
 
     def measured(tasks: list[ProbeTask], width: int, extra: int) -> list[Record]:
-        fits, rows = fit_probes(feeds, (width, width) if width else (), tasks, seeds, settings), []
+        fits, rows = (
+            fit_probes(prepared, (width, width) if width else (), tasks, seeds, settings),
+            [],
+        )
         for seed in seeds:
             own = [fit for fit in fits if fit.member.seed == seed]
             found = fit_records(problem, own)
             if not tasks[0].classes:
-                found += _bounds(own, scaling, feeds, settings["jacobian_rows"])
+                found += _bounds(own, scaling, prepared, settings["jacobian_rows"])
             rows += [{**row, "capacity": extra, "width": width, "seed": seed} for row in found]
         return rows
 
@@ -50,7 +53,7 @@ def _curve(
                     left_out = records(name, {"left_out_width": width}, width=width)
                     rows += for_each_seed(left_out, seeds)
                 continue
-            rows += problem.journal.once(measured, tasks, width, extra)
+            rows += problem.checkpoint.once(measured, tasks, width, extra)
     return frame(rows, probe=probe)
 
 
@@ -60,19 +63,25 @@ mlp = partial(_curve, "mlp")
 mlp_per_factor = partial(_curve, "mlp_per_factor")
 
 
-def _bounds(fits: Sequence[Fit], scaling: Scaling, feeds: Feeds, rows: int) -> list[Record]:
+def _bounds(
+    fits: Sequence[Fit], scaling: Scaling, prepared: PreparedSplits, rows: int
+) -> list[Record]:
     found = {}
     for fit in fits:
-        (name,) = subject(feeds.problem, fit.member.task)
-        span = feeds.problem.span[list(fit.member.task.factors)]
-        found[name] = lipschitz_bounds(fit.parameters, scaling, span, feeds.test, rows)
+        (name,) = subject(prepared.problem, fit.member.task)
+        span = prepared.problem.span[list(fit.member.task.factors)]
+        found[name] = lipschitz_bounds(fit.parameters, scaling, span, prepared.test, rows)
     each = list(found.values())
     found[MEAN] = {measure: float(np.mean([one[measure] for one in each])) for measure in each[0]}
     return [row for name, bounds in found.items() for row in records(name, bounds)]
 
 
 def lipschitz_bounds(
-    parameters: Sequence[torch.Tensor], scaling: Scaling, span: np.ndarray, test: Feed, rows: int
+    parameters: Sequence[torch.Tensor],
+    scaling: Scaling,
+    span: np.ndarray,
+    test: PreparedSplit,
+    rows: int,
 ) -> dict[str, float]:
     """The product of spectral norms, and the largest Jacobian norm on at most `rows` test rows.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.measures.representation import Representation, remembered
+from repdiff.measures.representation import Representation, memoised
 from repdiff.measures.whitening import ranked_axes
 from repdiff.probes.problem import Problem, chunks
 from repdiff.rows import Rows, precision
@@ -80,7 +80,7 @@ def principal_axes(features: np.ndarray) -> Principal:
     return Principal(features, moments, axes, values / np.sqrt(len(features)))
 
 
-@remembered
+@memoised
 def training_axes(problem: Problem) -> Principal:
     """The principal axes of the training rows, which all probes in closed form share."""
     return principal_axes(problem.train.features)

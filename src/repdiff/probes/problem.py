@@ -34,7 +34,7 @@ class Problem:
     test: ProbeSplit
     names: tuple[str, ...]
     classes: Mapping[int, np.ndarray]
-    journal: ProbeCheckpoint = field(default_factory=ProbeCheckpoint, repr=False)
+    checkpoint: ProbeCheckpoint = field(default_factory=ProbeCheckpoint, repr=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

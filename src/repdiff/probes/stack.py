@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch.optim.adam import adam
 
-from repdiff.devices import sent
+from repdiff.devices import copy_to_device
 from repdiff.errors import InputError
-from repdiff.probes.batches import Feed, Feeds, shuffled_batches
+from repdiff.probes.batches import PreparedSplit, PreparedSplits, shuffled_batches
 from repdiff.probes.problem import ProbeTask
 
 # The inputs of this many values are gathered at once: what fits a cache, or keeps a GPU busy.
@@ -72,7 +72,7 @@ def activations(parameters: Sequence[torch.Tensor], inputs: torch.Tensor) -> lis
     return layers
 
 
-def predict(parameters: Sequence[torch.Tensor], feed: Feed) -> np.ndarray:
+def predict(parameters: Sequence[torch.Tensor], feed: PreparedSplit) -> np.ndarray:
     """Return the outputs of every member on all rows, members × rows × outputs."""
     members = len(parameters[0])
     widest = max(parameter.shape[2] for parameter in parameters)
@@ -90,28 +90,30 @@ class Stack:
         self,
         members: Sequence[StackedNetwork],
         hidden: Sequence[int],
-        feeds: Feeds,
+        prepared: PreparedSplits,
         batch_size: int,
     ) -> None:
-        self.members, self.hidden, self.feeds = members, tuple(hidden), feeds
-        self.batch_size = min(batch_size, len(feeds.train))
+        self.members, self.hidden, self.prepared = members, tuple(hidden), prepared
+        self.batch_size = min(batch_size, len(prepared.train))
         self.step = 0
         self._task = members[0].task
-        sizes = (feeds.train.width, *hidden, self._task.outputs)
+        sizes = (prepared.train.width, *hidden, self._task.outputs)
         initial = zip(*(initial_parameters(sizes, member.seed) for member in members), strict=True)
-        self.parameters = [torch.as_tensor(np.stack(each), device=feeds.device) for each in initial]
+        self.parameters = [
+            torch.as_tensor(np.stack(each), device=prepared.device) for each in initial
+        ]
         self._gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
         self._moments: list[torch.Tensor] = []
         self._updates = self._adam_updates()
 
         seeds = list(dict.fromkeys(member.seed for member in members))
-        self._batches = [shuffled_batches(len(feeds.train), self.batch_size, s) for s in seeds]
+        self._batches = [shuffled_batches(len(prepared.train), self.batch_size, s) for s in seeds]
         self._seed_of = np.array([seeds.index(member.seed) for member in members])
         tasks = list(dict.fromkeys(member.task for member in members))
-        table = np.stack([task.targets(feeds.problem) for task in tasks])
+        table = np.stack([task.targets(prepared.problem) for task in tasks])
         task_of = np.array([tasks.index(member.task) for member in members])
-        self._targets = torch.as_tensor(table, device=feeds.device).flatten(0, 1)
-        self._first_target = task_of[:, None] * len(feeds.train)
+        self._targets = torch.as_tensor(table, device=prepared.device).flatten(0, 1)
+        self._first_target = task_of[:, None] * len(prepared.train)
 
         self._target_variance = table.var(axis=1, dtype=np.float64).mean(axis=1)[task_of]
         self._error = np.zeros(len(members))
@@ -126,7 +128,7 @@ class Stack:
             parameters = [parameter[part] for parameter in self.parameters]
             gradients = [gradient[part] for gradient in self._gradients]
             means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
-            counts = [torch.zeros((), device=self.feeds.device) for _ in parameters]
+            counts = [torch.zeros((), device=self.prepared.device) for _ in parameters]
             self._moments += [*means, *squares, *counts]
             updates.append(
                 partial(_ADAM, parameters, gradients, means, squares, [], counts, lr=rate)
@@ -150,18 +152,22 @@ class Stack:
     def advance_to(self, step: int) -> None:
         """Train until `step` steps have been taken in all."""
         shape = (len(self.members), self.batch_size, self._task.outputs)
-        squares = torch.zeros(shape, device=self.feeds.device)
+        squares = torch.zeros(shape, device=self.prepared.device)
         room = (
-            CPU_GATHERED_VALUES if self.feeds.device.type == "cpu" else ACCELERATOR_GATHERED_VALUES
+            CPU_GATHERED_VALUES
+            if self.prepared.device.type == "cpu"
+            else ACCELERATOR_GATHERED_VALUES
         )
-        at_once = max(1, room // (shape[0] * shape[1] * self.feeds.train.width))
+        at_once = max(1, room // (shape[0] * shape[1] * self.prepared.train.width))
         for start in range(self.step, step, at_once):
             steps = range(min(at_once, step - start))
             drawn = np.array([[next(batches) for batches in self._batches] for _ in steps])
             rows = drawn[:, self._seed_of]
-            index = sent(torch.from_numpy((rows + self._first_target).ravel()), self.feeds.device)
+            index = copy_to_device(
+                torch.from_numpy((rows + self._first_target).ravel()), self.prepared.device
+            )
             targets = self._targets.index_select(0, index).view(-1, *shape)
-            for inputs, target in zip(self.feeds.train.take(rows), targets, strict=True):
+            for inputs, target in zip(self.prepared.train.take(rows), targets, strict=True):
                 self._take_step(inputs, target, squares)
         self._error = squares.mean(dim=(1, 2)).cpu().numpy() / (step - self.step)
         self._worst_error = np.maximum(self._worst_error, self._error)

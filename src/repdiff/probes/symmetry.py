@@ -35,7 +35,7 @@ def symmetric(
         return split.features, on_the_circle(shape, orientation * settings["turns"])
 
     splits = pair(problem.train), pair(problem.validation), pair(problem.test)
-    folded = replace(make_problem(*splits, ("cos", "sin")), journal=problem.journal)
+    folded = replace(make_problem(*splits, ("cos", "sin")), checkpoint=problem.checkpoint)
     folded.memo.update(problem.memo)  # the features' principal axes
     widths = [each * len(problem.names) / 2 for each in settings.get("width_multipliers", ())]
     given = {**settings, "width_multipliers": widths}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from repdiff.probes.batches import Feeds, Scaling
+from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.checkpoint import State
 from repdiff.probes.networks import capacity
 from repdiff.probes.problem import ProbeTask, Problem, Settings
@@ -31,30 +31,30 @@ def trace(
         StackedNetwork(seed, rate, task) for rate in settings["learning_rates"] for seed in seeds
     ]
 
-    def followed(feeds: Feeds, kind: str, width: int) -> list[Record]:
+    def followed(prepared: PreparedSplits, kind: str, width: int) -> list[Record]:
         hidden = (width, width) if width else ()
-        extra = capacity(feeds.train.width, hidden, task.outputs)
+        extra = capacity(prepared.train.width, hidden, task.outputs)
         network = {"capacity": extra, "width": width, "scaling": kind}
-        stack, rows = Stack(members, hidden, feeds, settings["batch_size"]), []
-        if saved := problem.journal.unfinished():
+        stack, rows = Stack(members, hidden, prepared, settings["batch_size"]), []
+        if saved := problem.checkpoint.unfinished():
             stack.resume(saved[0], saved[1]["stack"])
             rows = saved[1]["rows"]
         for step in (step for step in steps if step > stack.step):
             stack.advance_to(step)
-            outputs = predict(stack.parameters, feeds.test)
+            outputs = predict(stack.parameters, prepared.test)
             for at, member in enumerate(members):
                 stack.refuse_divergence(at, finished=step == steps[-1])
                 score = task.scores(problem, "test", outputs[at]).mean()
                 run = {"seed": member.seed, "learning_rate": member.learning_rate, "step": step}
                 rows += records(MEAN, {"trace_r2": score}, **network, **run)
-            problem.journal.offer(partial(_state, stack, rows))
+            problem.checkpoint.offer(partial(_state, stack, rows))
         return rows
 
     rows: list[Record] = []
     for kind in ("scalar", "whiten"):
-        feeds = Feeds.of(problem, Scaling(problem.train.features, kind, device))
+        prepared = PreparedSplits.of(problem, Scaling(problem.train.features, kind, device))
         for width in (0, settings["trace_multiplier"] * task.outputs):
-            rows += problem.journal.once(followed, feeds, kind, width)
+            rows += problem.checkpoint.once(followed, prepared, kind, width)
     return frame(rows, "scaling", "learning_rate", "step", probe="trace")
 
 

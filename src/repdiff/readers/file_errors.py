@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-def impostor(path: Path) -> str | None:
+def describe_failed_download(path: Path) -> str | None:
     """A phrase such as "a web page" for the usual results of a failed download."""
     with path.open("rb") as file:
         start = file.read(512)
@@ -18,7 +18,7 @@ def impostor(path: Path) -> str | None:
 
 def unreadable(path: Path, expected: str, error: Exception) -> str:
     """The message for a file that its reader failed on."""
-    cause = impostor(path) or f"truncated, damaged or of another format ({error})"
+    cause = describe_failed_download(path) or f"truncated, damaged or of another format ({error})"
     return (
         f"{path} should be {expected}, but it is {cause}. "
         "Replace it, or remove it to have it downloaded."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repdiff.errors import InputError
-from repdiff.readers.file_errors import impostor
+from repdiff.readers.file_errors import describe_failed_download
 from repdiff.store.listing import composed, walk
 
 if TYPE_CHECKING:
@@ -82,7 +82,9 @@ def load_image(path: Path) -> "Image":
             white = Image.new("RGBA", image.size, "white")
             return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        kind = impostor(path) if path.is_file() and os.access(path, os.R_OK) else None
+        kind = (
+            describe_failed_download(path) if path.is_file() and os.access(path, os.R_OK) else None
+        )
         cause = f"it is {kind}" if kind else error
         raise InputError(
             f"{path} cannot be read as an image ({cause}). Save it as PNG or JPEG, or remove it."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from repdiff.errors import InputError, warn
 from repdiff.readers.missing_labels import sure_marks, unlabelled, warn_if_missing_label_marker
-from repdiff.readers.opening import opened
+from repdiff.readers.opening import open_unchecked
 from repdiff.readers.roles import label_values
 from repdiff.readers.source import Source, as_text, check_held
 
@@ -57,13 +57,13 @@ def _opened(given: Any, name: str, count: int | None) -> Source:
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
     if isinstance(given, pd.Series) and any(map(_is_list, given)):
-        ids = opened(pd.Series(0, given.index), name, "labels", count)
+        ids = open_unchecked(pd.Series(0, given.index), name, "labels", count)
         return replace(ids, values=_opened(given.tolist(), name, count).values)
     if isinstance(given, list | tuple) and _are_lists(given):
         return Source.of(name, np.fromiter(given, object))
     if np.ma.is_masked(given):
         given = np.where(given.mask, np.array(None), as_text(given.data).astype(object))
-    source = opened(given, name, "labels", count)
+    source = open_unchecked(given, name, "labels", count)
     check_held(int(np.prod(source.values.shape)), source.name)
     return replace(source, values=np.asarray(source.values[...]))
 

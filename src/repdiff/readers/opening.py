@@ -13,7 +13,7 @@ import pandas as pd
 from repdiff.errors import InputError, warn
 from repdiff.readers.arrays import from_tensor, open_npy, open_npz, open_safetensors, open_torch
 from repdiff.readers.csv.reader import read_text
-from repdiff.readers.file_errors import impostor
+from repdiff.readers.file_errors import describe_failed_download
 from repdiff.readers.libraries import decoding
 from repdiff.readers.location import Location, locate
 from repdiff.readers.roles import as_factors, as_features, as_labels, as_targets, from_table
@@ -62,7 +62,7 @@ def open_input(given: Any, name: str, role: Role, count: int | None = None) -> S
     Features are checked in type and shape, and read no further than that takes. `count`, the
     number of samples if it is known, settles a header in doubt. docs/files.md has the rules.
     """
-    return _AS[role](opened(given, name, role, count))
+    return _AS[role](open_unchecked(given, name, role, count))
 
 
 def is_zarr(given: Any) -> bool:
@@ -70,7 +70,7 @@ def is_zarr(given: Any) -> bool:
     return type(given).__module__.startswith("zarr.")
 
 
-def opened(given: Any, name: str, role: Role, count: int | None) -> Source:
+def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Source:
     """What `open_input` finds, before it is checked for its role."""
     if isinstance(given, Source):
         return given
@@ -161,7 +161,7 @@ def _reading(where: Location) -> Iterator[str]:
 def _check_file(where: Location, kind: str) -> None:
     if not where.path.is_file():
         raise InputError(f"{where.path} is a pipe or a device. Save its contents to a file.")
-    if cause := impostor(where.path):
+    if cause := describe_failed_download(where.path):
         raise InputError(
             f"{where.path} is {cause}, not a {kind} file of data. Download or save it again. In a "
             "clone, run git lfs pull."

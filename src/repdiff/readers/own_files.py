@@ -8,7 +8,9 @@ from typing import Any
 from repdiff.errors import InputError
 
 
-def located(given: Mapping[str, Mapping[str, Any]], paths: Mapping[str, Path]) -> dict[str, str]:
+def resolve_paths(
+    given: Mapping[str, Mapping[str, Any]], paths: Mapping[str, Path]
+) -> dict[str, str]:
     """What `DataFolder.part` has planned, as `path` or `path:member`. `paths` is by identity."""
     return {
         key: ":".join(filter(None, [str(paths[part["file"]]), part["member"]]))

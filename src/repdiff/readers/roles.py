@@ -14,7 +14,7 @@ from repdiff.readers.headers import plain_name
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, rounding
 from repdiff.readers.pooling import pooled_rows
-from repdiff.readers.source import Role, Source, as_text, check_held, listed
+from repdiff.readers.source import Role, Source, as_text, check_held, format_names
 from repdiff.readers.suspect_columns import check_strays
 from repdiff.readers.table import Table, choices_of
 from repdiff.rows import EPS64, load, precision
@@ -136,8 +136,9 @@ def from_table(table: Table, role: Role) -> Source:
     data, ids, index = split_columns(table, role)
     if not data:
         raise InputError(
-            f"{table.origin} has no {role}, only ids ({listed(table.names)}). If one column holds "
-            f"the {role}, pick it, as in {table.how(table.names[-1], 'frame[name].to_numpy()')}."
+            f"{table.origin} has no {role}, only ids ({format_names(table.names)}). If one "
+            f"column holds the {role}, pick it, as in "
+            f"{table.how(table.names[-1], 'frame[name].to_numpy()')}."
         )
     if role == "labels" and len(data) > 1:
         data = _label_columns(table, data)
@@ -165,9 +166,9 @@ def _label_columns(table: Table, data: Sequence[int]) -> list[int]:
     if all(np.isin(column[~pd.isna(column)], (0, 1, -1, -100)).all() for column in columns):
         return list(data)
     raise InputError(
-        f"{table.origin} has {len(names)} columns that may be the labels ({listed(names)}). Pick "
-        f"one, as in {table.how(names[0], f'frame[{names[0]!r}]')}, or take the argmax of "
-        "one-hot labels."
+        f"{table.origin} has {len(names)} columns that may be the labels "
+        f"({format_names(names)}). Pick one, as in "
+        f"{table.how(names[0], f'frame[{names[0]!r}]')}, or take the argmax of one-hot labels."
     )
 
 
@@ -191,8 +192,9 @@ def _features(table: Table, data: Sequence[int]) -> Source:
     vectors = [name for name, column in zip(names, columns, strict=True) if column.ndim > 1]
     if vectors and len(columns) > 1 and (not chosen or max(x.ndim for x in columns) > 2):
         raise InputError(
-            f"{table} has vectors in {vectors[0]!r}, and other columns too ({listed(names)}). Pick "
-            f"the features, as in {table.how(vectors[0], f'frame[{vectors[0]!r}]')}."
+            f"{table} has vectors in {vectors[0]!r}, and other columns too "
+            f"({format_names(names)}). Pick the features, as in "
+            f"{table.how(vectors[0], f'frame[{vectors[0]!r}]')}."
         )
     for name, column in zip(names, columns, strict=True):
         if column.dtype == object:

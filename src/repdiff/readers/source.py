@@ -130,7 +130,7 @@ def as_ids(values: np.ndarray) -> pd.Index:
     return pd.Index(as_text(values))
 
 
-def listed(names: Sequence[str]) -> str:
+def format_names(names: Sequence[str]) -> str:
     """Names for a message, which stays short however many there are."""
     return ", ".join([*names[:_LISTED], *["…"] * (len(names) > _LISTED)])
 
@@ -141,14 +141,14 @@ def chosen_key(where: Location, keys: Sequence[str], ids: Sequence[str]) -> str:
         if (key := where.key if where.key in keys else where.key.strip("/")) in keys:
             return key
         remedy = suggest(key, keys) if keys else "It has no arrays."
-        remedy = remedy if len(remedy) < 200 else f"Choose from: {listed(keys)}."
+        remedy = remedy if len(remedy) < 200 else f"Choose from: {format_names(keys)}."
         raise InputError(f"{where.path} has no array {where.key!r}. {remedy}")
     candidates = [key for key in keys if key.rpartition("/")[2] not in ids]
     if not candidates:
         raise InputError(f"{where.path} holds no array of data. Check that it is the right file.")
     if len(candidates) > 1:
         raise InputError(
-            f"{where.path} has {len(candidates)} arrays ({listed(candidates)}). Pick one, as in "
-            f"{where.adding(candidates[0])}."
+            f"{where.path} has {len(candidates)} arrays ({format_names(candidates)}). Pick "
+            f"one, as in {where.adding(candidates[0])}."
         )
     return candidates[0]

@@ -12,7 +12,7 @@ from repdiff.readers.cells import PrintedLists, are_printed, is_list, stacked
 from repdiff.readers.headers import names_ids
 from repdiff.readers.ids import is_text
 from repdiff.readers.location import Location
-from repdiff.readers.source import Role, listed
+from repdiff.readers.source import Role, format_names
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _ALLOWED = {"header": ("yes", "no"), "decimal": ("point", "comma"), "sep": tuple(SEPARATORS)}
@@ -76,7 +76,7 @@ class Table:
             ]
             if not matches:
                 raise InputError(
-                    f"{self} has no column {pattern!r}. Choose from: {listed(self.names)}."
+                    f"{self} has no column {pattern!r}. Choose from: {format_names(self.names)}."
                 )
             found += matches
         return list(dict.fromkeys(found))

@@ -15,7 +15,7 @@ from repdiff.errors import InputError
 from repdiff.readers.csv.reader import check_text_size, lines_of, open_text, table_in
 from repdiff.readers.libraries import decoding, require_extra
 from repdiff.readers.location import Location
-from repdiff.readers.source import Role, check_held, listed
+from repdiff.readers.source import Role, check_held, format_names
 from repdiff.readers.table import Table, choices_of, table_of
 
 _BLOCK_RECORDS, _PRINTED_VALUES = 512, 5000
@@ -128,10 +128,12 @@ def _sheet(where: Location, book: pd.ExcelFile) -> str:
         if any(cell is not None for row in sheet.values for cell in row)
     ] or book.sheet_names[:1]
     if chosen is not None:
-        raise InputError(f"{where.path} has no sheet {chosen!r}. Choose from: {listed(names)}.")
+        raise InputError(
+            f"{where.path} has no sheet {chosen!r}. Choose from: {format_names(names)}."
+        )
     if len(names) > 1:
         raise InputError(
-            f"{where.path} has {len(names)} sheets ({listed(names)}). Pick one, as in "
+            f"{where.path} has {len(names)} sheets ({format_names(names)}). Pick one, as in "
             f"{where.adding(f'sheet={names[0]}')}."
         )
     return names[0]

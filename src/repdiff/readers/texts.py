@@ -6,7 +6,7 @@ from repdiff.errors import InputError, warn
 from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.location import Location, locate
 from repdiff.readers.opening import FORMATS, open_table
-from repdiff.readers.source import Source, listed
+from repdiff.readers.source import Source, format_names
 from repdiff.readers.table import Table, choices_of
 
 
@@ -36,7 +36,7 @@ def _column(where: Location, table: Table) -> Source:
         example = Location(where.path).adding("text")
         raise InputError(
             f"Name the one column of {where.path} that holds the texts, as in {example}. Choose "
-            f"from: {listed(table.names)}."
+            f"from: {format_names(table.names)}."
         )
     name, cells = table.names[found[0]], table.columns[found[0]]
     for row, cell in enumerate(cells):

@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from repdiff.report import panels
-from repdiff.report.html import rendered
+from repdiff.report.html import render_template
 from repdiff.report.labels import MEANINGS, number
 from repdiff.report.layout import grid, render
 from repdiff.report.settings import Style
@@ -27,7 +27,7 @@ def diff_page(
     layers: pd.DataFrame, slices: pd.DataFrame, paired: bool, first_drift: str | None, **rest: Any
 ) -> str:
     ranked = slices.sort_values(["low", "disagreement"], ascending=False, kind="stable")
-    return rendered(
+    return render_template(
         _TEMPLATE,
         figure=_figure(layers, paired, first_drift),
         layers=layers,

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 
-def rendered(template: Path, **values: Any) -> str:
+def render_template(template: Path, **values: Any) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -15,7 +15,7 @@ from repdiff.errors import InputError
 from repdiff.report.captions import job_name, scale, status, warnings_of
 from repdiff.report.findings import finding
 from repdiff.report.formats import printed, with_error, with_interval
-from repdiff.report.html import rendered
+from repdiff.report.html import render_template
 from repdiff.report.manifest import PREVIEWS
 from repdiff.report.measurements import Measured, read_json
 from repdiff.report.settings import TEMPLATE, Selection, Style
@@ -27,7 +27,7 @@ def write_report(
 ) -> None:
     """`drawn` is the results folder that has the figures."""
     run, previews = studies[0].run, read_json(drawn / PREVIEWS / "index.json")
-    page = rendered(
+    page = render_template(
         TEMPLATE,
         style=style,
         with_error=with_error,

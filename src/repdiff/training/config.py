@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from repdiff.settings import Count, Number, Rows, Section, explain, refuse_unknown_keys
+from repdiff.settings import Count, Number, RowLimit, Section, explain, refuse_unknown_keys
 
 # How each recipe of Table 3 differs from `training`, and the recipe that it is compared with.
 RECIPES: dict[str, dict[str, Any]] = {
@@ -83,7 +83,9 @@ class Attack(Section):
     epsilon: Pixels = Field(default=8 / 255, gt=0, description="The radius of the ℓ∞ ball.")
     steps: Count = Field(default=20, ge=1, description="The steps of PGD, from a random start.")
     step_size: Pixels = Field(default=2 / 255, gt=0, description="The length of each.")
-    rows: Rows = Field(default=None, description="How many test images to attack; `null` is all.")
+    rows: RowLimit = Field(
+        default=None, description="How many test images to attack; `null` is all."
+    )
 
 
 def resolve_recipes(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from repdiff.datasets.factors.store import load_split
-from repdiff.devices import place, seeded, sent
+from repdiff.devices import copy_to_device, place, seeded
 from repdiff.models.architectures.pixels import as_input
 from repdiff.store.zarrs import read_rows
 from repdiff.training.plateau import Plateau
@@ -32,7 +32,9 @@ def train_regressor(
 
     def objective(step: int, rows: np.ndarray) -> dict[str, torch.Tensor]:
         predictions = network(as_input(images[rows], side, job.device))
-        return {"loss": nn.functional.mse_loss(predictions, sent(targets[rows], job.device))}
+        return {
+            "loss": nn.functional.mse_loss(predictions, copy_to_device(targets[rows], job.device))
+        }
 
     held_out = load_split(job.store, "validation")
 

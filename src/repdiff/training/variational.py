@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from repdiff.datasets.factors.store import load_split
-from repdiff.devices import place, seeded, sent
+from repdiff.devices import copy_to_device, place, seeded
 from repdiff.models.architectures.convnet import SIDE
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.vae import VAE
@@ -53,7 +53,7 @@ def negative_elbo(network: VAE, images: torch.Tensor) -> tuple[torch.Tensor, tor
     """Return the Bernoulli reconstruction loss and the KL from N(0, I), in nats for each image."""
     mean, log_variance = network.posterior(images)
     # Drawn on the CPU, so that a seed means the same noise on every device.
-    noise = sent(torch.randn(mean.shape), mean.device)
+    noise = copy_to_device(torch.randn(mean.shape), mean.device)
     logits = network.decode(mean + noise * torch.exp(log_variance / 2))
     reconstruction = functional.binary_cross_entropy_with_logits(logits, images, reduction="sum")
     kl = torch.sum(mean**2 + log_variance.exp() - 1 - log_variance) / 2

@@ -15,7 +15,7 @@ from repdiff.errors import InputError
 from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.labels import open_groups
 from repdiff.readers.location import locate
-from repdiff.readers.opening import holds_table, open_table, opened
+from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.source import Source, as_text
 from repdiff.readers.table import Table, table_of
 
@@ -74,7 +74,7 @@ def _open_slices(given: Any, count: int | None) -> dict[str, Source]:
 
 
 def _column(given: Any, name: str, count: int | None) -> Source:
-    source = opened(given, name, "labels", count)
+    source = open_unchecked(given, name, "labels", count)
     return replace(source, values=as_text(np.asarray(source.values[...])))
 
 

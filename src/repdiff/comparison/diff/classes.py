@@ -8,7 +8,7 @@ import numpy as np
 
 from repdiff.comparison.predictions import columns_of
 from repdiff.errors import InputError, warn
-from repdiff.readers.source import listed
+from repdiff.readers.source import format_names
 
 
 class Outputs(NamedTuple):
@@ -84,7 +84,8 @@ def classes_of(old: Outputs, new: Outputs) -> Classes:
         return Classes(count, first, np.argsort(theirs)[np.argsort(np.argsort(ours))])
     if ours != theirs and ((old.classes and new.classes) or set(ours) & set(theirs)):
         raise InputError(
-            f"{old.title} has the classes {listed(first)}, and {new.title} has {listed(second)}. "
+            f"{old.title} has the classes {format_names(first)}, and {new.title} has "
+            f"{format_names(second)}. "
             'Give both the same, or compare their features, with kind="embedding".'
         )
     return Classes(count, second if new.classes and not old.classes else first, np.arange(count))

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import atomic
-from repdiff.errors import InputError, ReliabilityWarning, explained
+from repdiff.errors import InputError, ReliabilityWarning, describe_error
 from repdiff.pipeline.cache.code import Code, code_of, is_ours
 from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
@@ -72,7 +72,7 @@ def reporting(snakemake: Any) -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        if (cause := explained(error)) is None:
+        if (cause := describe_error(error)) is None:
             log.exception("The job failed.")
             raise
         log.error(message := f"repdiff: {cause}")

@@ -20,7 +20,7 @@ from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.vae import VAE
 from repdiff.models.direct import features_of, outputs_of
 from repdiff.names import importing_from
-from repdiff.probes.batches import Feeds, Scaling
+from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.problem import ProbeTask, make_problem
 from repdiff.probes.stack import Stack, StackedNetwork, parameter_count
 from repdiff.training.classifier import train_epoch, training_arithmetic
@@ -79,8 +79,8 @@ class Throughput:
         for width in (4, wide):
             split = rng.random((256, width), np.float32), rng.random((256, 1))
             problem = make_problem(split, split, split, "a")
-            feeds = Feeds.of(problem, Scaling(split[0], "scalar", self.device))
-            stack = Stack([StackedNetwork(0, 1e-4, ProbeTask((0,)))], (width, width), feeds, 128)
+            prepared = PreparedSplits.of(problem, Scaling(split[0], "scalar", self.device))
+            stack = Stack([StackedNetwork(0, 1e-4, ProbeTask((0,)))], (width, width), prepared, 128)
             found.append(self._time(partial(_take_twenty_steps, stack)) / 20)
         return found[0], max(0, found[1] - found[0]) / 128 / parameter_count((wide, wide, wide, 1))
 

@@ -14,7 +14,7 @@ from repdiff.errors import InputError
 from repdiff.measures.registry import MEASURES, is_entry, is_symmetric, measure_of, resolve_options
 from repdiff.models.architectures.config import Network
 from repdiff.models.config import ModelSection
-from repdiff.settings import Count, LocalPath, Name, Rows, Section, Seeds, Several, require
+from repdiff.settings import Count, LocalPath, Name, RowLimit, Section, Seeds, Several, require
 from repdiff.training.config import Training, resolve_recipes
 
 # The measures that compare two heads' predictions, and so have a value for each task.
@@ -95,12 +95,12 @@ class Shared(Section):
         "[your own labelled images](own-data.md#labelled-images). A built-in name takes other "
         "`groups`. A model is named after the data set that it is trained on.",
     )
-    train_rows: Rows = Field(
+    train_rows: RowLimit = Field(
         default=None,
         description="At most this many training images of each labelled set, in a fixed random "
         "draw that all models share. `null` is all.",
     )
-    test_rows: Rows = Field(default=None, description="The same for test images.")
+    test_rows: RowLimit = Field(default=None, description="The same for test images.")
     image_size: Annotated[Count, Field(ge=4, le=256)] | None = Field(
         default=None,
         description="The side to pool the built-in labelled images to. `null` keeps their own.",

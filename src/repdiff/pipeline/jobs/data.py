@@ -11,7 +11,7 @@ from repdiff.datasets.registry import Download
 from repdiff.errors import InputError
 from repdiff.pipeline.cache.digests import identity_of, remembered_md5
 from repdiff.pipeline.cache.jobs import File, Job
-from repdiff.readers.file_errors import impostor
+from repdiff.readers.file_errors import describe_failed_download
 from repdiff.readers.location import Location, locate
 from repdiff.store.listing import walk
 
@@ -80,7 +80,7 @@ class DataFolder:
 
     def present(self, path: Path) -> File:
         """A file that is already there, in this folder or elsewhere."""
-        if kind := "a folder" if path.is_dir() else impostor(path):
+        if kind := "a folder" if path.is_dir() else describe_failed_download(path):
             raise InputError(f"{path} is {kind}, not data. Remove it to have the data downloaded.")
         return File(path, identity_of(path, self.cache_dir))
 
@@ -109,7 +109,7 @@ class DataFolder:
                 raise InputError(f"{path} holds the cache. Give the data a folder of their own.")
             if path.is_dir() and not any(walk(path)):
                 raise InputError(f"{path} is an empty folder. Give the one that holds the data.")
-            if path.is_file() and (kind := impostor(path)):
+            if path.is_file() and (kind := describe_failed_download(path)):
                 raise InputError(f"{path} is {kind}, not data. Replace it.")
             return File(path, identity_of(path, self.cache_dir))
         except InputError as error:

@@ -230,13 +230,13 @@ def _suffix(changes: Mapping[str, float]) -> str:
 def _survey(job: Job) -> dict[str, Any]:
     # Imported here, since a plan that has seen these files before needs no NumPy or pandas.
     from repdiff.datasets.own_labelled import survey
-    from repdiff.readers.own_files import blamed_on, located
+    from repdiff.readers.own_files import blamed_on, resolve_paths
 
     settings = json.loads(job.spec)["settings"]
     paths = {file.identity: file.path for file in job.files}
     # The job itself warns, and its warnings are recorded.
     with blamed_on(settings["key"]), warnings.catch_warnings(action="ignore"):
-        return survey(located(settings["given"], paths), **settings["arguments"])
+        return survey(resolve_paths(settings["given"], paths), **settings["arguments"])
 
 
 @dataclass(frozen=True, kw_only=True)

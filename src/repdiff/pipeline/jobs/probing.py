@@ -37,7 +37,7 @@ def resuming(problem: Problem, checkpoint: Checkpoint, features: Path) -> Proble
 
     if (saved := checkpoint.read()) and saved[1]["features"] != made:
         saved, checkpoint.resumed = None, ()
-    return replace(problem, journal=ProbeCheckpoint(save, saved))
+    return replace(problem, checkpoint=ProbeCheckpoint(save, saved))
 
 
 def run_probes(

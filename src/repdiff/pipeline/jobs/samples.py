@@ -16,8 +16,8 @@ from repdiff.datasets.factors import store as factors
 from repdiff.errors import InputError
 from repdiff.models.adapters.shared_layers import names_arrays
 from repdiff.readers.labels import open_groups
-from repdiff.readers.opening import open_input, opened
-from repdiff.readers.own_files import blamed_on, located
+from repdiff.readers.opening import open_input, open_unchecked
+from repdiff.readers.own_files import blamed_on, resolve_paths
 from repdiff.samples.dataset import Samples
 from repdiff.samples.holdout import held_evenly, held_groups, strata
 from repdiff.samples.opening import array_reader, drawn, image_samples, splits_of, text_samples
@@ -32,7 +32,7 @@ def open_samples(settings: Mapping[str, Any], cache: Path, files: Mapping[str, P
     if (kind := settings["kind"]) == "dataset":
         return _divided(_stored(cache / settings["store"]), settings, files)
     with blamed_on(settings["key"]):
-        (given,) = located({"": settings["given"]}, files).values()
+        (given,) = resolve_paths({"": settings["given"]}, files).values()
         if kind in ("images", "text"):
             return _divided(
                 image_samples(given) if kind == "images" else text_samples(given), settings, files
@@ -41,7 +41,7 @@ def open_samples(settings: Mapping[str, Any], cache: Path, files: Mapping[str, P
             given = f"{given}:{layers[0]}"
         # Of labels, only the number and the ids matter here.
         source = (
-            opened(given, given, "labels", None)
+            open_unchecked(given, given, "labels", None)
             if kind == "labels"
             else open_input(given, given, "features")
         )
@@ -81,7 +81,7 @@ def _divided(samples: Samples, settings: Mapping[str, Any], files: Mapping[str, 
 
 def _grouped(samples: Samples, settings: Mapping[str, Any], files: Mapping[str, Path]) -> Samples:
     """With their groups, and split between groups unless they have splits of their own."""
-    (path,) = located({"": settings["groups"]}, files).values()
+    (path,) = resolve_paths({"": settings["groups"]}, files).values()
     source = open_groups(path, path, samples.count)
     groups = np.asarray(source.values)[samples.rows_in(source, subset=True, named=True)]
     if samples.rows:

@@ -11,7 +11,7 @@ import numpy as np
 from repdiff.errors import InputError, suggest, warn
 from repdiff.readers.labels import open_labels
 from repdiff.readers.missing_labels import unlabelled, warn_if_missing_label_marker
-from repdiff.readers.own_files import blamed_on, located
+from repdiff.readers.own_files import blamed_on, resolve_paths
 from repdiff.samples.dataset import Samples
 from repdiff.samples.holdout import warn_if_groups_shared
 from repdiff.store.zarrs import SAMPLE_IDS, array_of, new_store, open_store, put_rows, read_rows
@@ -45,7 +45,7 @@ def make_task(
     """`classes` names the data's own labels, where those are numbers."""
     with blamed_on(f"compare.tasks.{given['name']}"):
         if given["labels"] is not None:
-            (path,) = located({"": given["labels"]}, files).values()
+            (path,) = resolve_paths({"": given["labels"]}, files).values()
             (source,) = open_labels([(path, path, samples.count)])
             if source.values.ndim > 1:
                 raise InputError(

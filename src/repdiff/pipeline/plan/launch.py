@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from snakemake.io import ancient
 from snakemake.settings.enums import RerunTrigger
 
-from repdiff.errors import InputError, explained
+from repdiff.errors import InputError, describe_error
 from repdiff.pipeline.cache.claims import Maker
 from repdiff.pipeline.cache.experiments import new_run_file, run_lock
 from repdiff.pipeline.cache.jobs import Job
@@ -280,6 +280,6 @@ def _exit_on_mistake() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (message := explained(error)) is None:
+        if (message := describe_error(error)) is None:
             raise
         _exit_with(message)

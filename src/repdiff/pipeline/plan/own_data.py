@@ -29,12 +29,14 @@ def _equal(finished: Finished, job: Job) -> str | None:
     if not earlier or any(record["key"] == job.key for record in earlier):
         return None
     # Imported here, since other plans need no NumPy or pandas.
-    from repdiff.readers.own_files import blamed_on, located
+    from repdiff.readers.own_files import blamed_on, resolve_paths
 
     settings, folder = json.loads(job.spec)["settings"], (finished.cache / job.place).parent
     with tempfile.TemporaryDirectory(dir=finished.cache) as scratch:
         with blamed_on(settings["key"]), warnings.catch_warnings(action="ignore"):
-            given = located(settings["given"], {file.identity: file.path for file in job.files})
+            given = resolve_paths(
+                settings["given"], {file.identity: file.path for file in job.files}
+            )
             resolve(settings["entry"])(given, Path(scratch), {}, **settings["arguments"])
         for record in earlier:
             if _same_contents(Path(scratch), folder / f"{job.name}-{record['key']}"):

@@ -23,7 +23,7 @@ from repdiff.settings import (
     LocalPath,
     Name,
     Number,
-    Rows,
+    RowLimit,
     Section,
     Seeds,
     Several,
@@ -57,7 +57,7 @@ class Capacity(Section):
     seeds: Seeds | None = Field(
         default=None, description="Another number of seeds than `seeds`, for this study."
     )
-    rows: Rows = Field(
+    rows: RowLimit = Field(
         default=None, description="At most this many images, before the split. `null` is all."
     )
     split: tuple[_Positive, _Positive, _Positive] = Field(

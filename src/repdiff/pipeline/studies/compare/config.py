@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from repdiff.models.config import Layers
 from repdiff.pipeline.jobs.config import Measures, Shared
-from repdiff.settings import LocalPath, Number, Rows, Section, Several, require
+from repdiff.settings import LocalPath, Number, RowLimit, Section, Several, require
 
 DATA_KEYS = ("dataset", "images", "arrays", "text")
 
@@ -61,10 +61,10 @@ class Compare(Section):
     test_share: Number = Field(
         default=0.5, gt=0, lt=1, description="What is held out of data that have no test split."
     )
-    train_rows: Rows = Field(
+    train_rows: RowLimit = Field(
         default=None, description="Fit heads on at most this many samples, or on `train_rows`."
     )
-    test_rows: Rows = Field(
+    test_rows: RowLimit = Field(
         default=None, description="Measure on at most this many samples, or on `test_rows`."
     )
     first_rows: bool = Field(
