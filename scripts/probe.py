@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from repdiff.datasets.factors.store import STORE
 from repdiff.devices import choose_device, device_name
 from repdiff.pipeline.cache.running import cached
-from repdiff.pipeline.jobs.probing import resuming, run_probes, stored_problem
+from repdiff.pipeline.studies.capacity.probing import resuming, run_probes, stored_problem
 from repdiff.spreadsheets import csv_text
 from repdiff.training.checkpoints import Checkpoint
 

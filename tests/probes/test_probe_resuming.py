@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from probes.made_up import normal, problem_of, run, uniform
 
-from repdiff.pipeline.jobs.probing import resuming
+from repdiff.pipeline.studies.capacity.probing import resuming
 from repdiff.probes import checkpoint, fitting
 from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.probes.stack import Stack

@@ -24,7 +24,7 @@ from repdiff.models.config import KINDS
 from repdiff.models.loading import blaming
 from repdiff.models.spec import ModelSpec
 from repdiff.names import importing_from
-from repdiff.readers.libraries import require_extra
+from repdiff.readers.file_errors import require_extra
 
 _CLASSIFIERS = tuple(f"For{task}Classification" for task in ("Sequence", "Image", "Audio"))
 _UNBUILT = {"cause": "could not be built", "remedy": "Check its name and its checkpoint."}

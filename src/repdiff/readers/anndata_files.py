@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.hdf5 import from_dataset
-from repdiff.readers.libraries import decoding, require_extra
 from repdiff.readers.location import Location
 from repdiff.readers.roles import from_table
 from repdiff.readers.source import Array, Role, Source, check_held, chosen_key

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
-from repdiff.readers.headers import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
+from repdiff.readers.column_names import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
 from repdiff.readers.ids import are_unique
 from repdiff.readers.numerals import FRACTION
 from repdiff.readers.source import Role, Source, as_ids

@@ -1,6 +1,12 @@
 """What a file really is, when it is not the data that its name promises."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+
+from repdiff.errors import InputError
 
 
 def describe_failed_download(path: Path) -> str | None:
@@ -23,3 +29,29 @@ def unreadable(path: Path, expected: str, error: Exception) -> str:
         f"{path} should be {expected}, but it is {cause}. "
         "Replace it, or remove it to have it downloaded."
     )
+
+
+def require_extra(name: object, library: str, extra: str) -> None:
+    if find_spec(library) is None:
+        raise InputError(
+            f"Reading {name} needs {library}. Install repdiff with its extra `{extra}`, or run "
+            f"`pip install {library}`."
+        )
+
+
+@contextmanager
+def decoding(name: object, kind: str) -> Iterator[None]:
+    """Pass on a library's error with the file's name. None has one error for a damaged file."""
+    try:
+        yield
+    except (InputError, ImportError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        # The system's own errors are not the file's fault, but for a seek to a damaged offset.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        detail = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"{name} cannot be read as {kind} ({type(error).__name__}: {detail}). If it is "
+            "truncated, damaged or of another format, download or save it again."
+        ) from error

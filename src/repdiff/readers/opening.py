@@ -13,8 +13,7 @@ import pandas as pd
 from repdiff.errors import InputError, warn
 from repdiff.readers.arrays import from_tensor, open_npy, open_npz, open_safetensors, open_torch
 from repdiff.readers.csv.reader import read_text
-from repdiff.readers.file_errors import describe_failed_download
-from repdiff.readers.libraries import decoding
+from repdiff.readers.file_errors import decoding, describe_failed_download
 from repdiff.readers.location import Location, locate
 from repdiff.readers.roles import as_factors, as_features, as_labels, as_targets, from_table
 from repdiff.readers.source import Role, Source

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
+from repdiff.readers.column_names import plain_name
 from repdiff.readers.columns import split_columns, with_ids
-from repdiff.readers.headers import plain_name
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, rounding
 from repdiff.readers.pooling import pooled_rows

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
+from repdiff.readers.column_names import LABEL, plain_name
 from repdiff.readers.columns import is_distinct, is_whole
-from repdiff.readers.headers import LABEL, plain_name
 from repdiff.readers.table import Table
 
 # Words for what is noted about a sample. With a number at its end, a name is one of a series.

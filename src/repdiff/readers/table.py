@@ -9,7 +9,7 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists, are_printed, is_list, stacked
-from repdiff.readers.headers import names_ids
+from repdiff.readers.column_names import names_ids
 from repdiff.readers.ids import is_text
 from repdiff.readers.location import Location
 from repdiff.readers.source import Role, format_names

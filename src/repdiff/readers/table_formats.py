@@ -13,7 +13,7 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.csv.reader import check_text_size, lines_of, open_text, table_in
-from repdiff.readers.libraries import decoding, require_extra
+from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.location import Location
 from repdiff.readers.source import Role, check_held, format_names
 from repdiff.readers.table import Table, choices_of, table_of

@@ -12,7 +12,7 @@ import numpy as np
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists
 from repdiff.readers.csv.layout import ragged
-from repdiff.readers.libraries import decoding, require_extra
+from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import is_number_like, mostly_numbers
 from repdiff.readers.source import Role, check_held

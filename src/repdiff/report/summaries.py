@@ -105,40 +105,11 @@ def recipe_differences(rows: pd.DataFrame) -> pd.DataFrame:
     return summarise(rows, ["recipe", "baseline", "task", "measure"])
 
 
-def per_error(rows: pd.DataFrame) -> pd.DataFrame:
-    """`td_cls` over the two heads' summed error rates, which is the most that it could be.
-
-    A recipe that only made errors rarer would leave this as it is.
-    """
-    keys = [column for column in rows if column not in ("measure", "value")]
-    wide = rows.pivot(index=keys, columns="measure", values="value").reindex(
-        columns=["td_cls", "accuracy_a", "accuracy_b"]
-    )
-    share = wide["td_cls"] / (2 - wide["accuracy_a"] - wide["accuracy_b"])
-    found = rows[rows["measure"] == "td_cls"].drop(columns="value").assign(measure="td_per_error")
-    return found.merge(share.dropna().rename("value").reset_index(), on=keys)
-
-
 def spectrum_summary(rows: pd.DataFrame) -> pd.DataFrame:
     """By model, index and measure, up to the lowest rank of the model's seeds."""
     is_rank = rows["measure"].isin(["rank_a", "rank_b"])
     lowest_rank = rows["a"].map(rows[is_rank].groupby("a")["value"].min())
     return summarise(rows[~is_rank & ~(rows["index"] > lowest_rank)], ["a", "index", "measure"])
-
-
-def layer_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows with layers, by pair, layers, task and measure, without what belongs to one model."""
-    rows = rows[(rows["layer_a"] != "") & ~rows["measure"].isin(WITHOUT_SIDE)]
-    return summarise(rows, ["a", "b", *LAYERS, "task", "measure"], crossed=True)
-
-
-def at_equal_depth(cells: pd.DataFrame) -> pd.Series:
-    """Which pairs of layers lie on the diagonal of their heat map."""
-    pairs = cells.groupby(["a", "b"], sort=False)
-    a, b = (pairs[side].transform(lambda own: pd.factorize(own)[0]).astype(int) for side in LAYERS)
-    last_a, last_b = (pairs[side].transform("nunique") - 1 for side in LAYERS)
-    level = (a * last_b / last_a.clip(lower=1)).round()
-    return (b == level) | (last_a == 0)
 
 
 def at_last_layers(rows: pd.DataFrame) -> pd.DataFrame:
@@ -158,20 +129,6 @@ def headline_summary(rows: pd.DataFrame) -> pd.DataFrame:
     other = {name: name[:-1] + ("b" if name[-1] == "a" else "a") for name in WITHOUT_SIDE}
     rows = pd.concat([rows, same.assign(measure=same["measure"].map(other))])
     return summarise(rows, ["a", "b", *LAYERS, "task", "measure"], crossed=True)
-
-
-def head_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """The accuracy and TD floor of each model's heads, by layer and task."""
-    keys = ["model", "layer", "task", "measure"]
-    rows = rows[(rows["layer_a"] != "") & rows["measure"].isin(WITHOUT_SIDE)]
-    sides = [
-        rows[rows["measure"].str.endswith(f"_{side}")].rename(
-            columns={side: "model", f"layer_{side}": "layer", f"seed_{side}": "seed"}
-        )[[*keys, "seed", "value"]]
-        for side in "ab"
-    ]
-    heads = pd.concat(sides).replace({"measure": WITHOUT_SIDE})
-    return summarise(heads.drop_duplicates([*keys, "seed"]), keys)
 
 
 def is_between(measure: str) -> bool:

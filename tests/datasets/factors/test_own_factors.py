@@ -11,9 +11,9 @@ from repdiff import InputError, ReliabilityWarning
 from repdiff.datasets.factors.own import prepare
 from repdiff.datasets.factors.store import SPLITS, STORE, load_split
 from repdiff.models.spec import ModelSpec
-from repdiff.pipeline.jobs.probing import stored_problem
 from repdiff.pipeline.jobs.representations.own_features import encode
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
+from repdiff.pipeline.studies.capacity.probing import stored_problem
 
 FIT = {"size": None, "resize": "crop", "channels": None}
 SHARES = (0.5, 0.25, 0.25)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
-from repdiff.readers.libraries import decoding, require_extra
+from repdiff.readers.file_errors import decoding, require_extra
 
 _TYPES = {"float": "float32", "double": "float64"}
 

@@ -9,7 +9,7 @@ from itertools import chain, islice, pairwise
 
 from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
-from repdiff.readers.headers import header_evidence, is_header, names_classes
+from repdiff.readers.csv.header import header_evidence, is_header, names_classes
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import FRACTION, is_number_like, mostly_numbers, tidy
 from repdiff.readers.source import Role

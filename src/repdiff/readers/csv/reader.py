@@ -14,8 +14,8 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists, are_printed
+from repdiff.readers.column_names import names_ids
 from repdiff.readers.csv.layout import CsvLayout, layout_of, lines_by_row, ragged, rows_of
-from repdiff.readers.headers import names_ids
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import is_missing, mostly_numbers, spelled, tidy, value_of
 from repdiff.readers.source import Role, check_held

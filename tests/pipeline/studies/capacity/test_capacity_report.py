@@ -7,9 +7,9 @@ import torch
 from made_up_results import measured
 
 from repdiff import ReliabilityWarning
-from repdiff.pipeline.jobs.probing import run_probes
 from repdiff.pipeline.studies.capacity.figures import capacity_figures
 from repdiff.pipeline.studies.capacity.measure import measure_capacity
+from repdiff.pipeline.studies.capacity.probing import run_probes
 from repdiff.probes.problem import make_problem
 from repdiff.probes.registry import FAMILIES
 from repdiff.probes.settings import ProbeSettings

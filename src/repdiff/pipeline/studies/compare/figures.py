@@ -7,13 +7,14 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from repdiff.pipeline.studies.compare.model_map import model_map
+from repdiff.pipeline.studies.compare.summaries import at_equal_depth, layer_summary
 from repdiff.report import panels
 from repdiff.report.figures import dot_figures
 from repdiff.report.layout import TALLEST, Drawing, grid, legend_above, pages, shape
 from repdiff.report.measurements import Measured
 from repdiff.report.names import slugs
 from repdiff.report.style import Theme
-from repdiff.report.summaries import LAYERS, at_equal_depth, headline_summary, layer_summary
+from repdiff.report.summaries import LAYERS, headline_summary
 
 # In inches: the colour bar with its labels, and the largest heat map.
 _BAR = 0.75

@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
+from repdiff.pipeline.studies.compare.summaries import at_equal_depth, head_summary, layer_summary
 from repdiff.report.captions import SPLITS, heads, scope, training
 from repdiff.report.formats import ResultTable, widen
 from repdiff.report.measurements import Measured
 from repdiff.report.summaries import (
     LAYERS,
-    at_equal_depth,
-    head_summary,
     headline_summary,
-    layer_summary,
 )
 from repdiff.report.tables import pair_table
 

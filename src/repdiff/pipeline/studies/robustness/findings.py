@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from repdiff.pipeline.studies.robustness.tables import per_error
 from repdiff.report.findings import estimate, leading_measure, span
 from repdiff.report.measurements import Measured
 from repdiff.report.settings import Style
-from repdiff.report.summaries import pair_summary, per_error, recipe_differences
+from repdiff.report.summaries import pair_summary, recipe_differences
 
 
 def finding(study: Measured, style: Style) -> Iterator[str]:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from repdiff.report.formats import ResultTable
 from repdiff.report.measurements import Measured
-from repdiff.report.summaries import ATTACK_MEASURES, pair_summary, per_error, recipe_differences
+from repdiff.report.summaries import ATTACK_MEASURES, pair_summary, recipe_differences
 from repdiff.report.tables import READING, pair_table
 
 
@@ -44,3 +46,17 @@ def _attack(config: dict[str, Any]) -> str:
         f"{f'at most {rows:,}' if rows else 'all'} test images: clean, and under ℓ∞ PGD with "
         f"ε = {epsilon} and {attack['steps']} steps of {step}."
     )
+
+
+def per_error(rows: pd.DataFrame) -> pd.DataFrame:
+    """`td_cls` over the two heads' summed error rates, which is the most that it could be.
+
+    A recipe that only made errors rarer would leave this as it is.
+    """
+    keys = [column for column in rows if column not in ("measure", "value")]
+    wide = rows.pivot(index=keys, columns="measure", values="value").reindex(
+        columns=["td_cls", "accuracy_a", "accuracy_b"]
+    )
+    share = wide["td_cls"] / (2 - wide["accuracy_a"] - wide["accuracy_b"])
+    found = rows[rows["measure"] == "td_cls"].drop(columns="value").assign(measure="td_per_error")
+    return found.merge(share.dropna().rename("value").reset_index(), on=keys)

@@ -1,0 +1,23 @@
+"""What the name of a column says about its role: ids, row numbers or labels."""
+
+import re
+
+# What a name says of its column, with the best claim to be the ids first.
+ID = re.compile(r"(sample_?)?ids?")
+MAYBE_ID = re.compile(
+    r".+_id|(image|img|row|item|uu|u)id|(sample|image|img|file|stimulus|item)(_?(name|path))?"
+    r"|name|path|key"
+)
+INDEX = re.compile(r"|unnamed_0(_\d+)?|index|idx|level_0|index_level_\d+")
+MAYBE_INDEX = re.compile(r"unnamed_\d+|row|row_?names?")
+LABEL = re.compile(r"(class_)?labels?|class(es)?|targets?|category|split|fold")
+
+
+def plain_name(name: str) -> str:
+    """A column's name in lower case, with underscores between its words."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name).casefold()))
+
+
+def names_ids(name: str) -> bool:
+    """Whether a column of this name may hold ids or row numbers."""
+    return any(each.fullmatch(plain_name(name)) for each in (ID, MAYBE_ID, INDEX, MAYBE_INDEX))
