@@ -29,8 +29,8 @@ class Brightness(Section):
     gain: float = Field(default=1, description="What pixels are multiplied by.")
 
 
-def plan(study, stages):
-    return stages.measure(images=stages.images("shapes"), gain=study.gain)
+def plan(study, planner):
+    return planner.measure(images=planner.images("shapes"), gain=study.gain)
 
 
 STUDY = Study(

@@ -10,7 +10,7 @@ from repdiff.models.architectures.convnet import SIDE
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor.throughput import NetworkTiming, Throughput
-from repdiff.pipeline.jobs.planner import Stages
+from repdiff.pipeline.jobs.planner import Planner
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.states import share_saved
 from repdiff.probes.batches import room_on
@@ -44,7 +44,7 @@ class Costs:
     def __init__(self, plan: Plan, paces: Throughput) -> None:
         self._plan, self._paces = plan, paces
         self._jobs = {job.place: job for job in plan.book.of(*FOLDERS)}
-        self._source = Stages(plan.config, plan.book, plan.data, "", "").source
+        self._source = Planner(plan.config, plan.book, plan.data, "", "").source
 
     def of(self, job: Job) -> Cost | None:
         """Of what is left of it. None if that cannot be told."""

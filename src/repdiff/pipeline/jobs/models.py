@@ -11,7 +11,7 @@ from typing import Any
 from repdiff.errors import InputError
 from repdiff.models.config import KINDS, ModelSection
 from repdiff.pipeline.cache.code import digest
-from repdiff.pipeline.jobs.planner import Stages
+from repdiff.pipeline.jobs.planner import Planner
 from repdiff.settings import require
 
 _PASSED_ON = {"pool", "dtype", "batch_size", "arguments", "image_size", "mean", "std", "preprocess"}
@@ -36,8 +36,8 @@ def slug(name: str) -> str:
 class OwnModels:
     """The entries of `models`, by name."""
 
-    def __init__(self, stages: Stages) -> None:
-        self.stages, self.config, self.data = stages, stages.config, stages.data
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self.config, self.data = planner, planner.config, planner.data
 
     def seeds(self, name: str) -> range:
         model = self.config.models[name]
@@ -65,7 +65,7 @@ class OwnModels:
         if isinstance(model.classes, list):
             return [[label] for label in model.classes]
         dataset = model.trained or model.classes
-        return None if dataset is None else self.stages.groups(dataset, f"models.{name}")
+        return None if dataset is None else self.planner.groups(dataset, f"models.{name}")
 
     def plan(self, name: str, seed: int) -> ModelPlan:
         model, key = self.config.models[name], f"models.{name}"
@@ -82,8 +82,8 @@ class OwnModels:
         elif model.trained:
             recipe = model.recipe
             require([] if recipe is None else [recipe], self.config.recipes, "recipe", f"{key}: ")
-            job = self.stages.model(model.trained, seed, recipe)
-            source = self.stages.source(self.config.datasets[model.trained].source)
+            job = self.planner.model(model.trained, seed, recipe)
+            source = self.planner.source(self.config.datasets[model.trained].source)
             settings |= {"made": job, "image_size": source.image_shape[1:]}
             code += json.loads(job.spec)["entries"]
         else:
@@ -112,5 +112,5 @@ class OwnModels:
             return {}
         if entry is None:
             return {}
-        add = self.stages.book.add
+        add = self.planner.book.add
         return {"made": add("fetch_model", slug(source), [entry], entry=entry, arguments=fetching)}

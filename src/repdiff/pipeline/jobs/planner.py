@@ -24,7 +24,7 @@ _OWN = "repdiff.datasets.own_labelled:prepare"
 
 
 @dataclass(frozen=True)
-class Stages:
+class Planner:
     """The planner of one `study`, whose measuring job calls `entry`.
 
     A method that returns a job adds it to the book, with all the jobs that it needs.
@@ -196,7 +196,7 @@ class Stages:
     def pairs(
         self, study: Pairwise, pairs: list[tuple[str, str]], recipe: str | None = None
     ) -> dict[str, Any]:
-        """The arguments of `stages.pairwise.measure_pairs`."""
+        """The arguments of `jobs.pairwise.measure_pairs`."""
         study.check_images(self.study, self.config, self.source)
         source, seeds = self.config.datasets[study.tasks[0]].source, self.seeds
         return {
@@ -249,15 +249,15 @@ class Study(Presentation):
     # Its keys, which stand under its name in the configuration. Each needs a default. Its method
     # `check(name, config)`, if it has one, raises ValueError unless the other keys fit these.
     section: type[Section]
-    # Takes that section, and returns `stages.measure(**arguments)`.
-    plan: Callable[[Any, Stages], Job]
+    # Takes that section, and returns `planner.measure(**arguments)`.
+    plan: Callable[[Any, Planner], Job]
     # Takes the cache's folder and those arguments, and returns a data frame.
     measure: str
     # Whether it runs when the configuration lists no studies.
     by_default: bool = False
     # Whether it can take the entries of `models`.
     own_models: bool = False
-    # Takes what `stages.collection.trained_verdicts` takes, and yields Verdicts.
+    # Takes what `jobs.collection.trained_verdicts` takes, and yields Verdicts.
     thumbnails: str = ""
 
     def __post_init__(self) -> None:
@@ -268,7 +268,7 @@ class Study(Presentation):
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOfPairs(Study):
-    """One that measures `Stages.pairs`, and shows them in one table and one figure."""
+    """One that measures `Planner.pairs`, and shows them in one table and one figure."""
 
     by_default: bool = True
     measure: str = "repdiff.pipeline.jobs.pairwise:measure_pairs"

@@ -9,7 +9,7 @@ from repdiff.datasets.registry import SOURCES
 from repdiff.names import frozen_title
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.jobs.data import DataFolder
-from repdiff.pipeline.jobs.planner import Stages
+from repdiff.pipeline.jobs.planner import Planner
 from repdiff.pipeline.plan.config import Config
 from repdiff.pipeline.studies.registry import STUDIES
 from repdiff.report.presentation import Presentation
@@ -19,8 +19,8 @@ _TITLES = {name: known.title for own in (SOURCES, FACTOR_SETS) for name, known i
 
 def add_study(study: str, config: Config, book: JobBook, data: DataFolder) -> Job:
     """The job whose entry holds the study's `measurements.csv`."""
-    stages = Stages(config, book, data, study, STUDIES[study].measure)
-    return STUDIES[study].plan(getattr(config, study), stages)
+    planner = Planner(config, book, data, study, STUDIES[study].measure)
+    return STUDIES[study].plan(getattr(config, study), planner)
 
 
 def catalogue(

@@ -10,7 +10,7 @@ from repdiff.datasets.registry import SOURCES
 from repdiff.measures.registry import MEASURES, is_entry
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import HEAD_MEASURES, KnownMeasures, Pairwise, Shared
-from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.settings import Seeds, Several, require
 
 # What differs between the three groups of each test. ReSi draws the variance of its noise from 0 up
@@ -68,38 +68,38 @@ class Benchmark(Pairwise):
             raise ValueError(f"{name}.networks: a correlation over pairs needs at least 3.")
 
 
-def plan(study: Benchmark, stages: Stages) -> Job:
+def plan(study: Benchmark, planner: Planner) -> Job:
     """No two networks of one test share a seed, since that makes them alike by itself."""
-    (model,), config = study.models, stages.config
+    (model,), config = study.models, planner.config
     source = config.datasets[model].source
     study.model_copy(update={"measures": study.scored}).check_images(
-        stages.study, config, stages.source
+        planner.study, config, planner.source
     )
 
     def network(seed: int, change: dict[str, float]) -> dict[str, Any]:
         """A network with a shortcut is shown images whose dots say nothing."""
         shown: dict[str, float] = {"shortcut": 0} if "shortcut" in change else {}
-        trained = stages.model(model, seed, study.recipe, **change)
-        features = stages.features_of(trained, source, **shown)
+        trained = planner.model(model, seed, study.recipe, **change)
+        features = planner.features_of(trained, source, **shown)
         tasks = study.tasks if set(HEAD_MEASURES) & set(study.scored) else []
-        heads = {task: stages.head_on(features, task, **shown) for task in tasks}
+        heads = {task: planner.head_on(features, task, **shown) for task in tasks}
         return {"model": trained, "features": features, "heads": heads}
 
     def group(place: int, change: dict[str, float]) -> Sequence[dict[str, Any]]:
-        return [network(place * config.seeds + seed, change) for seed in stages.seeds]
+        return [network(place * config.seeds + seed, change) for seed in planner.seeds]
 
     alike = set(study.tests) - set(GROUPS)
-    return stages.measure(
+    return planner.measure(
         *config.network.code,
         *filter(is_entry, study.scored),
         tests=[test for test in TESTS if test in study.tests],
         **config.measuring(study.scored),
         alike=[network(seed, {}) for seed in range(study.networks if alike else 0)],
         groups={t: [*map(group, range(3), GROUPS[t])] for t in GROUPS if t in study.tests},
-        images=stages.images(source),
+        images=planner.images(source),
         rows={"train": config.train_rows, "test": config.test_rows},
-        relabel=stages.relabel(model),
-        tasks=[[task, stages.relabel(task)] for task in study.tasks],
+        relabel=planner.relabel(model),
+        tasks=[[task, planner.relabel(task)] for task in study.tasks],
         head=config.head.model_dump(),
     )
 

@@ -10,7 +10,7 @@ from repdiff.errors import InputError
 from repdiff.names import frozen, frozen_title
 from repdiff.pipeline.cache.jobs import File, Job
 from repdiff.pipeline.jobs.models import OwnModels, slug
-from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS
 from repdiff.pipeline.studies.capacity.config import Capacity
 from repdiff.probes.registry import ENTRIES, SYMMETRIC
@@ -30,16 +30,16 @@ _OWN_FEATURES = "repdiff.pipeline.jobs.representations.own_features:encode"
 class CapacityJobs:
     """Each method returns one job, and adds it to the book with all the jobs that it needs."""
 
-    def __init__(self, config: Capacity, stages: Stages) -> None:
-        self.config, self.stages, self.models = config, stages, OwnModels(stages)
-        self.book, self.data = stages.book, stages.data
-        self.seeds = range(config.seeds or stages.config.seeds)
+    def __init__(self, config: Capacity, planner: Planner) -> None:
+        self.config, self.planner, self.models = config, planner, OwnModels(planner)
+        self.book, self.data = planner.book, planner.data
+        self.seeds = range(config.seeds or planner.config.seeds)
 
     def measure(self) -> Job:
         """All representations share their rows, and their probes' widths and budget."""
         config = self.config
         cases = [(dataset, name) for dataset in config.datasets for name in config.representations]
-        return self.stages.measure(
+        return self.planner.measure(
             probes=[[*case, list(self._all_probes(*case))] for case in cases],
             networks=[
                 [dataset, name, seed, self.network(dataset, name, seed)]
@@ -56,7 +56,7 @@ class CapacityJobs:
             arguments: dict[str, Any] = {"fit": own.fit, "categorical": own.categorical}
             arguments |= {"rows": self.config.rows, "shares": self.config.split}
             section = "capacity.own_datasets"
-            return self.stages.own_data(section, name, own.files, _OWN_FACTORS, **arguments)
+            return self.planner.own_data(section, name, own.files, _OWN_FACTORS, **arguments)
         known = FACTOR_SETS[name]
         for file, url in known.files.items():
             if url is None and not (self.data.path / file).exists():
@@ -161,7 +161,7 @@ class CapacityJobs:
 
     def _own_features(self, dataset: str, name: str, seed: int) -> Job:
         """The main layer of an entry of `models`. Its checkpoint i meets the probes of seed i."""
-        model, count = self.stages.config.models[name], len(self.models.seeds(name))
+        model, count = self.planner.config.models[name], len(self.models.seeds(name))
         if count not in (1, len(self.seeds)) and not (model.trained and count > len(self.seeds)):
             raise InputError(
                 f"capacity.representations: {name} has {count} seeds, and the study has "
@@ -192,7 +192,7 @@ STUDY = Study(
     own_models=True,
     finding=".findings:finding",
     section=Capacity,
-    plan=lambda section, stages: CapacityJobs(section, stages).measure(),
+    plan=lambda section, planner: CapacityJobs(section, planner).measure(),
     measure=".measure:measure_capacity",
     columns=CURVE_COLUMNS,
     always_shown=("measures",),

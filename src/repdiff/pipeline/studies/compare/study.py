@@ -10,7 +10,7 @@ from repdiff.names import frozen_title
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
 from repdiff.pipeline.jobs.models import OwnModels
-from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.pipeline.studies.compare.config import Compare, TaskSection
 from repdiff.readers.folders import list_images
 from repdiff.report.presentation import PAIR_COLUMNS
@@ -19,9 +19,9 @@ from repdiff.report.presentation import PAIR_COLUMNS
 class CompareJobs:
     """Each method returns one job, and adds it to the book with all the jobs that it needs."""
 
-    def __init__(self, study: Compare, stages: Stages) -> None:
-        self._study, self.stages, self.models = study, stages, OwnModels(stages)
-        self.config, self.book, self.data = stages.config, stages.book, stages.data
+    def __init__(self, study: Compare, planner: Planner) -> None:
+        self._study, self.planner, self.models = study, planner, OwnModels(planner)
+        self.config, self.book, self.data = planner.config, planner.book, planner.data
         self._names = study.models or list(self.config.models)
         self._source = study.dataset and self.config.datasets[study.dataset].source
 
@@ -37,11 +37,11 @@ class CompareJobs:
                 )
         measuring = self.config.measuring(measures)
         if self._source:
-            source, most = self.stages.source(self._source), self._samples["rows"]["test"]
+            source, most = self.planner.source(self._source), self._samples["rows"]["test"]
             check_row_limits("compare", measuring["options"], source, most, "compare.test_rows")
         self.labels()
         runs = [(name, seed) for name in self._names for seed in self.models.seeds(name)]
-        return self.stages.measure(
+        return self.planner.measure(
             pairs=self._pairs(),
             features=[[*run, self.features(*run)] for run in runs],
             heads=[[*run, self.heads(*run)] for run in runs if self._tasks],
@@ -55,7 +55,7 @@ class CompareJobs:
             "label_samples",
             "compare",
             samples=self._samples,
-            classes=source and self.stages.source(source).classes,
+            classes=source and self.planner.source(source).classes,
             tasks=[{"name": name, **task} for name, task in self._tasks.items()],
             title=frozen_title(source) if source else self._samples["title"],
             official_rows=None,
@@ -104,11 +104,11 @@ class CompareJobs:
         if task.labels:
             return {"labels": self.data.part(task.labels, key), "groups": task.groups}
         named = self._study.dataset and task.groups is None
-        return {"labels": None, "groups": self.stages.groups(name, key) if named else task.groups}
+        return {"labels": None, "groups": self.planner.groups(name, key) if named else task.groups}
 
     @cached_property
     def _samples(self) -> dict[str, Any]:
-        """The arguments of `stages.samples.open_samples`."""
+        """The arguments of `jobs.samples.open_samples`."""
         study, config = self._study, self.config
         rows = {"test": study.test_rows or config.test_rows}
         if self._tasks:
@@ -118,7 +118,7 @@ class CompareJobs:
         if study.groups and self._tasks:
             settings["groups"] = self.data.part(study.groups, "compare.groups")
         if self._source:
-            return settings | {"store": self.stages.images(self._source)}
+            return settings | {"store": self.planner.images(self._source)}
         key, path = self._leading_file()
         part = self.data.part(path, key)
         own = {"key": key, "given": part, "title": Path(part["file"].path).resolve().name}
@@ -166,7 +166,7 @@ STUDY = Study(
     own_models=True,
     finding=".findings:finding",
     section=Compare,
-    plan=lambda section, stages: CompareJobs(section, stages).measure(),
+    plan=lambda section, planner: CompareJobs(section, planner).measure(),
     measure=".measure:measure_models",
     columns=(*PAIR_COLUMNS, "layer_a", "layer_b"),
     scale=".tables:scale",

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import TASKS, Pairwise
-from repdiff.pipeline.jobs.planner import Stages, StudyOfPairs
+from repdiff.pipeline.jobs.planner import Planner, StudyOfPairs
 from repdiff.settings import Several
 
 
@@ -15,8 +15,8 @@ class Initialisation(Pairwise):
     tasks: Several[str] = Field(default=["cifar10", "cifar5", "cifar2"], description=TASKS)
 
 
-def plan(study: Initialisation, stages: Stages) -> Job:
-    return stages.measure(**stages.pairs(study, [(a, a) for a in study.models]))
+def plan(study: Initialisation, planner: Planner) -> Job:
+    return planner.measure(**planner.pairs(study, [(a, a) for a in study.models]))
 
 
 STUDY = StudyOfPairs(

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import Pairwise, Shared
-from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.report.presentation import PAIR_COLUMNS
 from repdiff.settings import Several, require
 from repdiff.training.config import RECIPES, Attack
@@ -39,25 +39,25 @@ class Robustness(Pairwise):
         return {name: own if own in self.recipes else None for name, own in given.items()}
 
 
-def plan(study: Robustness, stages: Stages) -> Job:
+def plan(study: Robustness, planner: Planner) -> Job:
     """Adversarial recipes and their baselines are attacked too."""
-    (model,), baselines = study.models, study.baselines(stages.config)
-    adversarial = [r for r in study.recipes if stages.config.recipe_for(model, r)["pgd_epsilon"]]
+    (model,), baselines = study.models, study.baselines(planner.config)
+    adversarial = [r for r in study.recipes if planner.config.recipe_for(model, r)["pgd_epsilon"]]
     attacked = {*adversarial, *(baselines[recipe] for recipe in adversarial)}
     recipes = [
         {
             "recipe": recipe,
             "baseline": baseline,
             "attacks": [
-                stages.attack(model, seed, recipe, study.attack)
-                for seed in (stages.seeds if recipe in attacked else ())
+                planner.attack(model, seed, recipe, study.attack)
+                for seed in (planner.seeds if recipe in attacked else ())
             ],
-            "fits": [stages.fit(model, seed, recipe) for seed in stages.seeds],
-            "pairwise": stages.pairs(study, [(model, model)], recipe),
+            "fits": [planner.fit(model, seed, recipe) for seed in planner.seeds],
+            "pairwise": planner.pairs(study, [(model, model)], recipe),
         }
         for recipe, baseline in baselines.items()
     ]
-    return stages.measure(recipes=recipes)
+    return planner.measure(recipes=recipes)
 
 
 STUDY = Study(

@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import Pairwise
-from repdiff.pipeline.jobs.planner import Stages, StudyOfPairs
+from repdiff.pipeline.jobs.planner import Planner, StudyOfPairs
 from repdiff.settings import Several
 
 
@@ -21,9 +21,9 @@ class Sanity(Pairwise):
         return models
 
 
-def plan(study: Sanity, stages: Stages) -> Job:
+def plan(study: Sanity, planner: Planner) -> Job:
     pairs = [(a, b) for position, b in enumerate(study.models) for a in study.models[:position]]
-    return stages.measure(**stages.pairs(study, pairs))
+    return planner.measure(**planner.pairs(study, pairs))
 
 
 STUDY = StudyOfPairs(

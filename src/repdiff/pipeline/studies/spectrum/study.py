@@ -6,7 +6,7 @@ from pydantic import Field
 
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import Shared
-from repdiff.pipeline.jobs.planner import Stages, Study
+from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.report.presentation import PAIR_COLUMNS
 from repdiff.settings import Section, Several, require
 
@@ -21,11 +21,14 @@ class SpectrumSection(Section):
         require(self.models, config.datasets, "data set", f"{name}.models: ")
 
 
-def plan(study: SpectrumSection, stages: Stages) -> Job:
-    return stages.measure(
-        pairs=[[a, a, *seeds] for a in study.models for seeds in combinations(stages.seeds, 2)],
+def plan(study: SpectrumSection, planner: Planner) -> Job:
+    return planner.measure(
+        pairs=[[a, a, *seeds] for a in study.models for seeds in combinations(planner.seeds, 2)],
         features={
-            a: [stages.features(a, seed, stages.config.datasets[a].source) for seed in stages.seeds]
+            a: [
+                planner.features(a, seed, planner.config.datasets[a].source)
+                for seed in planner.seeds
+            ]
             for a in study.models
         },
     )
