@@ -11,12 +11,12 @@ import yaml
 
 from repdiff.atomic import write_text
 from repdiff.cli.main import main
-from repdiff.cli.settings import plan_of, read_settings
 from repdiff.pipeline.cache.code import code_of
 from repdiff.pipeline.cache.experiments import new_run_file, register
 from repdiff.pipeline.cache.records import write_record
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.cache.stamps import publish
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, sure_files
 
 TINY = {

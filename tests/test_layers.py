@@ -21,10 +21,12 @@ LIBRARY = [
     "api plot",
 ]
 PIPELINE = [
-    "pipeline.cache",
+    "pipeline.locations",
+    "pipeline.cache pipeline.snakemake_adapter",
     "pipeline.jobs",
     "pipeline.studies",
     "pipeline.plan",
+    "pipeline.run_progress",
     "pipeline.doctor",
 ]
 LAYERS = [*LIBRARY, *PIPELINE, "cli", "__init__ __main__"]

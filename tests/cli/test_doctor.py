@@ -7,13 +7,13 @@ import torch
 from experiments import configure, finish, snapshot
 
 from repdiff.cli import examining
-from repdiff.cli.settings import plan_of, read_settings
-from repdiff.cli.workflow import workflow_folder
 from repdiff.gpus import Gpus
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor import checks, throughput
 from repdiff.pipeline.doctor.estimate import UNCOUNTED, Costs
 from repdiff.pipeline.doctor.throughput import NetworkTiming
+from repdiff.pipeline.locations import workflow_folder
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -15,7 +15,7 @@ from projects import wait_for
 
 from repdiff.cli.launching import _fitted
 from repdiff.pipeline.cache.locks import checkpoint_of
-from repdiff.pipeline.plan.progress import RunProgress
+from repdiff.pipeline.run_progress import RunProgress
 from repdiff.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -7,8 +7,8 @@ import pytest
 from experiments import configure
 from projects import ROOT
 
-from repdiff.cli.snakemake_options import MOST_DEFAULT_CORES, parse_options
 from repdiff.pipeline.plan.launch import RUN_FILE
+from repdiff.pipeline.snakemake_adapter.command import MOST_DEFAULT_CORES, parse_options
 
 
 def options(*given):

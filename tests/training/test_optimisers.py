@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from repdiff.pipeline.cache.forkserver import LIBRARIES
+from repdiff.pipeline.snakemake_adapter.forkserver import LIBRARIES
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.optimisers import make_adam, make_sgd, optimiser_state, take_step
 

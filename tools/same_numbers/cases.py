@@ -93,8 +93,8 @@ def run_script(script: Path, job: Any, plan: Any) -> None:
 
 def main(cache: str) -> None:
     from repdiff.atomic import write_text
-    from repdiff.cli.settings import plan_of
     from repdiff.datasets.factors.registry import FACTOR_SETS
+    from repdiff.pipeline.plan.config_files import plan_of
 
     # The whole grid of rows, with images of a few pixels.
     FACTOR_SETS["mpi3d_complex"].arguments["side"] = 4  # type: ignore[index]

@@ -30,9 +30,9 @@ def clean(
     """
     from rich.filesize import decimal
 
-    from repdiff.cli.settings import plan_of, read_settings
     from repdiff.pipeline.cache.experiments import experiments
     from repdiff.pipeline.plan.clean import leftovers, remove_leftovers
+    from repdiff.pipeline.plan.config_files import plan_of, read_settings
     from repdiff.pipeline.plan.states import latest_run
 
     plan = plan_of(read_settings(configfiles, overrides))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from repdiff.cli.terminal import duration, printable
-from repdiff.pipeline.plan.progress import RunProgress
+from repdiff.pipeline.run_progress import RunProgress
 from repdiff.progress import BarRow, stacked_bars
 
 _MOST_NAMED = 4

@@ -10,9 +10,7 @@ import torch
 from rich.filesize import decimal
 from threadpoolctl import threadpool_limits
 
-from repdiff.cli.settings import overridden, plan_of, read_settings
 from repdiff.cli.terminal import duration, print_table, printable, steps
-from repdiff.cli.workflow import CONFIG
 from repdiff.devices import choose_device, device_name, one_thread
 from repdiff.errors import describe_error
 from repdiff.gpus import gpus
@@ -22,9 +20,11 @@ from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor.checks import CHECKS, CPU, check_cache, difference
 from repdiff.pipeline.doctor.estimate import UNCOUNTED, Cost, Costs
 from repdiff.pipeline.doctor.throughput import Throughput
+from repdiff.pipeline.locations import CONFIG
 from repdiff.pipeline.plan.config import resolve
+from repdiff.pipeline.plan.config_files import overridden, plan_of, read_settings
 from repdiff.pipeline.plan.experiment import Plan
-from repdiff.pipeline.plan.progress import STAGES, stage_of
+from repdiff.pipeline.run_progress import STAGES, stage_of
 
 
 def examine(files: Sequence[Path] | None, overrides: Sequence[str] | None) -> bool:

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from repdiff.atomic import write_text
-from repdiff.cli.workflow import CONFIG, workflow_folder
 from repdiff.errors import InputError
+from repdiff.pipeline.locations import CONFIG, workflow_folder
 
 CLUSTER_PROFILE = Path("profiles/slurm")
 

@@ -15,14 +15,14 @@ from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 from snakemake_interface_common.exceptions import InvalidPluginException
 
-from repdiff.cli.settings import plan_of, read_settings
-from repdiff.cli.snakemake_options import parse_options
 from repdiff.cli.terminal import printable
 from repdiff.cli.watching import Watcher
 from repdiff.errors import InputError
 from repdiff.pipeline.plan.claim import require_writable
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.states import last_run, why_not_current
+from repdiff.pipeline.snakemake_adapter.command import parse_options
 from repdiff.report.manifest import FINDINGS
 
 SHOW_LOG = "--show-log"

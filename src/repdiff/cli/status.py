@@ -29,7 +29,7 @@ def status(
       repdiff status --configfile other.yaml --all
       repdiff status --config seeds=5     # what would that change?
     """
-    from repdiff.cli.settings import plan_of, read_settings
+    from repdiff.pipeline.plan.config_files import plan_of, read_settings
     from repdiff.pipeline.plan.states import job_states, latest_run, why_not_current
 
     plan = plan_of(read_settings(configfiles, overrides))

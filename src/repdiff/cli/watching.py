@@ -14,10 +14,10 @@ from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from repdiff.cli.display import Display
-from repdiff.cli.workflow import workflow_folder
+from repdiff.pipeline.locations import workflow_folder
 from repdiff.pipeline.plan.launch import RUN_FILE
-from repdiff.pipeline.plan.progress import RunProgress
-from repdiff.pipeline.plan.snakemake_adapter import Submitted
+from repdiff.pipeline.plan.rule_inputs import Submitted
+from repdiff.pipeline.run_progress import RunProgress
 
 _STOPPING = "Terminating processes on user request"
 _SLOW = re.compile(r"Creating conda environment")

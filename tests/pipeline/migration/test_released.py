@@ -13,10 +13,10 @@ from experiments import caller
 from made_up_results import read_results
 
 import repdiff
-from repdiff.cli.settings import plan_of, read_settings
 from repdiff.pipeline.cache import code
 from repdiff.pipeline.cache.rules import DATA_RULES, TRAINING_RULES
 from repdiff.pipeline.plan.claim import warn_of_losses
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables
 

@@ -72,7 +72,7 @@ def drawings(study, theme):
 }
 PRINT_KEYS = """
 import json
-from repdiff.cli.settings import plan_of, read_settings
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 jobs = plan_of(read_settings(None, ["studies=[%s]"])).book.jobs.values()
 print(json.dumps({f"{job.rule} {job.name}": job.key for job in jobs}))
 """

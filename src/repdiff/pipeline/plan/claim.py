@@ -16,7 +16,7 @@ from repdiff.pipeline.cache.locks import SILENCE, Lock, acquire, holding
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
 from repdiff.pipeline.plan.changes import listed
-from repdiff.pipeline.plan.snakemake_adapter import Wiring
+from repdiff.pipeline.plan.rule_inputs import Wiring
 
 
 def claim(

@@ -30,7 +30,7 @@ from repdiff.pipeline.plan.claim import claim, warn_of_losses
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.machine import prepare_machine
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, study_job, sure_files
-from repdiff.pipeline.plan.snakemake_adapter import Lazy, Submitted, Wiring, any_of
+from repdiff.pipeline.plan.rule_inputs import Lazy, Submitted, Wiring, any_of
 from repdiff.settings import refuse_repeated_keys
 
 # The environment variable in which a job on a cluster finds its run's file.

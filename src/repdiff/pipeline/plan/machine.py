@@ -10,10 +10,10 @@ from snakemake.shell import shell
 
 from repdiff.errors import InputError, warn
 from repdiff.gpus import Gpus, gpus_from_outside
-from repdiff.pipeline.cache import forkserver
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.plan.experiment import Plan
+from repdiff.pipeline.snakemake_adapter import forkserver
 
 
 def prepare_machine(plan: Plan, workflow: Any, due: Collection[Job]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from repdiff.cli.settings import plan_of
+from repdiff.pipeline.plan.config_files import plan_of
 from repdiff.pipeline.plan.states import length_of
 from repdiff.training.plateau import Plateau
 

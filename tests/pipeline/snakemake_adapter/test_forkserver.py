@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from repdiff.pipeline.cache import forkserver
+from repdiff.pipeline.snakemake_adapter import forkserver
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its jobs"),

@@ -13,8 +13,8 @@ from pathlib import Path
 from snakemake.cli import get_argument_parser, get_profile_dir, parse_args
 from snakemake.utils import available_cpu_count
 
-from repdiff.cli.workflow import workflow_folder
 from repdiff.errors import InputError, suggest
+from repdiff.pipeline.locations import workflow_folder
 
 # Each job loads its own torch, and a large machine is usually shared.
 MOST_DEFAULT_CORES = 8

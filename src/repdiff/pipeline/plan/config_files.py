@@ -9,8 +9,8 @@ from snakemake.common.configfile import load_configfile
 from snakemake.exceptions import WorkflowError
 from snakemake.utils import update_config
 
-from repdiff.cli.workflow import CONFIG, workflow_folder
 from repdiff.errors import InputError
+from repdiff.pipeline.locations import CONFIG, workflow_folder
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.settings import read_yaml, refuse_repeated_keys
