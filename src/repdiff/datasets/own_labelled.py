@@ -15,7 +15,6 @@ from repdiff.errors import InputError, warn
 from repdiff.readers.folders import ImageFolder
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
-from repdiff.samples.holdout import held_from_each_class
 from repdiff.spreadsheets import to_cell
 
 TEST_SHARE = 0.2
@@ -146,3 +145,13 @@ def _warn_if_copies(train: LabelledSplit, test: LabelledSplit) -> None:
             f"{copies:,} of the {len(test.images):,} test images are also training images, which "
             "flatters accuracy and lowers TD. Remove the copies."
         )
+
+
+def held_from_each_class(labels: np.ndarray, share: float) -> np.ndarray:
+    """Which of a data set's rows are for testing: `share` of each class, but never all of one."""
+    order = np.random.RandomState(0).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    held = np.zeros(len(labels), bool)
+    for first, count in zip(*np.unique(labels[order], True, return_counts=True)[1:], strict=True):
+        held[order[first : first + min(round(share * count), count - 1)]] = True
+    return held

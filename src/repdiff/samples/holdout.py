@@ -81,16 +81,6 @@ def stratified_by_id(
     return order[~held], order[held]
 
 
-def held_from_each_class(labels: np.ndarray, share: float) -> np.ndarray:
-    """Which of a data set's rows are for testing: `share` of each class, but never all of one."""
-    order = np.random.RandomState(0).permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    held = np.zeros(len(labels), bool)
-    for first, count in zip(*np.unique(labels[order], True, return_counts=True)[1:], strict=True):
-        held[order[first : first + min(round(share * count), count - 1)]] = True
-    return held
-
-
 def held_evenly(count: int, labels: np.ndarray | None, share: float) -> np.ndarray:
     """Which rows are for testing: `share` of all, spread evenly over any classes."""
     order = np.random.RandomState(1).permutation(count)
