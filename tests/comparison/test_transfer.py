@@ -9,9 +9,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
+from repdiff.comparison.heads import predict
 from repdiff.measures import logistic
 from repdiff.measures.discrepancy import td_cls, td_soft
-from repdiff.measures.heads import Head, fit_linear, predict
+from repdiff.measures.heads import Head, fit_linear
 from repdiff.rows import as_rows
 
 

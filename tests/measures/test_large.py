@@ -10,8 +10,9 @@ from scipy.stats import spearmanr
 
 import repdiff
 from repdiff import rows
+from repdiff.comparison.heads import predict
 from repdiff.measures import kernels, logistic, pair, representation, whitening
-from repdiff.measures.heads import Head, predict
+from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES
 from repdiff.rows import as_rows
 

@@ -7,7 +7,8 @@ from sklearn.metrics import log_loss, mutual_info_score
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning, data_curve, description_length, disentanglement
-from repdiff.measures.heads import Head, predict
+from repdiff.comparison.heads import predict
+from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
 from repdiff.samples.holdout import stratified_by_id
 

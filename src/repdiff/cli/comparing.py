@@ -8,12 +8,12 @@ from itertools import combinations
 from repdiff.cli.comparison_request import CompareRequest
 from repdiff.cli.terminal import as_flags, print_table, printable, steps
 from repdiff.comparison import tasks
+from repdiff.comparison.heads import Predictions
 from repdiff.comparison.intervals import excess
 from repdiff.comparison.similarity import all_pairs, table_of
 from repdiff.comparison.tasks import HeadOptions, Part
 from repdiff.errors import InputError
 from repdiff.measures import discrepancy
-from repdiff.measures.heads import Predictions
 from repdiff.measures.registry import is_similarity
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from repdiff.comparison.heads import Predictions, predict
 from repdiff.comparison.tasks import MatchedRows
 from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
 from repdiff.measures.grouped_cka import Grouped, hsic
-from repdiff.measures.heads import Head, Predictions, predict
+from repdiff.measures.heads import Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.pair import Pair
 from repdiff.measures.representation import Representation

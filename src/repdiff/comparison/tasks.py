@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from repdiff.comparison.heads import Predictions, predict, with_floor
 from repdiff.errors import InputError, warn
-from repdiff.measures.heads import Head, Predictions, predict, with_floor
+from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import is_zarr, open_input

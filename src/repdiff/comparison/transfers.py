@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from repdiff.comparison.heads import Predictions, predict
 from repdiff.comparison.intervals import excess
 from repdiff.comparison.tasks import MatchedRows
 from repdiff.measures.discrepancy import label_differences, td_cls, td_soft, td_sq
-from repdiff.measures.heads import Groups, Head, Predictions, predict
+from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.maps import ridge_map
 from repdiff.rows import MOST_VALUES, Rows, as_rows

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from repdiff.comparison.heads import predict
 from repdiff.errors import InputError, ReliabilityWarning
-from repdiff.measures.heads import Head, predict
+from repdiff.measures.heads import Head
 from repdiff.rows import Rows, subset, varies
 from repdiff.samples.join import check_count
 

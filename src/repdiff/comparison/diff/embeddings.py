@@ -18,12 +18,13 @@ from repdiff.comparison.diff.findings import (
     percent,
     within,
 )
+from repdiff.comparison.heads import predict, with_floor
 from repdiff.comparison.intervals import excess, of_features
 from repdiff.comparison.transfers import aligned_with
 from repdiff.errors import InputError, warn
 from repdiff.measures import intervals
 from repdiff.measures.discrepancy import label_differences
-from repdiff.measures.heads import Head, predict, with_floor
+from repdiff.measures.heads import Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.neighbours import neighbour_lists
 from repdiff.measures.pair import Pair

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from repdiff.comparison.heads import predict
 from repdiff.datasets.labelled import SPLITS, ImageSubset
-from repdiff.measures.heads import Head, predict
+from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
 from repdiff.store.features import read_features
 from repdiff.store.zarrs import SAMPLE_IDS, array_of, new_store, open_store, put_rows, read_rows

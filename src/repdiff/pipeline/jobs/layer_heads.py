@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from repdiff.comparison.heads import predict
 from repdiff.comparison.predictions import are_probabilities
 from repdiff.errors import warn
 from repdiff.measures.discrepancy import td_cls
-from repdiff.measures.heads import Head, predict
+from repdiff.measures.heads import Head
 from repdiff.pipeline.jobs.layers import SCORES, open_split
 from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
 from repdiff.readers.source import Source

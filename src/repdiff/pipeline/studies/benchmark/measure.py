@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from repdiff.comparison.heads import predict
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
-from repdiff.measures.heads import Head, predict
+from repdiff.measures.heads import Head
 from repdiff.measures.predictions import terms
 from repdiff.pipeline.jobs.heads import read_predictions
 from repdiff.pipeline.studies.benchmark import scores
