@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.measures import logistic
 from repdiff.measures.discrepancy import td_cls, td_soft
 from repdiff.measures.heads import Head, fit_linear
@@ -92,7 +92,7 @@ def test_a_head_that_stops_early_says_so(task, monkeypatch):
 def test_td_sq_is_the_gap_between_least_squares_predictions(task, rng):
     a, b, _ = task
     for y in (a[:, 7] + rng.normal(size=900), a[:, 5:] + 10):
-        u, v = (LinearRegression().fit(x[:600], y[:600]).predict(x[600:]) for x in (a, b))
+        u, v = (LinearRegression().fit(x[:600], y[:600]).fit_head(x[600:]) for x in (a, b))
         found = transfer(np.hstack([a * 1e-6, a, np.ones_like(a)]), b, y, "regression")
         assert found.td_sq == pytest.approx(np.mean((u - v) ** 2))
         assert found.mse_b == pytest.approx(np.mean((v - y[600:]) ** 2))
@@ -213,7 +213,7 @@ def test_test_labels_in_another_coding_get_a_warning(task):
 def test_a_class_that_a_head_never_saw_has_the_probability_zero(rng):
     x = rng.normal(size=(201, 3))
     y = np.append(np.where(x[:200, 0] > 0, 3, 0), 2)
-    found = predict(as_rows(x), y, as_rows(x[:50]), Head(), floor=True)
+    found = fit_head(as_rows(x), y, as_rows(x[:50]), Head(), floor=True)
     assert found.classes.tolist() == [0, 2, 3]
     assert found.accuracy(y[:50]) > 0.9
     assert np.array_equal(found.over(np.arange(5)), np.insert(found.outputs, [1, 3], 0, axis=1))

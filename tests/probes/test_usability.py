@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, mutual_info_score
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning, data_curve, description_length, disentanglement
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
 from repdiff.samples.holdout import stratified_by_id
@@ -75,7 +75,7 @@ def test_a_curve_ends_at_the_loss_of_a_head_on_all_training_rows():
     assert list(curve) == ["rows", "seed", "measure", "value"]
     losses = curve.query("measure == 'loss'").pivot(index="rows", columns="seed", values="value")
     train, test = stratified_by_id(Y, None, 0.2, 0)
-    guess, n = predict(as_rows(X[train]), Y[train], as_rows(X[test]), Head()).outputs, len(train)
+    guess, n = fit_head(as_rows(X[train]), Y[train], as_rows(X[test]), Head()).outputs, len(train)
     assert losses.loc[n].tolist() == pytest.approx(
         [log_loss(Y[test], (n * guess + 1) / (n + 3))] * 2
     )

@@ -49,7 +49,7 @@ class Predictions:
         return probabilities
 
 
-def predict(
+def fit_head(
     train: Rows, y: np.ndarray, test: Rows, head: Head, floor: bool = False, groups: Groups = None
 ) -> Predictions:
     """Fit `head` on the training rows and their labels or targets `y`, and apply it.
@@ -59,10 +59,10 @@ def predict(
     train, y, groups = _labelled(train, y, groups)
     fitted = fit_linear(train, y, head, groups)
     whole = Predictions(fitted.outputs(test), fitted.classes, fitted.C, fitted.ridge, head=fitted)
-    return with_floor(whole, train, y, test, head, groups) if floor else whole
+    return add_floor(whole, train, y, test, head, groups) if floor else whole
 
 
-def with_floor(
+def add_floor(
     whole: Predictions, train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
 ) -> Predictions:
     """Add the `halves`, which are fitted with the penalty that all rows chose."""
@@ -77,7 +77,7 @@ def with_floor(
         # Each class is halved. Alternating the half that takes its odd row keeps the halves equal.
         first = (places_in_class(labels, head.seed) + labels) % 2 == 0
     halves = (
-        predict(subset(train, rows), y[rows], test, head).over(whole.classes)
+        fit_head(subset(train, rows), y[rows], test, head).over(whole.classes)
         for rows in map(np.flatnonzero, (first, ~first))
     )
     return replace(whole, halves=tuple(halves))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, predict
+from repdiff.comparison.heads import Predictions, fit_head
 from repdiff.comparison.tasks import MatchedRows
 from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
@@ -80,7 +80,7 @@ def of_predictions(
         raise InputError("An interval is for one task. Pass its labels, not a dictionary.")
     groups = units_of(test.features[0].count, test.groups)
     p, q, *third = (
-        predict(x, train.labels[None], x_test, head, groups=train.groups).outputs
+        fit_head(x, train.labels[None], x_test, head, groups=train.groups).outputs
         for x, x_test in zip(train.features, test.features, strict=True)
     )
     differ, counted = _ON_EACH_INPUT[measure], measure == "td_cls"

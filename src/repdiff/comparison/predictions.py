@@ -16,7 +16,7 @@ from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows, checked_blocks
-from repdiff.samples.join import ReadOptions, aligned_rows, reference_of
+from repdiff.samples.join import ReadOptions, choose_reference, join_rows
 
 # Probabilities in half precision, or printed with two digits, sum to 1 no better than this.
 _SLACK = 0.03
@@ -28,8 +28,8 @@ def between_predictions(p: Any, q: Any, y: Any, settings: Settings) -> dict[str,
         raise InputError(f"{lacking[0]} needs the true classes. Pass them as y.")
     old, new = open_input(p, "p", "features"), open_input(q, "q", "features")
     _check_classes(old, new)
-    (first, second), _ = aligned_rows({"p": old, "q": new}, ReadOptions())
-    truth = None if y is None else _true_columns(y, reference_of([old, new]), old.columns)
+    (first, second), _ = join_rows({"p": old, "q": new}, ReadOptions())
+    truth = None if y is None else _true_columns(y, choose_reference([old, new]), old.columns)
     plain, labelled, start = [], [], 0
     for u, v in zip(probabilities_in(first), probabilities_in(second), strict=True):
         plain.append(terms(u, v))

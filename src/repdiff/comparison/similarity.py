@@ -19,7 +19,7 @@ from repdiff.measures.spectrum import Spectrum, spectrum_of
 from repdiff.measures.sweep import Chance, Ordered, Settings, shuffled_level, sweep
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
-from repdiff.samples.join import ReadOptions, aligned_rows, check_pairable, order_like
+from repdiff.samples.join import ReadOptions, check_pairable, join_rows, match_order
 
 _COLUMNS, _LAYERS = ("a", "b", "measure", "value", "error"), ("layer_a", "layer_b")
 _CHANCE = ("chance", "p_value", "calibrated")
@@ -61,7 +61,7 @@ def open_matched(
     """Inputs with matching rows, and the ids of those rows."""
     reading.check_names(list(inputs))
     sources = {key: open_input(given, key, "features") for key, given in inputs.items()}
-    rows, ids = aligned_rows(sources, reading)
+    rows, ids = join_rows(sources, reading)
     return [Representation(each) for each in rows], ids
 
 
@@ -205,10 +205,10 @@ def _match(
     references: list[Source] = []
     for a, b in pairs:
         try:
-            orders = [None, order_like(source(a), source(b))]
+            orders = [None, match_order(source(a), source(b))]
             if source(a).ids is not None and source(b).ids is not None:
                 reference = _reference(source(a), references)
-                orders = [order_like(reference, source(key)) for key in (a, b)]
+                orders = [match_order(reference, source(key)) for key in (a, b)]
             first, second = representation(a, orders[0]), representation(b, orders[1])
             check_pairable(first.rows, second.rows)
             matched[a, b] = first, second
@@ -221,7 +221,7 @@ def _reference(source: Source, references: list[Source]) -> Source:
     """The first input that had this one's ids. All such inputs are read in its order."""
     for reference in references:
         with suppress(InputError):
-            order_like(reference, source)
+            match_order(reference, source)
             return reference
     references.append(source)
     return source

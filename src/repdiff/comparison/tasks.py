@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, predict, with_floor
+from repdiff.comparison.heads import Predictions, add_floor, fit_head
 from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
@@ -15,7 +15,7 @@ from repdiff.readers.opening import is_zarr, open_input
 from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows
 from repdiff.samples.holdout import held_groups, strata, stratified_by_id, warn_if_groups_shared
-from repdiff.samples.join import ReadOptions, aligned_rows, order_like, reference_of
+from repdiff.samples.join import ReadOptions, choose_reference, join_rows, match_order
 
 _ENOUGH_TEST_ROWS = 100
 
@@ -102,8 +102,8 @@ def open_split(
     """Matching rows and their groups, as yet without labels. `where` ends each input's name."""
     reading.check_names(list(inputs))
     sources = {key: open_input(x, f"{key}{where}", "features") for key, x in inputs.items()}
-    features, ids = aligned_rows(sources, reading)
-    reference, count = reference_of(sources.values()), features[0].count
+    features, ids = join_rows(sources, reading)
+    reference, count = choose_reference(sources.values()), features[0].count
     samples = replace(reference, values=np.empty((count, 0)), ids=ids)
     if groups is not None:
         groups = labels_like(samples, open_groups(groups, f"groups{where}", count))
@@ -124,7 +124,7 @@ def _open_task(parts: Sequence[tuple[Any, str, int]], kind: str) -> list[Source]
 
 def labels_like(reference: Source, labels: Source) -> np.ndarray:
     """The label or target of each row of `leader`."""
-    values, order = np.asanyarray(labels.values), order_like(reference, labels)
+    values, order = np.asanyarray(labels.values), match_order(reference, labels)
     return values if order is None else values[order]
 
 
@@ -197,7 +197,7 @@ class Part:
 
     def rows(self, key: str) -> Rows:
         source = self.sources[key]
-        order = order_like(self.reference, source)
+        order = match_order(self.reference, source)
         rows = self.reading.rows(key, source, self.chosen if order is None else order[self.chosen])
         if rows.count != len(self.chosen):
             raise InputError(
@@ -210,7 +210,7 @@ def _labelled(
     sources: Mapping[str, Source], labels: Source, reading: ReadOptions, groups: str | None = None
 ) -> Part:
     """All samples, with their labels and groups in the order of the source that leads."""
-    reference = reference_of(sources.values())
+    reference = choose_reference(sources.values())
 
     def ordered(column: Source) -> np.ndarray:
         values = labels_like(reference, column)
@@ -238,8 +238,8 @@ def parts(
         )
     else:
         tests = {key: open_input(task.tests[key], task.tests[key], "features") for key in sources}
-        given = [(task.labels, task.labels, reference_of(sources.values()).count)]
-        given.append((task.test_labels, task.test_labels, reference_of(tests.values()).count))
+        given = [(task.labels, task.labels, choose_reference(sources.values()).count)]
+        given.append((task.test_labels, task.test_labels, choose_reference(tests.values()).count))
         labels, test_labels = _open_task(given, task.head.kind)
         train = _labelled(sources, labels, reading, task.groups)
         train = train.only(np.flatnonzero(~unlabelled(train.labels)))
@@ -264,7 +264,7 @@ def held_out(
     groups: str | None = None,
 ) -> tuple[Part, Part]:
     """Training and test rows, by a draw among the samples that have one of the `labels`."""
-    (opened,) = _open_task([(labels, name, reference_of(sources.values()).count)], head.kind)
+    (opened,) = _open_task([(labels, name, choose_reference(sources.values()).count)], head.kind)
     whole = _labelled(sources, opened, reading, groups)
     known = whole.only(np.flatnonzero(~unlabelled(whole.labels)))
     if known.groups is not None:
@@ -279,9 +279,9 @@ def fit(key: str, train: Part, test: Part, head: Head, floor: bool) -> Predictio
     """The head on one of the inputs. Only a warning tells of a floor that cannot be had."""
     check_columns(train.sources[key], test.sources[key])
     x, x_test = train.rows(key), test.rows(key)
-    found = predict(x, train.labels, x_test, head, groups=train.groups)
+    found = fit_head(x, train.labels, x_test, head, groups=train.groups)
     try:
-        return with_floor(found, x, train.labels, x_test, head, train.groups) if floor else found
+        return add_floor(found, x, train.labels, x_test, head, train.groups) if floor else found
     except InputError as error:
         warn(f"{x.name} has no td_excess, as half of its training rows give no head: {error}")
         return found

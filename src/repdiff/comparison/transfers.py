@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import Predictions, predict
+from repdiff.comparison.heads import Predictions, fit_head
 from repdiff.comparison.intervals import excess
 from repdiff.comparison.tasks import MatchedRows
 from repdiff.measures.discrepancy import label_differences, td_cls, td_soft, td_sq
@@ -102,7 +102,7 @@ def _one_task(
     aligned: Rows | None,
 ) -> Transfer:
     a, b = (
-        predict(x, train.labels[name], x_test, head, floor, train.groups)
+        fit_head(x, train.labels[name], x_test, head, floor, train.groups)
         for x, x_test in zip(train.features, test.features, strict=True)
     )
     regression = head.kind == "regression"

@@ -63,7 +63,7 @@ class Images(Section):
         return self.model_dump(mode="json", include={"size", "resize", "channels"})
 
 
-class Dataset(Images):
+class DatasetSection(Images):
     source: str = Field(
         default="",
         description="In place of `images`: the built-in source, or the data set of your own, "
@@ -155,7 +155,7 @@ def with_built_in_datasets(given: Any) -> Any:
     return entries
 
 
-def require_sources(datasets: Mapping[str, Dataset]) -> None:
+def require_sources(datasets: Mapping[str, DatasetSection]) -> None:
     known = [*SOURCES, *(name for name, dataset in datasets.items() if dataset.images)]
     for name, dataset in datasets.items():
         require([dataset.source], known, "source", f"datasets.{name}: ")

@@ -19,7 +19,7 @@ from repdiff.readers.factors import MEAN
 from repdiff.readers.missing_labels import sure_marks, warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
 from repdiff.rows import checked_blocks
-from repdiff.samples.join import ReadOptions, aligned_rows, check_count
+from repdiff.samples.join import ReadOptions, check_count, join_rows
 
 # The defaults of a full-scale study would keep a processor busy for hours.
 _SMALL_GRIDS = {"width_multipliers": (2, 4, 8, 16, 32), "fourier_features": (16, 64, 256, 1024)}
@@ -99,7 +99,7 @@ def open_factors(
     codes = open_input(features, "features", "features")
     targets = open_input(factors, "factors", "factors", codes.count)
     sources, names = {"features": codes, "factors": targets}, list(targets.columns or ())
-    rows, _ = aligned_rows(sources, ReadOptions(pool={"features": pool}))
+    rows, _ = join_rows(sources, ReadOptions(pool={"features": pool}))
     if rows[0].count * rows[0].width > MOST_FEATURE_VALUES:
         raise InputError(
             f"Probes hold their features in memory, and {codes.name} has {rows[0].count:,} × "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head
 from repdiff.rows import Rows, subset, varies
@@ -93,7 +93,7 @@ def guesses_by_size(
                 # Few rows are the point here. What is doubtful of the features shows at the last.
                 if size < max(sizes):
                     warnings.simplefilter("ignore", ReliabilityWarning)
-                guess = predict(rows, labels, shown, head).over(classes)
+                guess = fit_head(rows, labels, shown, head).over(classes)
         else:
             guess = np.tile((labels[:, None] == classes).mean(axis=0), (shown.count, 1))
         yield size, guess

@@ -61,7 +61,7 @@ def check_count(keyword: str, value: Any, least: int) -> None:
         raise InputError(f"{keyword} must be a whole number from {least}, not {value!r}.")
 
 
-def order_like(reference: Source, source: Source) -> np.ndarray | None:
+def match_order(reference: Source, source: Source) -> np.ndarray | None:
     """Which row of `source` belongs to each row of `leader`, or None if they agree already."""
     plain, other = (reference, source) if reference.ids is None else (source, reference)
     if _shuffles(plain, other):
@@ -107,19 +107,19 @@ def check_pairable(a: Rows, b: Rows) -> None:
         raise InputError(f"{a.name} has one row. A comparison needs at least two samples.")
 
 
-def reference_of(sources: Collection[Source]) -> Source:
+def choose_reference(sources: Collection[Source]) -> Source:
     """The source that lends the others its ids. The first one's rows keep their order."""
     first = next(iter(sources))
     reference = next((each for each in sources if each.ids is not None), first)
     return first if _shuffles(first, reference) else reference
 
 
-def aligned_rows(
+def join_rows(
     sources: Mapping[str, Source], reading: ReadOptions
 ) -> tuple[list[Rows], pd.Index | None]:
     """The rows of every source in the order of the first, and their ids."""
-    reference = reference_of(sources.values())
-    rows = [reading.rows(key, each, order_like(reference, each)) for key, each in sources.items()]
+    reference = choose_reference(sources.values())
+    rows = [reading.rows(key, each, match_order(reference, each)) for key, each in sources.items()]
     for other in rows[1:]:
         check_pairable(rows[0], other)
     chosen = reading.chosen(reference.count)

@@ -18,7 +18,7 @@ from repdiff.readers.source import Source
 from repdiff.readers.table import choices_of
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Samples
-from repdiff.samples.join import order_like
+from repdiff.samples.join import match_order
 from repdiff.samples.opening import array_reader, drawn, image_samples, text_samples
 
 SPLIT = "test"
@@ -82,7 +82,7 @@ class Data:
         if numbered or (samples.ids is not None and (by_people or self.reference is None)):
             return samples.rows_in(source, subset=True, split=SPLIT, named=by_people)
         reference = self.reference or Source.of(samples.name, np.empty((samples.count, 0)))
-        order = order_like(reference, source)
+        order = match_order(reference, source)
         return self.rows if order is None else order[self.rows]
 
 

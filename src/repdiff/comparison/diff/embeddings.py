@@ -18,7 +18,7 @@ from repdiff.comparison.diff.findings import (
     percent,
     within,
 )
-from repdiff.comparison.heads import predict, with_floor
+from repdiff.comparison.heads import add_floor, fit_head
 from repdiff.comparison.intervals import excess, of_features
 from repdiff.comparison.transfers import aligned_with
 from repdiff.errors import InputError, warn
@@ -133,7 +133,7 @@ def _of_heads(
     y, truth = (np.asarray(labels)[part] for part in parts)
     fitting, testing = (None if groups is None else groups[part] for part in parts)
     a, b = (
-        predict(x, y, x_test, head, groups=fitting) for x, x_test in zip(train, test, strict=True)
+        fit_head(x, y, x_test, head, groups=fitting) for x, x_test in zip(train, test, strict=True)
     )
 
     def against_old(outputs: np.ndarray) -> Estimate:
@@ -145,7 +145,7 @@ def _of_heads(
     ]
     try:
         halved = (
-            with_floor(p, x, y, t, head, fitting)
+            add_floor(p, x, y, t, head, fitting)
             for p, x, t in zip((a, b), train, test, strict=True)
         )
         found["td_excess"] = more = excess(next(halved), next(halved), testing)

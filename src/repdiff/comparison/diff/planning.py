@@ -12,7 +12,7 @@ from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, ch
 from repdiff.comparison.diff.saved import saved_outputs
 from repdiff.errors import InputError, check_choice
 from repdiff.readers.source import Source
-from repdiff.samples.join import check_count, reference_of
+from repdiff.samples.join import check_count, choose_reference
 
 
 def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
@@ -52,7 +52,7 @@ def _data(request: DiffRequest, saved: dict[str, Source]) -> Data:
                 "A model needs data= to run on: a folder of images, a file of texts, a column such "
                 "as reviews.csv:text, or an array."
             )
-        return of_outputs(reference_of(saved.values()), request.rows)
+        return of_outputs(choose_reference(saved.values()), request.rows)
     if (data := open_data(request.data, request.rows)) is not None:
         return data
     if request.rows is not None:

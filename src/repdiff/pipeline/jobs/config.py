@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from repdiff.datasets.config import Dataset, require_sources, with_built_in_datasets
+from repdiff.datasets.config import DatasetSection, require_sources, with_built_in_datasets
 from repdiff.datasets.registry import SOURCES, LabelledSource
 from repdiff.errors import InputError
 from repdiff.measures.registry import MEASURES, is_entry, is_symmetric, measure_of, resolve_options
@@ -88,12 +88,14 @@ class Shared(Section):
         default=False,
         description="Use a finished model whose settings match, although other code trained it.",
     )
-    datasets: Annotated[dict[Name, Dataset], BeforeValidator(with_built_in_datasets)] = Field(
-        default={},
-        validate_default=True,
-        description="More data sets: other groupings of a source's classes, or "
-        "[your own labelled images](own-data.md#labelled-images). A built-in name takes other "
-        "`groups`. A model is named after the data set that it is trained on.",
+    datasets: Annotated[dict[Name, DatasetSection], BeforeValidator(with_built_in_datasets)] = (
+        Field(
+            default={},
+            validate_default=True,
+            description="More data sets: other groupings of a source's classes, or "
+            "[your own labelled images](own-data.md#labelled-images). A built-in name takes other "
+            "`groups`. A model is named after the data set that it is trained on.",
+        )
     )
     train_rows: RowLimit = Field(
         default=None,

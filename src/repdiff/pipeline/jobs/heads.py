@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
@@ -31,7 +31,7 @@ class StoredHead:
         return float(np.mean(self.probabilities.argmax(axis=1) == self.labels))
 
 
-def fit_head(
+def write_head(
     out: Path,
     features: Path,
     subsets: Mapping[str, ImageSubset],
@@ -42,7 +42,7 @@ def fit_head(
     """Store the predictions for the test features, and return their C and accuracy."""
     x, x_test = (as_rows(read_features(features / f"{split}.zarr")[0]) for split in SPLITS)
     y, test = subsets["train"].labels(relabel), subsets["test"]
-    found = predict(x, y, x_test, Head(**head))
+    found = fit_head(x, y, x_test, Head(**head))
     stored = StoredHead(found.over(np.arange(max(relabel) + 1)), test.labels(relabel), test.ids())
     with new_store(out / STORE, KIND, provenance) as store:
         for name, values in vars(stored).items():

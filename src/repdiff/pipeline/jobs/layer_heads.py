@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.comparison.predictions import are_probabilities
 from repdiff.errors import warn
 from repdiff.measures.discrepancy import td_cls
@@ -73,7 +73,7 @@ def fit_heads(
         for place, layer in enumerate(train):
             x, x_test = _loaded(train[layer]), _loaded(test[layer])
             for number, task in enumerate(tasks):
-                found = predict(x, task.masked("train"), x_test, Head(**head), True, groups)
+                found = fit_head(x, task.masked("train"), x_test, Head(**head), True, groups)
                 put_rows(
                     store, f"task{number}-layer{place}", found.over(np.arange(len(task.groups)))
                 )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from repdiff.comparison.heads import predict
+from repdiff.comparison.heads import fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head
@@ -116,7 +116,7 @@ def _layers(
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             # The mean of an early map has few directions, of which every such head would warn.
             heads = {
-                t: predict(as_rows(fitting[name]), y, x, head).outputs for t, y in labels.items()
+                t: fit_head(as_rows(fitting[name]), y, x, head).outputs for t, y in labels.items()
             }
         members.append(BenchmarkModel(x, heads))
     return members
