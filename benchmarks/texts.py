@@ -20,7 +20,7 @@ from sentence_transformers import SentenceTransformer
 from torch.utils.data import DataLoader
 
 import repdiff
-from repdiff.models.adapters import hub
+from repdiff.models import hub
 from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.cache.machine import keep_freed_memory

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from repdiff.datasets.labelled import ImageSubset
 from repdiff.devices import choose_device, device_name
 from repdiff.models.direct import features_of
-from repdiff.models.encoder import batches_of
+from repdiff.models.model import batches_of
 from repdiff.models.trained import load_classifier
 from repdiff.pipeline.cache.running import cached
 from repdiff.store.features import write_blocks

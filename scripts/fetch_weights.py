@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from repdiff.models.adapters.hub import fetch_weights
+from repdiff.models.hub import fetch_weights
 from repdiff.pipeline.cache.running import cached
 
 if TYPE_CHECKING:

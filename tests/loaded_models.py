@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from repdiff.models.adapters.images import modality_of
 from repdiff.models.config import KINDS
-from repdiff.models.encoder import batches_of
+from repdiff.models.images import modality_of
 from repdiff.models.loading import open_model
+from repdiff.models.model import batches_of
 from repdiff.models.spec import ModelSpec
 
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 3, 32, 32), dtype=np.uint8)

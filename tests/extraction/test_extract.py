@@ -18,7 +18,7 @@ from torch.utils.data import (
 import repdiff
 from repdiff import InputError, ReliabilityWarning
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.encoder import batches_of
+from repdiff.models.model import batches_of
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.store import features, zarrs

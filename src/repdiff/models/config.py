@@ -30,14 +30,12 @@ _FUNCTION = (*_NETWORK, *_PIXELS, "arguments", "preprocess", "reads")
 _HERE = "repdiff.models.adapters"
 
 KINDS = {
-    "timm": ModelSource(
-        f"{_HERE}.from_timm:load", "penultimate", _LIBRARY, f"{_HERE}.from_timm:fetch"
-    ),
+    "timm": ModelSource(f"{_HERE}.timm:load", "penultimate", _LIBRARY, f"{_HERE}.timm:fetch"),
     "torchvision": ModelSource(
-        f"{_HERE}.from_torchvision:load", "penultimate", _LIBRARY, f"{_HERE}.from_torchvision:fetch"
+        f"{_HERE}.torchvision:load", "penultimate", _LIBRARY, f"{_HERE}.torchvision:fetch"
     ),
     "huggingface": ModelSource(
-        f"{_HERE}.from_transformers:load", "output", _HUB, f"{_HERE}.hub:fetch"
+        f"{_HERE}.transformers:load", "output", _HUB, "repdiff.models.hub:fetch"
     ),
     "cifar_resnet": ModelSource(
         f"{_HERE}.local:load_cifar_resnet", "penultimate", (*_NETWORK, *_PIXELS)

@@ -8,7 +8,7 @@ import torch
 from repdiff.devices import place, true_float32
 from repdiff.models.architectures.classifier import Classifier, scaled
 from repdiff.models.architectures.pixels import as_input
-from repdiff.models.encoder import Computed
+from repdiff.models.model import Computed
 
 
 def features_of(classifier: Classifier, device: torch.device) -> Computed:

@@ -16,10 +16,10 @@ from repdiff.devices import seeded
 from repdiff.errors import InputError
 from repdiff.extraction.modes import checked_model
 from repdiff.extraction.texts import is_sentence_model
-from repdiff.models.adapters import hub
-from repdiff.models.adapters.checkpoints import read_state, without_prefixes
-from repdiff.models.adapters.from_onnx import Onnx
+from repdiff.models import hub
 from repdiff.models.adapters.local import load_function
+from repdiff.models.adapters.onnx import Onnx
+from repdiff.models.checkpoints import read_state, without_prefixes
 from repdiff.models.config import KINDS
 from repdiff.models.loading import blaming
 from repdiff.models.spec import ModelSpec
@@ -110,11 +110,11 @@ def _of_folder(folder: Path, spec: ModelSpec) -> ResolvedModel:
         if export.is_file():
             return _of_export(export, spec)
     require_extra(folder, "transformers", "transformers")
-    from repdiff.models.adapters import from_sentence_transformers
-    from repdiff.models.adapters.pretrained import read_config
+    from repdiff.models.adapters import sentence_transformers
+    from repdiff.models.adapters.transformers_parts.pretrained import read_config
 
     spec = replace(spec, entry=KINDS["huggingface"].load, folder=folder)
-    if from_sentence_transformers.saved(folder):
+    if sentence_transformers.saved(folder):
         return ResolvedModel(spec, kind="embedding", home=folder)
     config = read_config(folder, {})
     return replace(

@@ -14,10 +14,10 @@ from torch import nn
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.models.adapters.checkpoints import load_state, read_state
 from repdiff.models.architectures.cifar_resnet import CifarResNet
 from repdiff.models.architectures.classifier import Classifier, save_classifier
 from repdiff.models.architectures.registry import ARCHITECTURES
+from repdiff.models.checkpoints import load_state, read_state
 
 PIXELS = torch.from_numpy(IMAGES) / 255
 
@@ -123,7 +123,7 @@ def test_a_timm_checkpoint_gets_timms_own_preprocessing(tmp_path):
 def test_torchvisions_weights_are_fetched_checked_and_read_from_the_cache(tmp_path, monkeypatch):
     from torchvision import models
 
-    from repdiff.models.adapters.from_torchvision import fetch
+    from repdiff.models.adapters.torchvision import fetch
 
     name, weights = "shufflenet_v2_x0_5", models.ShuffleNet_V2_X0_5_Weights.DEFAULT
     model, content = models.get_model(name), io.BytesIO()

@@ -11,7 +11,7 @@ from huggingface_hub.utils import filter_repo_objects
 from loopback import Answer, serving
 
 from repdiff import InputError
-from repdiff.models.adapters import hub
+from repdiff.models import hub
 
 COMMIT = "c" * 40
 
@@ -81,7 +81,7 @@ def test_a_failed_download_names_the_revision_the_cause_and_the_remedy(
     tmp_path, status, code, said
 ):
     # A process of its own, since the hub's client reads its address when it is imported.
-    fetch = "from repdiff.models.adapters.hub import fetch; fetch('our/model', 'v2', None)"
+    fetch = "from repdiff.models.hub import fetch; fetch('our/model', 'v2', None)"
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
     with serving(Answer(status=status, headers={"X-Error-Code": code})) as (address, requests):
         own = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}

@@ -382,7 +382,7 @@ def test_a_sentence_transformer_cuts_texts_as_its_library_does_and_says_so(embed
 def test_a_sentence_transformer_with_random_weights_or_foreign_code_is_refused(
     embedder, monkeypatch
 ):
-    from repdiff.models.adapters import from_sentence_transformers
+    from repdiff.models.adapters import sentence_transformers
 
     _, folder = embedder
     without(folder, "encoder.layer.1.output.dense.weight")
@@ -391,7 +391,7 @@ def test_a_sentence_transformer_with_random_weights_or_foreign_code_is_refused(
     (folder / "modules.json").write_text(json.dumps([{"path": "", "type": "own.Module"}]))
     with pytest.raises(InputError, match=r"needs the code of own\.Module"):
         features(folder, TEXTS)
-    monkeypatch.setattr(from_sentence_transformers, "find_spec", lambda _: None)
+    monkeypatch.setattr(sentence_transformers, "find_spec", lambda _: None)
     with pytest.raises(InputError, match="pip install sentence-transformers"):
         features(folder, TEXTS)
 

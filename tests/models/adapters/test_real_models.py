@@ -10,7 +10,8 @@ from sklearn.datasets import load_sample_images
 from torch.utils.data import DataLoader
 
 import repdiff
-from repdiff.models.adapters import from_timm, hub
+from repdiff.models import hub
+from repdiff.models.adapters.timm import fetch as fetch_timm
 
 hf = pytest.importorskip("transformers")
 pytestmark = pytest.mark.long
@@ -111,7 +112,7 @@ def test_dinov2_gives_its_class_token(studied, extracted, photographs):
 
 def test_resnet18_gives_what_its_classifier_receives(tmp_path, extracted, photographs):
     model = timm.create_model(name := "resnet18.a1_in1k", pretrained=True).eval()
-    facts = from_timm.fetch(name, None, tmp_path)
+    facts = fetch_timm(name, None, tmp_path)
     assert (facts["repository"], len(facts["commit"])) == (f"timm/{name}", 40)
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
     batch = torch.stack([*map(transform, photographs)])

@@ -14,7 +14,7 @@ from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest, check_kin
 from repdiff.errors import InputError
 from repdiff.extraction.scores import token_scores
 from repdiff.extraction.texts import are_texts
-from repdiff.models.pairs import load_pair, vocabulary_of
+from repdiff.models.preprocessing import load_pair, vocabulary_of
 from repdiff.models.resolve import ResolvedModel, Titled, named_model
 from repdiff.models.spec import ModelSpec
 

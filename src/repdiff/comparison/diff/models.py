@@ -15,7 +15,7 @@ from repdiff.extraction.blocks import Outline
 from repdiff.extraction.modes import evaluating
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.pairs import final_layer
+from repdiff.models.preprocessing import final_layer
 from repdiff.models.resolve import ResolvedModel
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows

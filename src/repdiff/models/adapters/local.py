@@ -11,9 +11,9 @@ from torch import nn
 from repdiff.devices import place
 from repdiff.errors import InputError
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters.checkpoints import load_checkpoint, read_state, without_prefixes
-from repdiff.models.adapters.images import Inputs, Pixels, are_images, pillow_images
 from repdiff.models.architectures.cifar_resnet import CifarResNet
+from repdiff.models.checkpoints import load_checkpoint, read_state, without_prefixes
+from repdiff.models.images import Inputs, Pixels, are_images, pillow_images
 from repdiff.models.spec import ModelSpec
 from repdiff.models.trained import load_classifier
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from repdiff.errors import warn
-from repdiff.models.adapters.feature_files import FeatureFile
+from repdiff.models.adapters.features import FeatureFile
 from repdiff.models.adapters.shared_layers import names_arrays
-from repdiff.models.encoder import Encoder
+from repdiff.models.model import Encoder
 from repdiff.models.spec import ModelSpec
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
@@ -40,7 +40,7 @@ def write_layers(
     else:
         # Imported here, since a file of features needs no torch.
         from repdiff.devices import choose_device, device_name
-        from repdiff.models.adapters.images import modality_of
+        from repdiff.models.images import modality_of
         from repdiff.models.loading import open_model
 
         spec = replace(spec, modality=modality_of(next(samples.batches("test", 1)).inputs))

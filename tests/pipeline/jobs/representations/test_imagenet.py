@@ -100,7 +100,7 @@ class Hub(BaseHTTPRequestHandler):
 FETCH = """
 import os, pathlib
 from repdiff import InputError
-from repdiff.models.adapters.hub import fetch_weights
+from repdiff.models.hub import fetch_weights
 
 path = pathlib.Path(os.environ["HF_HOME"], "copy")
 commit = fetch_weights("our/model", "main", path)["commit"]

@@ -1,6 +1,6 @@
 """The rows of a user's feature file that belong to a data set's splits."""
 
-from repdiff.models.adapters.feature_files import FeatureFile
+from repdiff.models.adapters.features import FeatureFile
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
 from repdiff.pipeline.jobs.samples import factor_samples
 

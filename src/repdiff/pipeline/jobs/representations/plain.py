@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repdiff.models.encoder import Computed
+from repdiff.models.model import Computed
 from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 
 # Each has a stream of its own, apart from the others' and from that of the bare seed.

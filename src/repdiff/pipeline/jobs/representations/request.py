@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.datasets.factors.store import SPLITS, FactorSplit, image_blocks, load_split
-from repdiff.models.encoder import Encoder, batches_of
+from repdiff.models.model import Encoder, batches_of
 from repdiff.store.features import FEATURES, write_blocks
 
 Facts = dict[str, Any]

@@ -10,9 +10,9 @@ from torch.optim.swa_utils import update_bn
 
 from repdiff.devices import choose_device, place, seeded, true_float32
 from repdiff.errors import InputError
-from repdiff.models.adapters.checkpoints import load_state, read_state, without_prefixes
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.resnet18 import resnet18
+from repdiff.models.checkpoints import load_state, read_state, without_prefixes
 from repdiff.pipeline.jobs.representations.networks import trained, write_outputs
 from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 from repdiff.store.zarrs import read_rows

@@ -11,7 +11,7 @@ from repdiff.extraction.blocks import Outline
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.architectures.classifier import scaled
-from repdiff.models.encoder import batches_of
+from repdiff.models.model import batches_of
 from repdiff.models.trained import load_classifier
 
 _BATCH, _MOST_LAYERS = 128, 6

@@ -13,9 +13,8 @@ from torch import nn
 
 from repdiff.errors import InputError
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters import from_sentence_transformers
-from repdiff.models.adapters.images import Inputs, pillow_images
-from repdiff.models.adapters.pretrained import (
+from repdiff.models.adapters import sentence_transformers
+from repdiff.models.adapters.transformers_parts.pretrained import (
     MODALITIES,
     check_weights,
     has_decoder,
@@ -24,9 +23,10 @@ from repdiff.models.adapters.pretrained import (
     main_input,
     read_model,
 )
-from repdiff.models.adapters.sounds import sounds_of
-from repdiff.models.adapters.texts import Tokens, tokens_of
-from repdiff.models.adapters.towers import Embedder, embeds, tower_of
+from repdiff.models.adapters.transformers_parts.sounds import sounds_of
+from repdiff.models.adapters.transformers_parts.texts import Tokens, tokens_of
+from repdiff.models.adapters.transformers_parts.towers import Embedder, embeds, tower_of
+from repdiff.models.images import Inputs, pillow_images
 from repdiff.models.spec import ModelSpec
 from repdiff.samples.batch import Batch
 from repdiff.store.features import Block
@@ -44,8 +44,8 @@ def load(spec: ModelSpec) -> TorchExtractor:
     assert spec.folder is not None
     folder = spec.file or spec.folder
     headed = spec.outputs is not None or spec.continues
-    if not headed and from_sentence_transformers.saved(folder):
-        return from_sentence_transformers.load(folder, spec)
+    if not headed and sentence_transformers.saved(folder):
+        return sentence_transformers.load(folder, spec)
     whole, missing = read_model(folder, spec)
     model, part = _reader(whole, spec)
     check_weights(folder, whole, model, missing, spec)

@@ -7,9 +7,13 @@ from typing import Any
 
 from repdiff.errors import InputError, warn
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters.images import Inputs, pillow_images
-from repdiff.models.adapters.pretrained import check_weights, loading_options, read_config
-from repdiff.models.adapters.texts import checked_texts, warn_if_truncated
+from repdiff.models.adapters.transformers_parts.pretrained import (
+    check_weights,
+    loading_options,
+    read_config,
+)
+from repdiff.models.adapters.transformers_parts.texts import checked_texts, warn_if_truncated
+from repdiff.models.images import Inputs, pillow_images
 from repdiff.models.spec import ModelSpec
 
 _MODULES = "modules.json"

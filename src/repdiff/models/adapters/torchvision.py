@@ -12,8 +12,8 @@ from torchvision import models
 
 from repdiff.errors import InputError, suggest, warn
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters.checkpoints import load_checkpoint, read_state
-from repdiff.models.adapters.images import Pixels, published_or_given
+from repdiff.models.checkpoints import load_checkpoint, read_state
+from repdiff.models.images import Pixels, published_or_given
 from repdiff.models.spec import ModelSpec
 
 # Which of a model's weights were fetched, since DEFAULT can change with torchvision.

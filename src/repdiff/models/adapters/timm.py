@@ -15,9 +15,9 @@ from timm.layers import to_2tuple
 from repdiff.errors import InputError, suggest
 from repdiff.extraction.heads import declared_head
 from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters import hub
-from repdiff.models.adapters.checkpoints import load_checkpoint
-from repdiff.models.adapters.images import Inputs, Pixels, published_or_given
+from repdiff.models import hub
+from repdiff.models.checkpoints import load_checkpoint
+from repdiff.models.images import Inputs, Pixels, published_or_given
 from repdiff.models.spec import ModelSpec
 
 

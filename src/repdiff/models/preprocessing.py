@@ -19,9 +19,9 @@ from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.passes import each_part, first_tensor, parts_of
 from repdiff.extraction.reading import TorchExtractor
 from repdiff.extraction.texts import EMBEDDING, are_texts, is_sentence_model, sentence_inputs
-from repdiff.models.adapters.from_onnx import Onnx
-from repdiff.models.adapters.images import are_images
 from repdiff.models.adapters.local import as_given
+from repdiff.models.adapters.onnx import Onnx
+from repdiff.models.images import are_images
 from repdiff.models.loading import blaming, open_model
 from repdiff.models.resolve import ResolvedModel
 
@@ -139,7 +139,7 @@ def _loaded(
         part = getattr(module, "transformers_model", None)
         return replace(encoder, part=part, whole_output=True), True
     if modality == "image" and hasattr(module, "pretrained_cfg"):
-        from repdiff.models.adapters.from_timm import images_of
+        from repdiff.models.adapters.timm import images_of
 
         return replace(encoder, prepare=images_of(module, spec)), True
     if modality == "image" and spec.mean:
@@ -192,11 +192,11 @@ def _last_resort(model: ResolvedModel, modality: str | None) -> Prepare:
     """What lies beside it, or else pixels from 0 to 1, and other inputs as they are."""
     config = getattr(model.module, "config", None)
     if model.home is not None and modality == "image" and not model.spec.image_size:
-        from repdiff.models.adapters.from_transformers import images_of
+        from repdiff.models.adapters.transformers import images_of
 
         return images_of(model.home, config)
     if model.home is not None and modality == "text":
-        from repdiff.models.adapters.texts import tokens_of
+        from repdiff.models.adapters.transformers_parts.texts import tokens_of
 
         # A decoder that classifies looks for the padding token of its config.
         named = getattr(config, "pad_token_id", None) is not None

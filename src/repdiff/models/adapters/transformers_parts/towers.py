@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from repdiff.models.adapters.pretrained import MODALITIES, main_input
+from repdiff.models.adapters.transformers_parts.pretrained import MODALITIES, main_input
 
 
 class Embedder(nn.Module):

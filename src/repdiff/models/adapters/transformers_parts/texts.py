@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from repdiff.errors import InputError, warn
-from repdiff.models.adapters.images import Inputs
+from repdiff.models.images import Inputs
 from repdiff.models.spec import ModelSpec
 
 _NO_LIMIT = 1 << 20

@@ -9,7 +9,7 @@ import numpy as np
 import transformers
 
 from repdiff.errors import InputError, warn
-from repdiff.models.adapters.images import Inputs
+from repdiff.models.images import Inputs
 
 # In seconds. A recording has no exact zeros for this long.
 _SILENCE = 0.1
