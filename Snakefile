@@ -1,19 +1,18 @@
 # From data sets to tables and figures. docs/workflow.md says what reruns when.
 
-from snakemake.utils import min_version
-
 from repdiff.pipeline.plan.launch import plan_or_exit
+from repdiff.pipeline.snakemake_adapter.workflow import SnakemakeWorkflow
 
-min_version("9.27")
+adapter = SnakemakeWorkflow(workflow)
 
 # Snakemake would merge another file into the demo, which it must not inherit from.
-if workflow.is_main_process and not workflow.config_settings.configfiles:
+if adapter.is_main_process and not adapter.was_given_config_file:
 
     configfile: "config.yaml"
 
 
-plan, run_file = plan_or_exit(config, workflow)
-config.update(plan.machine())
+plan, run_file = plan_or_exit(config, adapter)
+config.update(plan.job_config())
 
 
 envvars:
@@ -42,7 +41,7 @@ include: "rules/report.smk"
 
 
 # A job on a cluster needs none of these.
-if workflow.is_main_process:
+if adapter.is_main_process:
 
     include: "rules/local.smk"
 

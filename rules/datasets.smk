@@ -1,18 +1,18 @@
 rule download:
     """Fetch a file that data_dir lacks. Compute nodes are often offline, so this runs locally."""
     input:
-        plan.before_download,
+        plan.download_inputs,
     output:
         f"{plan.data.path}/{{entry}}",
     log:
         plan.log("download"),
     wildcard_constraints:
-        entry=plan.missing_files(),
+        entry=plan.download_pattern(),
     localrule: True
     conda:
         plan.conda
     params:
-        file=plan.download,
+        file=plan.download_spec,
     script:
         "../scripts/download.py"
 

@@ -1,6 +1,6 @@
 from repdiff.pipeline.studies.registry import STUDIES
 
-for study, job in plan.aside.items():
+for study, job in plan.study_jobs.items():
 
     rule:
         """Run one study, and publish it to results/<name>/studies/."""
@@ -24,7 +24,7 @@ for study, job in plan.aside.items():
             "../scripts/study.py"
 
 
-for study in STUDIES.keys() - plan.aside.keys():
+for study in STUDIES.keys() - plan.study_jobs.keys():
 
     rule:
         """Say that the config does not list this study."""
@@ -37,7 +37,7 @@ for study in STUDIES.keys() - plan.aside.keys():
 rule wait:
     """Wait for an entry of the cache that another run is making."""
     output:
-        temp(plan.signal()),
+        temp(plan.wait_output()),
     log:
         plan.log("wait"),
     priority: -1
@@ -45,7 +45,7 @@ rule wait:
     conda:
         plan.conda
     params:
-        awaited=plan.awaited,
+        awaited=plan.wait_spec,
     script:
         "../scripts/wait.py"
 
@@ -57,4 +57,4 @@ rule former:
     output:
         f"{plan.results}/{{former}}",
     wildcard_constraints:
-        former=plan.former_files(),
+        former=plan.former_pattern(),

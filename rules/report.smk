@@ -24,7 +24,7 @@ rule tables:
         plan.upstream("tables"),
         measurements=ancient(plan.files("collect")),
     output:
-        plan.reported("tables"),
+        plan.reported_files("tables"),
         stamp=plan.stamp("tables"),
     log:
         plan.log("tables"),
@@ -44,7 +44,7 @@ rule figures:
         plan.upstream("figures"),
         measurements=ancient(plan.files("collect")),
     output:
-        plan.reported("figures"),
+        plan.reported_files("figures"),
         stamp=plan.stamp("figures"),
     log:
         plan.log("figures"),
@@ -64,7 +64,7 @@ rule report:
         plan.upstream("report"),
         measurements=ancient(plan.files("collect")),
     output:
-        plan.reported("report"),
+        plan.reported_files("report"),
         stamp=plan.stamp("report"),
     log:
         plan.log("report"),

@@ -27,7 +27,7 @@ PIPELINE = [
     "pipeline.studies",
     "pipeline.plan",
     "pipeline.run_progress",
-    "pipeline.doctor",
+    "pipeline.doctor pipeline.runner",
 ]
 LAYERS = [*LIBRARY, *PIPELINE, "cli", "__init__ __main__"]
 LAYER = {name: layer for layer, names in enumerate(LAYERS) for name in names.split()}

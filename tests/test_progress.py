@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from repdiff.progress import progress_bar
+from repdiff.progress import format_duration, progress_bar
 
 
 class Stream(io.StringIO):
@@ -71,3 +71,8 @@ def test_a_bar_that_is_asked_for_stays_however_short_the_work(shown, when, place
     texts = {place: shown(place, 0, when=when) for place in ("terminal", "log")}
     assert {place for place, text in texts.items() if text} == places
     assert all("100%" in texts[place] and texts[place].endswith("\n") for place in places)
+
+
+def test_a_time_has_at_least_two_digits_in_the_unit_that_suits_it():
+    written = [format_duration(seconds) for seconds in (0.44, 52.3, 150, 1500, 9000)]
+    assert written == ["0.4 s", "52 s", "2.5 min", "25 min", "2.5 h"]

@@ -1,4 +1,4 @@
-"""Progress bars, all on standard error.
+"""Progress bars, all on standard error, and how a length of time is written.
 
 rich draws them. It is imported when a bar first appears, so work without one never loads it.
 """
@@ -19,6 +19,14 @@ When = Literal["always", "interactive", "slow", "never"]
 
 # The seconds between two drawings of a bar, and between two lines in a log.
 _BAR_PAUSE, _LOG_PAUSE = 0.5, 30.0
+
+
+def format_duration(seconds: float) -> str:
+    """Write a time in seconds, minutes or hours, with a decimal where it would have one digit."""
+    if seconds >= 6000:
+        return f"{seconds / 3600:,.1f} h"
+    amount, unit = (seconds, "s") if seconds < 100 else (seconds / 60, "min")
+    return f"{amount:.1f} {unit}" if amount < 10 else f"{amount:.0f} {unit}"
 
 
 @contextmanager

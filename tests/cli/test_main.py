@@ -5,11 +5,23 @@ import sys
 import warnings
 from importlib.metadata import version
 
+import numpy as np
 import pytest
 
 import repdiff.cli.status
 from repdiff import InputError, ReliabilityWarning
 from repdiff.cli.main import COMMANDS
+
+WITHOUT_PIPELINE = """
+import sys
+sys.modules["repdiff.pipeline"] = sys.modules["snakemake"] = None
+from repdiff.cli.main import main
+for line in ("compare a.npy b.npy", "diff a.npy b.npy --kind classifier"):
+    try:
+        main(line.split())
+    except SystemExit as ended:
+        assert not ended.code, line
+"""
 
 
 def test_help_lists_every_command_and_imports_nothing_slow():
@@ -23,6 +35,7 @@ def test_help_lists_every_command_and_imports_nothing_slow():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"matplotlib", "numpy", "pandas", "snakemake", "torch", "zarr"}
+    assert not imported & {"rich", "repdiff.pipeline"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -84,7 +97,7 @@ def test_a_bug_is_not_passed_off_as_a_mistake(command, monkeypatch):
         command("status")
 
 
-def test_a_doubt_is_printed_once_and_plainly(command, monkeypatch):
+def test_a_warning_is_printed_once_and_plainly(command, monkeypatch):
     def status():
         for _ in range(2):
             warnings.warn("Few rows.", ReliabilityWarning, stacklevel=1)
@@ -92,3 +105,10 @@ def test_a_doubt_is_printed_once_and_plainly(command, monkeypatch):
     monkeypatch.setattr(repdiff.cli.status, "status", status)
     said = command("status")
     assert (said.code, said.out, said.err) == (0, "", "repdiff: warning: Few rows.\n")
+
+
+def test_comparing_files_needs_nothing_of_the_pipeline(folder):
+    for name, scores in zip("ab", np.random.default_rng(0).normal(size=(2, 300, 3)), strict=True):
+        np.save(f"{name}.npy", scores)
+    done = subprocess.run([sys.executable, "-c", WITHOUT_PIPELINE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -8,16 +8,6 @@ from experiments import configure
 from projects import ROOT
 
 from repdiff.pipeline.plan.launch import RUN_FILE
-from repdiff.pipeline.snakemake_adapter.command import MOST_DEFAULT_CORES, parse_options
-
-
-def options(*given):
-    return parse_options(given)[1]
-
-
-def write_profile(name, text):
-    Path("profiles", name).mkdir(parents=True)
-    Path("profiles", name, "config.yaml").write_text(text)
 
 
 def run(*given, python=sys.executable):
@@ -62,32 +52,6 @@ def test_a_wrong_option_is_a_mistake_of_a_line_or_two(command, given, message):
     assert said.code == 2
     assert message in said.err
     assert len(said.err.splitlines()) <= 2
-
-
-def test_cores_have_a_default_that_options_and_profiles_override(folder):
-    assert options().cores == min(len(os.sched_getaffinity(0)), MOST_DEFAULT_CORES)
-    assert options("-c", "37").cores == 37
-    write_profile("big", "cores: 41\n")
-    assert options("--profile", "big").cores == 41
-
-
-@pytest.mark.parametrize(
-    "given", [["--profile", "slurm"], ["--profile=profiles/slurm/"]], ids=["name", "path"]
-)
-def test_a_profile_is_the_users_own_or_else_the_packages(folder, given):
-    assert options(*given).executor == "slurm"
-    write_profile("slurm", "jobs: 123\n")
-    assert (options(*given).executor, options(*given).jobs) == (None, 123)
-
-
-def test_the_default_profile_stays_in_force_under_all_others(folder, monkeypatch):
-    write_profile("default", "keep-going: true\n")
-    write_profile("site", "retries: 5\n")
-    monkeypatch.setenv("SNAKEMAKE_PROFILE", "site")
-    found = options()
-    assert (found.keep_going, found.retries, found.nolock) == (True, 5, True)
-    assert [trigger.name for trigger in found.rerun_triggers] == ["MTIME"]
-    assert options("--workflow-profile", "none", "--profile", "none").nolock
 
 
 def test_a_dry_run_lists_the_jobs_and_prints_no_table(command, monkeypatch):

@@ -16,6 +16,7 @@ from snakemake.settings.types import SchedulingSettings
 from repdiff import InputError, ReliabilityWarning
 from repdiff.gpus import Gpus
 from repdiff.pipeline.plan import machine
+from repdiff.pipeline.snakemake_adapter.workflow import SnakemakeWorkflow
 
 CLAIM = (
     "import sys; from repdiff.pipeline.cache.machine import claim; "
@@ -24,7 +25,7 @@ CLAIM = (
 
 
 def workflow_with(**parts):
-    return SimpleNamespace(scheduling_settings=SchedulingSettings(), **parts)
+    return SnakemakeWorkflow(SimpleNamespace(scheduling_settings=SchedulingSettings(), **parts))
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def test_sharing_multiplies_the_gpus_and_changes_no_key(unbroken, tmp_path):
 def test_a_run_warns_at_its_start_of_a_gpu_that_goes_to_waste(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(machine, "gpus_from_outside", lambda: Gpus(why="too old", waste=True))
-    monkeypatch.setattr(machine, "_start_jobs_warm", lambda *_: None)
+    monkeypatch.setattr(machine, "_start_fork_server", lambda *_: None)
     plan, deployment = configure(device="auto"), SimpleNamespace(deployment_method=())
     workflow = workflow_with(local_exec=True, deployment_settings=deployment, global_resources={})
     with pytest.warns(ReliabilityWarning, match="uses the CPU, though there is a GPU: too old"):

@@ -10,7 +10,7 @@ import torch
 from rich.filesize import decimal
 from threadpoolctl import threadpool_limits
 
-from repdiff.cli.terminal import duration, print_table, printable, steps
+from repdiff.cli.terminal import print_table, printable, steps
 from repdiff.devices import choose_device, device_name, one_thread
 from repdiff.errors import describe_error
 from repdiff.gpus import gpus
@@ -22,15 +22,17 @@ from repdiff.pipeline.doctor.estimate import UNCOUNTED, Cost, Costs
 from repdiff.pipeline.doctor.throughput import Throughput
 from repdiff.pipeline.locations import CONFIG
 from repdiff.pipeline.plan.config import resolve
-from repdiff.pipeline.plan.config_files import overridden, plan_of, read_settings
+from repdiff.pipeline.plan.config_files import plan_of, read_settings
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.run_progress import STAGES, stage_of
+from repdiff.pipeline.snakemake_adapter.config import merge_config
+from repdiff.progress import format_duration
 
 
 def examine(files: Sequence[Path] | None, overrides: Sequence[str] | None) -> bool:
     """Whether all checks pass. Without a config, only the machine is examined."""
     configured = bool(files) or CONFIG.exists()
-    settings = read_settings(files, overrides) if configured else overridden({}, overrides)
+    settings = read_settings(files, overrides) if configured else merge_config([], overrides or ())
     config = resolve(settings)
     print(f"torch {torch.__version__}, on {hardware()}")
     device, healthy = _device(config.device)
@@ -118,4 +120,8 @@ def _estimate(plan: Plan, paces: Throughput) -> None:
 def _row(stage: str, costs: list[Cost | None]) -> list[str | int]:
     known = [cost for cost in costs if cost]
     seconds, size = sum(cost.seconds for cost in known), sum(cost.size for cost in known)
-    return [stage, len(costs), *([duration(seconds), decimal(int(size))] if known else ["?", "?"])]
+    return [
+        stage,
+        len(costs),
+        *([format_duration(seconds), decimal(int(size))] if known else ["?", "?"]),
+    ]

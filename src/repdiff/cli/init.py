@@ -11,7 +11,6 @@ import typer
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
-from repdiff.pipeline.locations import CONFIG, workflow_folder
 
 CLUSTER_PROFILE = Path("profiles/slurm")
 
@@ -41,6 +40,8 @@ def init(
       repdiff init first && cd first && repdiff run
       repdiff init real --preset cpu
     """
+    from repdiff.pipeline.locations import CONFIG, workflow_folder
+
     config = folder / CONFIG
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the experiment.")

@@ -1,4 +1,7 @@
-"""What commands show: progress, tables, and messages in terms of their flags."""
+"""What commands share of their output: tables, steps, and messages in terms of flags.
+
+Every command's start imports this module, so it imports what is slow only where that is used.
+"""
 
 import re
 import sys
@@ -6,14 +9,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from repdiff.errors import InputError
 from repdiff.progress import step_bar
-from repdiff.report.labels import number
 
 # Not as part of a file's name, such as runs/C=1.npy.
 _KEYWORD = re.compile(
@@ -24,22 +21,19 @@ _KEYWORD = re.compile(
 
 
 def printable(text: str) -> str:
-    """A user's text, with escapes for what the terminal would act on or cannot show."""
+    """Escape in a user's text what the terminal would act on or cannot show."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    if seconds < 600:
-        return f"{seconds / 60:.1f} min"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
-    """A table in which text is never markup, and nothing is cut short. None is left blank."""
+    """Print a table in which text is never markup, and nothing is cut short. None is blank."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     rows = list(rows)
     for at, title in enumerate(header):
@@ -47,7 +41,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float | Non
         table.add_column(Text(printable(title)), justify="right" if numbers else "left")
         table.columns[at].overflow = "fold"
     for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(_format_cell(value)) for value in row))
     print()
     # What goes to a file or a pipe has no width to keep to.
     Console(width=None if sys.stdout.isatty() else 1000, highlight=False).print(table)
@@ -61,7 +55,7 @@ def steps(total: int | None) -> Iterator[Callable[[str], None]]:
 
 
 def as_flags(message: str) -> str:
-    """A message of the library, with `scaling="whiten"` as `--scaling whiten`, and so on."""
+    """Reword a message of the library, with `scaling="whiten"` as `--scaling whiten`, and so on."""
 
     def flag(found: re.Match[str]) -> str:
         return f"--{found[1].replace('_', '-')} {found[2] or found[3] or ''}".rstrip()
@@ -83,7 +77,9 @@ def messages_in_flags() -> Iterator[None]:
             warnings.warn_explicit(message, each.category, each.filename, each.lineno)
 
 
-def _cell(value: str | float | None) -> str:
+def _format_cell(value: str | float | None) -> str:
+    from repdiff.report.labels import number
+
     if isinstance(value, float):
         return number(value)
     return f"{value:,}" if isinstance(value, int) else printable(value or "")

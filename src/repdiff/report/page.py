@@ -12,6 +12,7 @@ import yaml
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
+from repdiff.progress import format_duration
 from repdiff.report.captions import job_name, scale, status, warnings_of
 from repdiff.report.findings import finding
 from repdiff.report.formats import printed, with_error, with_interval
@@ -117,16 +118,10 @@ def _stages(jobs: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         yield (
             stage,
             f"{len(own):,}",
-            _duration(sum(record["seconds"] for record in own)),
-            "not recorded" if None in cpu else _duration(sum(cpu)),
+            format_duration(sum(record["seconds"] for record in own)),
+            "not recorded" if None in cpu else format_duration(sum(cpu)),
             f"{max(memory):,} MB" if memory else "not recorded",
         )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def _time(iso: str) -> str:

@@ -13,14 +13,14 @@ from repdiff.pipeline.snakemake_adapter import forkserver
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its jobs"),
-    pytest.mark.xdist_group("warm"),
+    pytest.mark.xdist_group("forkserver"),
 ]
 SEEN = """
 import json, os, sys, tempfile
-warm = "zarr" in sys.modules
+preloaded = "zarr" in sys.modules
 import numpy
 ours = [name for name in sys.modules if name.startswith("repdiff")]
-print(json.dumps([warm, ours, os.getcwd(), tempfile.gettempdir(), numpy.random.random()]))
+print(json.dumps([preloaded, ours, os.getcwd(), tempfile.gettempdir(), numpy.random.random()]))
 """
 
 

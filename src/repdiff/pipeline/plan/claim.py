@@ -16,11 +16,14 @@ from repdiff.pipeline.cache.locks import SILENCE, Lock, acquire, holding
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
 from repdiff.pipeline.plan.changes import listed
-from repdiff.pipeline.plan.rule_inputs import Wiring
+from repdiff.pipeline.plan.rule_inputs import RuleInputs
 
 
 def claim(
-    plan: Wiring, given: Mapping[str, Any], wanted: Collection[Job], take_stock: Callable[[], None]
+    plan: RuleInputs,
+    given: Mapping[str, Any],
+    wanted: Collection[Job],
+    take_stock: Callable[[], None],
 ) -> tuple[Lock, dict[Job, Maker]]:
     """The lock that says that this run lives, and the jobs that it leaves to other runs."""
     require_writable([plan.cache, plan.run_file.parent])
@@ -74,7 +77,7 @@ def require_writable(folders: Iterable[Path]) -> None:
             ) from error
 
 
-def warn_of_losses(plan: Wiring) -> None:
+def warn_of_losses(plan: RuleInputs) -> None:
     """Of what the run replaces although someone may want it, and of models that none can check."""
     if edited := [str(file) for file in plan.progress.altered if file.exists()]:
         warn(f"A run replaces {listed(edited)}, which changed after being published.")

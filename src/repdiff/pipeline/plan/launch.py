@@ -12,12 +12,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
-
-from snakemake.io import ancient
-from snakemake.settings.enums import RerunTrigger
 
 from repdiff.errors import InputError, describe_error
 from repdiff.pipeline.cache.claims import Maker
@@ -30,38 +27,49 @@ from repdiff.pipeline.plan.claim import claim, warn_of_losses
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.machine import prepare_machine
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, study_job, sure_files
-from repdiff.pipeline.plan.rule_inputs import Lazy, Submitted, Wiring, any_of
+from repdiff.pipeline.plan.rule_inputs import RuleInputs, SubmittedPlan, any_of
+from repdiff.pipeline.snakemake_adapter.workflow import (
+    STATE_FOLDER,
+    Lazy,
+    SnakemakeWorkflow,
+    ignore_times,
+    require_supported_version,
+)
 from repdiff.settings import refuse_repeated_keys
 
 # The environment variable in which a job on a cluster finds its run's file.
 RUN_FILE = "REPDIFF_RUN_FILE"
 
 
-class Launch(Wiring):
+class LaunchedPlan(RuleInputs):
     """The plan of the Snakemake process that the user started."""
 
-    def __init__(self, given: Mapping[str, Any], scripts: Path, workflow: Any) -> None:
+    def __init__(
+        self, given: Mapping[str, Any], scripts: Path, workflow: SnakemakeWorkflow
+    ) -> None:
         super().__init__(resolve(given), scripts)
         self._given, self._workflow = dict(given), workflow
         self.run_file = new_run_file(self.cache, self.results)
         self.lifeline = str(run_lock(self.run_file))
-        self.aside = {
+        # For each study, the job that publishes it alone.
+        self.study_jobs = {
             name: study_job(self.config, self.data, *own) for name, own in self.studies.items()
         }
         # A workflow that uses this one as a module may give its rules other names.
-        named = workflow.modifier.modify_rulename
-        self._names = {named(name): name for name in (*FOLDERS, *PUBLISHING_RULES, *self.aside)}
+        rules = (*FOLDERS, *PUBLISHING_RULES, *self.study_jobs)
+        self._our_rules = {workflow.name_of_rule(rule): rule for rule in rules}
+        # The due jobs whose entries someone else is making.
         self._makers: dict[Job, Maker] = {}
         self._stopped_by = ""
 
     def targets(self, wildcards: Any) -> list[str]:
-        """Cache entries too: Snakemake would not miss a model that a failed job had deleted."""
-        cached = (job for job in self.book.of(*FOLDERS) if job in self._shown)
+        """List cache entries too, or Snakemake would not miss one that a failed job deleted."""
+        cached = (job for job in self.book.of(*FOLDERS) if job in self._in_graph)
         return [*map(self._input, cached), *super().targets(wildcards)]
 
     def inputs(self, job: Job) -> list[str]:
-        shown, needs = self._shown, list(job.needs)
-        if job.rule in FOLDERS and job not in shown and not self._only_ours_count:
+        in_graph, needs = self._in_graph, list(job.needs)
+        if job.rule in FOLDERS and job not in in_graph and not self._only_keys_decide:
             _exit_with(
                 f"{self.path(job)} is finished, and with these options Snakemake might delete it. "
                 "Ask for the results, or run with the workflow's profile."
@@ -69,41 +77,44 @@ class Launch(Wiring):
         if job.rule in COSTLY_RULES:
             # No training starts until every data set has been read without fault.
             needs += [source for source in self.book.of(*SOURCE_RULES) if source in self._wanted]
-        cached = {need: None for need in needs if need.rule in FOLDERS and {job, need} <= shown}
+        cached = {need: None for need in needs if need.rule in FOLDERS and {job, need} <= in_graph}
         stamps = [self.path(need) for need in needs if need.rule not in FOLDERS]
-        return self._timeless(job, [*map(self._input, cached), *stamps])
+        return self._ignore_times_if_done(job, [*map(self._input, cached), *stamps])
 
-    def before_download(self, wildcards: Any) -> list[str]:
-        """Nothing. But a run that asks for only that file must begin as any other does."""
-        _ = self._shown
-        return super().before_download(wildcards)
+    def download_inputs(self, wildcards: Any) -> list[str]:
+        """List none, but let a run that asks for only that file begin as any other does."""
+        _ = self._in_graph
+        return super().download_inputs(wildcards)
 
     def study_inputs(self, study: str) -> Lazy:
-        """With the whole experiment's results, if no other study has work left for those."""
+        """List them, and the whole experiment's results if no other study has work left."""
 
         def paths(wildcards: Any) -> list[str]:
-            own = self.inputs(self.aside[study])
+            own = self.inputs(self.study_jobs[study])
             left = self.progress.due.intersection(self.book.of(*FOLDERS))
             whole = [] if left - self._wanted else self.targets(wildcards)
-            return own + self._timeless(self.aside[study], whole)
+            return own + self._ignore_times_if_done(self.study_jobs[study], whole)
 
         return paths
 
     def study_files(self, study: str) -> list[str]:
-        stamp, alone = Path(self.path(self.aside[study])), {"studies": [study]}
+        stamp, alone = Path(self.path(self.study_jobs[study])), {"studies": [study]}
         config = self.config.model_copy(update=alone)
         sure = [name for rule in PUBLISHING_RULES for name in sure_files(config, rule)]
         names = dict.fromkeys([*sure, *listed_files(stamp)])
         return [str(stamp.parents[1] / name) for name in names]
 
     def study_spec(self, study: str) -> Lazy:
-        return lambda _wildcards: self.aside[study].spec
+        return lambda _wildcards: self.study_jobs[study].spec
 
     def published(self) -> list[str]:
-        return [*super().published(), *(f for study in self.aside for f in self.study_files(study))]
+        return [
+            *super().published(),
+            *(f for study in self.study_jobs for f in self.study_files(study)),
+        ]
 
-    def former_files(self) -> str:
-        """A pattern of the files in the results that the present plan is not known to write."""
+    def former_pattern(self) -> str:
+        """Match the files in the results that the present plan is not known to write."""
         stamps = self.results.glob(f"**/{STAMPS}/*")
         there = {str(stamp.parents[1] / name) for stamp in stamps for name in listed_files(stamp)}
         return any_of(os.path.relpath(f, self.results) for f in there - set(self.published()))
@@ -118,7 +129,7 @@ class Launch(Wiring):
         return lambda _: _exit_with(f"{study} is not among the config's studies. Add it there.")
 
     def category(self, title: str) -> Lazy:
-        """Snakemake asks for it only as it makes its report."""
+        """Refuse a report of stale results. Snakemake asks for this only as it makes one."""
 
         def checked(_wildcards: Any) -> str:
             if self.progress.due.intersection(self.book.of(*PUBLISHING_RULES)):
@@ -127,27 +138,26 @@ class Launch(Wiring):
 
         return checked
 
-    def signal(self) -> str:
-        """The file that says to this run that someone else has finished an entry."""
-        return f".snakemake/finished-elsewhere/{self.run_file.stem}/{{entry}}"
+    def wait_output(self) -> str:
+        """Name the file that tells this run that someone else has finished an entry."""
+        return f"{STATE_FOLDER}/finished-elsewhere/{self.run_file.stem}/{{entry}}"
 
-    def awaited(self, wildcards: Any) -> str:
+    def wait_spec(self, wildcards: Any) -> str:
         (job,) = (job for job in self._makers if job.entry == wildcards.entry)
         return json.dumps([self.path(job), asdict(self._makers[job])])
 
-    def _stop_on_signals(self, onstart: Lazy, log: Any) -> None:
-        """Snakemake would wait for its jobs to finish, which can take hours."""
+    def _stop_on_signals(self) -> None:
+        """End the run at once. Snakemake would wait for its jobs, which can take hours."""
 
         def stop(number: int, _frame: Any) -> None:
             self._stopped_by = signal.Signals(number).name
             # That ends the jobs on this machine. Snakemake cancels those on a cluster.
-            self._alive.close()
+            self._run_lock.close()
             raise KeyboardInterrupt
 
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, stop)
-        onstart(log)
 
     def failure_note(self) -> str:
         cause = f"stopped by {self._stopped_by}" if self._stopped_by else ""
@@ -160,110 +170,108 @@ class Launch(Wiring):
             note += f" What is in {self.results} may NOT reflect the present settings and code."
         return note
 
-    def _timeless(self, job: Job, inputs: list[str]) -> list[str]:
-        """Snakemake skips even a forced job if the inputs that it makes again are `ancient`."""
-        return ancient(inputs) if self._only_ours_count and job not in self._shown else inputs
+    def _ignore_times_if_done(self, job: Job, inputs: list[str]) -> list[str]:
+        # Snakemake would skip a due job, even a forced one, if it ignored its inputs' times.
+        done = self._only_keys_decide and job not in self._in_graph
+        return ignore_times(inputs) if done else inputs
 
     def _input(self, job: Job) -> str:
-        return self.signal().format(entry=job.entry) if job in self._makers else self.path(job)
+        return self.wait_output().format(entry=job.entry) if job in self._makers else self.path(job)
 
     @property
-    def _runs(self) -> bool:
-        workflow = self._workflow
-        return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
-
-    @property
-    def _only_ours_count(self) -> bool:
+    def _only_keys_decide(self) -> bool:
         """Whether this is a run in which Snakemake has no reason of its own to redo a job."""
-        settings = self._workflow.dag_settings
-        plain = settings.rerun_triggers <= {RerunTrigger.MTIME} and not settings.force_incomplete
-        return plain and self._workflow.executor_plugin is not None
+        return self._workflow.schedules_jobs and not self._workflow.has_own_rerun_triggers
 
     @cached_property
     def _wanted(self) -> set[Job]:
         """The jobs of the studies that were asked for, or else all."""
-        dag = self._workflow.dag
-        asked = {self._names.get(rule.name, "") for rule in dag.targetrules}
-        if dag.targetfiles or not asked <= self.aside.keys():
+        asked = {self._our_rules.get(rule, "") for rule in self._workflow.target_rules}
+        if self._workflow.has_target_files or not asked <= self.study_jobs.keys():
             return set(self.book.jobs.values())
         return {job for study in asked for job in self.studies[study][1].jobs.values()}
 
     @cached_property
-    def _shown(self) -> frozenset[Job]:
-        """The jobs for the graph. Snakemake knows its options only once it has read the rules."""
+    def _in_graph(self) -> frozenset[Job]:
+        """The jobs that Snakemake is shown. Asking for them first is what begins the run.
+
+        It cannot begin earlier, as Snakemake knows its options only once it has read the rules.
+        """
         workflow = self._workflow
         with _exit_on_mistake():
-            if self._runs:
-                self._alive, self._makers = claim(self, self._given, self._wanted, self._take_stock)
-                # Snakemake sets its own handler just before this hook, which no module may set.
-                workflow._onstart = partial(self._stop_on_signals, workflow._onstart)
+            if workflow.runs_jobs:
+                self._run_lock, self._makers = claim(
+                    self, self._given, self._wanted, self._find_due_jobs
+                )
+                workflow.call_before_first_job(self._stop_on_signals)
                 prepare_machine(self, workflow, self.progress.due & self._wanted)
             else:
-                self._take_stock()
+                self._find_due_jobs()
             due = self.progress.due
-            if workflow.touch and not due.isdisjoint(self.book.jobs.values()):
+            if workflow.only_touches and not due.isdisjoint(self.book.jobs.values()):
                 raise InputError(
                     "--touch would pass off as current what is not. Run without it. After a change "
                     "of code that changes no number, keep_models spares the trainings."
                 )
             warn_of_losses(self)
-            current = {study for study, job in self.aside.items() if job not in due}
-            for folder in self.results.glob("studies/*") if self._runs else ():
+            current = {study for study, job in self.study_jobs.items() if job not in due}
+            for folder in self.results.glob("studies/*") if workflow.runs_jobs else ():
                 if folder.name not in current:
                     withdraw(folder)
-        workflow.dag.forcefiles.update(self.path(job) for job in due)
-        if workflow.executor_plugin is not None:
+        workflow.force(self.path(job) for job in due)
+        if workflow.schedules_jobs:
             return due
         # Only to draw the graph is it safe to show what is finished. All else may be a deletion.
-        drawing = isinstance(workflow.dag_settings.print_dag_as, str)
-        return frozenset(self.book.jobs.values()) if drawing else self.progress.missing
+        return frozenset(self.book.jobs.values()) if workflow.draws_graph else self.progress.missing
 
-    def _take_stock(self) -> None:
-        dag = self._workflow.dag
-        rules = {self._names.get(rule.name) for rule in dag.forcerules}
+    def _find_due_jobs(self) -> None:
+        """Compare the plan with the cache and the results. What the user forces is due too."""
+        rules = {self._our_rules.get(rule) for rule in self._workflow.forced_rules}
         paths = {
-            job: Path(self.path(job)) for job in (*self.book.jobs.values(), *self.aside.values())
+            job: Path(self.path(job))
+            for job in (*self.book.jobs.values(), *self.study_jobs.values())
         }
-        named = {job for job in paths if (job.name if job.rule == "study" else job.rule) in rules}
-        files = {Path(file) for file in dag.forcefiles}
+        forced = {job for job in paths if (job.name if job.rule == "study" else job.rule) in rules}
+        files = self._workflow.forced_files
         for job, path in paths.items():
             published = () if job.rule in FOLDERS else listed_files(path)
             if not files.isdisjoint([path, *(path.parents[1] / name for name in published)]):
-                named.add(job)
-        self.progress = progress(paths, named)
+                forced.add(job)
+        self.progress = progress(paths, forced)
 
 
-def plan_or_exit(given: Mapping[str, Any], workflow: Any) -> tuple[Wiring, str]:
-    """The plan, and the environment variable in which its jobs on a cluster find it.
+def plan_or_exit(given: Mapping[str, Any], workflow: SnakemakeWorkflow) -> tuple[RuleInputs, str]:
+    """Return the plan, and the environment variable in which its jobs on a cluster find it.
 
     A mistake ends with a message and exit status 2, before any job has started.
     """
     # A graph of a thousand jobs has no garbage, and looking for some takes a fifth of the time.
     gc.set_threshold(100_000)
-    module, scripts = workflow.modifier.namespace, Path(str(workflow.current_basedir), "scripts")
+    module, scripts = workflow.module, workflow.folder / "scripts"
     variable = RUN_FILE + (f"_{module}" if module else "")
     # Each `use rule` reads a module's Snakefile again.
-    plans = vars(workflow).setdefault("repdiff_plans", {})
+    plans = workflow.plans
     with _exit_on_mistake():
+        require_supported_version()
         if module not in plans and not workflow.is_main_process:
-            plans[module] = Submitted(Path(os.environ[variable]), scripts)
+            plans[module] = SubmittedPlan(Path(os.environ[variable]), scripts)
         elif module not in plans:
             _refuse_options(workflow, scripts)
-            plans[module] = Launch(given, scripts, workflow)
+            plans[module] = LaunchedPlan(given, scripts, workflow)
             os.environ[variable] = str(plans[module].run_file)
     return plans[module], variable
 
 
-def _refuse_options(workflow: Any, scripts: Path) -> None:
-    for file in workflow.configfiles:
-        refuse_repeated_keys(Path(file))
-    if workflow.storage_settings.all_temp:
+def _refuse_options(workflow: SnakemakeWorkflow, scripts: Path) -> None:
+    for file in workflow.config_files:
+        refuse_repeated_keys(file)
+    if workflow.deletes_all_outputs:
         raise InputError("--all-temp would delete every model once it is trained. Leave it out.")
     if not scripts.is_dir():
         raise InputError(
             f"{scripts} is no folder here. Name the Snakefile of the installed repdiff."
         )
-    if workflow.modifier.modify_path("results/file", "output") != "results/file":
+    if workflow.moves_outputs:
         raise InputError(
             "repdiff's jobs do not follow a module's prefix or a default storage. Remove that, and "
             "set name, cache_dir and data_dir."

@@ -1,14 +1,12 @@
-"""A plan in the terms that the Snakefile's rules ask for."""
+"""A plan as the inputs, outputs, parameters and resources that the Snakefile's rules ask for."""
 
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-from snakemake.io import ancient, report
 
 from repdiff.errors import InputError
 from repdiff.pipeline.cache.experiments import read_run
@@ -17,23 +15,23 @@ from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.plan.config import MACHINE_KEYS, resolve
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES
+from repdiff.pipeline.snakemake_adapter.workflow import Lazy, ignore_times, include_in_report
 from repdiff.pipeline.studies.registry import STUDIES
 
-Lazy = Callable[[Any], Any]
 
+class RuleInputs(Plan):
+    """A plan that fills in the directives of the rules. The wildcard `entry` names a job.
 
-class Wiring(Plan):
-    """Each rule's inputs, output, parameters and resources. Wildcards hold a job's `entry`.
-
-    The methods that take wildcards are called only for the jobs of the graph.
+    The methods that take wildcards, and the `Lazy` functions that others return, are called only
+    for the jobs of Snakemake's graph.
     """
 
     run_file: Path
     # A lock that is held for as long as the jobs are to go on, if they run on this machine.
     lifeline = ""
 
-    def machine(self) -> dict[str, Any]:
-        """The settings that jobs need, and that are part of no key."""
+    def job_config(self) -> dict[str, Any]:
+        """Return the settings that scripts find in their config, and that are part of no key."""
         given = self.config.model_dump(include={*MACHINE_KEYS, "verify_checksums"})
         return given | {"lifeline": self.lifeline}
 
@@ -47,21 +45,23 @@ class Wiring(Plan):
         return [self.path(need) for need in job.needs]
 
     def data_files(self, rule: str) -> Lazy:
-        """Keys say what is current, so a file's time says nothing."""
-        return lambda wildcards: [ancient(str(f.path)) for f in self.job(rule, wildcards).files]
+        """List a job's input files. Its key says whether it is current, and their times do not."""
+        return lambda wildcards: ignore_times(str(f.path) for f in self.job(rule, wildcards).files)
 
     def output(self, rule: str) -> str:
         return str(self.cache / FOLDERS[rule] / "{entry}")
 
-    def reported(self, rule: str) -> list[str]:
-        """A publishing rule's files, marked for `snakemake --report` under their study's title."""
-        titles = {file: Path(file).stem.partition("-")[0] for file in self.files(rule)}
-        return [
-            report(file, category=self.category(STUDIES[name].title if name in STUDIES else "All"))
-            if Path(file).parent.name != ".previews"
-            else file
-            for file, name in titles.items()
-        ]
+    def reported_files(self, rule: str) -> list[str]:
+        """List a publishing rule's files, marked for `snakemake --report` under their study."""
+
+        def mark(file: str) -> str:
+            if Path(file).parent.name == ".previews":
+                return file
+            study = Path(file).stem.partition("-")[0]
+            title = STUDIES[study].title if study in STUDIES else "All"
+            return include_in_report(file, self.category(title))
+
+        return [mark(file) for file in self.files(rule)]
 
     def category(self, title: str) -> str | Lazy:
         return title
@@ -73,21 +73,21 @@ class Wiring(Plan):
     def spec(self, rule: str) -> Lazy:
         return lambda wildcards: self.job(rule, wildcards).spec
 
-    def missing_files(self) -> str:
-        """A pattern of the files to download. Snakemake may delete outputs, so no other is one."""
+    def download_pattern(self) -> str:
+        """Match only the files to download, since Snakemake may delete any output of a rule."""
         return any_of(self.data.missing)
 
     def published(self) -> list[str]:
         return [file for rule in PUBLISHING_RULES for file in self.files(rule)]
 
-    def before_download(self, _wildcards: Any) -> list[str]:
+    def download_inputs(self, _wildcards: Any) -> list[str]:
         return []
 
-    def download(self, wildcards: Any) -> str:
+    def download_spec(self, wildcards: Any) -> str:
         return json.dumps(asdict(self.data.missing[wildcards.entry]), sort_keys=True)
 
     def gpus(self, rule: str) -> Lazy:
-        """How many GPUs to ask for. Moments gain too little from one to take it unasked."""
+        """Say how many GPUs a job needs. Measures gain too little from one to take it unasked."""
         if self.config.device != "cuda" and (self.config.device == "cpu" or rule == "measure"):
             return lambda _wildcards: 0
         spec = self.spec(rule)
@@ -108,8 +108,11 @@ class Wiring(Plan):
         return self.book.jobs[rule, wildcards.entry]
 
 
-class Submitted(Wiring):
-    """The plan of a job on a cluster: that of its run, whatever has been edited since."""
+class SubmittedPlan(RuleInputs):
+    """The plan that a run wrote down as it began, whatever has been edited since.
+
+    A job on a cluster reads the Snakefile with this one.
+    """
 
     def __init__(self, run_file: Path, scripts: Path) -> None:
         self.run_file, self._run = run_file, read_run(run_file)
@@ -118,11 +121,12 @@ class Submitted(Wiring):
     def _add_jobs(self) -> None:
         self.book.load(self._run["jobs"])
 
-    def making(self) -> list[Job]:
-        """The jobs whose entries the run set out to make."""
+    def jobs_to_make(self) -> list[Job]:
+        """Return the jobs whose entries the run set out to make."""
         places = set(self._run["making"])
         return [job for job in self.book.jobs.values() if job.place in places]
 
 
 def any_of(names: Iterable[str]) -> str:
+    """Return a regular expression that matches these names and no other."""
     return "|".join(map(re.escape, names)) or "(?!)"

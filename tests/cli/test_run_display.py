@@ -1,4 +1,4 @@
-"""What `repdiff run` shows. The first tests give the tally its times; the others really run."""
+"""What `repdiff run` shows while it runs, and when it fails or is stopped."""
 
 import os
 import pty
@@ -13,40 +13,10 @@ import pytest
 from experiments import configure
 from projects import wait_for
 
-from repdiff.cli.launching import _fitted
-from repdiff.pipeline.cache.locks import checkpoint_of
-from repdiff.pipeline.run_progress import RunProgress
-from repdiff.training.checkpoints import Checkpoint
+from repdiff.cli.run import _fit_table
 
 pytestmark = pytest.mark.usefixtures("folder")
 RUN = [sys.executable, "-m", "repdiff", "run", "--cores", "2"]
-
-
-def test_the_time_left_follows_the_epochs_and_leaves_out_what_has_no_pace():
-    plan = configure(epochs=10, seeds=3)
-    first, second, third = trainings = plan.book.of("train")
-    Checkpoint(checkpoint_of(plan.cache, third.key)).save({}, 6, [])
-    tally = RunProgress(plan, {"train": 3, "extract": 3, "all": 1}, trainings)
-    tally.start(1, "train", first.entry, now=0)
-    assert tally.left(now=5) == (0, 6)
-    Checkpoint(checkpoint_of(plan.cache, first.key)).save({}, 2, [])
-    assert list(tally.running()) == [("Classifiers", "digits10-seed0 (epoch 2 of 10)")]
-    assert tally.left(now=20) == (pytest.approx(10 * (8 + 10 + 4)), 3)
-    tally.finish(1, now=100)
-    tally.start(2, "train", second.entry, now=100)
-    tally.start(3, "train", third.entry, now=100)
-    assert tally.left(now=100) == (pytest.approx(100), 3)
-    tally.fail(2)
-    assert tally.left(now=100) == (pytest.approx(140), 3)
-    assert tally.stages() == {"Classifiers": (1, 3), "Features": (0, 3)}
-
-
-def test_a_download_shows_its_size_so_far():
-    tally = RunProgress(configure(), {"download": 1}, [])
-    Path("data").mkdir()
-    Path("data", "a-b.npz.edition.0123.part").write_bytes(bytes(3_000_000))
-    tally.start(1, "download", "a-b.npz", now=0)
-    assert list(tally.running()) == [("Downloads", "a-b.npz (3 MB)")]
 
 
 @pytest.mark.long
@@ -130,6 +100,6 @@ def test_jobs_that_were_stopped_are_not_said_to_have_failed(send, name):
 def test_a_table_that_a_terminal_would_break_is_pointed_to(monkeypatch):
     (table := Path("t.md")).write_text(f"| {'x' * 90} |\n\nA caption.\n")
     monkeypatch.setenv("COLUMNS", "80")
-    assert _fitted(table) == [table.read_text().rstrip()]
+    assert _fit_table(table) == [table.read_text().rstrip()]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert _fitted(table) == ["The first table is too wide for this terminal. It is in t.md."]
+    assert _fit_table(table) == ["The first table is too wide for this terminal. It is in t.md."]
