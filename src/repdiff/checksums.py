@@ -7,7 +7,7 @@ from repdiff.errors import InputError
 
 
 def md5_of(path: Path) -> str:
-    """MD5, because that is what the publishers of the data sets give."""
+    """Return the MD5 checksum of a file. The publishers of the data sets give MD5."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

@@ -1,4 +1,4 @@
-"""Where torch computes, and how exactly."""
+"""The torch device to compute on, and the threads, seeds and precision that fix a result."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -10,28 +10,32 @@ from repdiff.gpus import device_for
 
 
 def choose_device(wanted: str) -> torch.device:
+    """Return the torch device for the setting `auto`, `cpu` or `cuda`."""
     return torch.device(device_for(wanted))
 
 
 def copy_to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """A copy on `device`. From pinned memory, it does not wait for what a GPU has yet to do."""
+    """Copy a tensor to `device` through pinned memory, so as not to wait for the GPU's queue."""
     staged = torch.empty_like(values, pin_memory=device.type == "cuda").copy_(values)
     return staged.to(device, non_blocking=True)
 
 
 def device_name(device: torch.device) -> str:
-    """The device as provenance records it."""
+    """Return the name under which a job's record lists the device."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
 
 
 def place(network: torch.nn.Module, device: torch.device) -> None:
-    """Move it to `device`, in the layout in which convolutions are fastest."""
+    """Move a network to `device`, in the memory layout in which convolutions are fastest."""
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on how they are split over threads, so a seed fixes a result only with these."""
+    """Run torch on one thread within the block.
+
+    Sums depend on how they are split over threads, so a seed alone does not fix a result.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -59,19 +63,19 @@ def true_float32() -> Iterator[None]:
 
 
 def cpu_float32() -> AbstractContextManager[None]:
-    """True float32 on the CPU, without touching the settings of CUDA."""
+    """Have the CPU compute in true float32 within the block, and leave CUDA's settings alone."""
     cpu: Any = torch.backends.mkldnn
-    return _set([cpu.conv, cpu.matmul, cpu.rnn], "ieee")
+    return _set_precision([cpu.conv, cpu.matmul, cpu.rnn], "ieee")
 
 
 def float32_as(precision: str) -> AbstractContextManager[None]:
-    """Have CUDA compute in float32 as `ieee` or as `tf32`."""
+    """Have CUDA's float32 arithmetic use the precision `ieee` or `tf32` within the block."""
     cudnn: Any = torch.backends.cudnn
-    return _set([cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul], precision)
+    return _set_precision([cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul], precision)
 
 
 @contextmanager
-def _set(backends: Sequence[Any], precision: str) -> Iterator[None]:
+def _set_precision(backends: Sequence[Any], precision: str) -> Iterator[None]:
     before = [backend.fp32_precision for backend in backends]
     for backend in backends:
         backend.fp32_precision = precision

@@ -13,7 +13,7 @@ class InputError(ValueError):
 
 
 class ReliabilityWarning(UserWarning):
-    """A number was computed, but there is a stated reason to doubt it."""
+    """A number was computed, but it may be unreliable for the reason that the message gives."""
 
 
 def warn(message: str) -> None:
@@ -25,7 +25,7 @@ def warn(message: str) -> None:
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """The remedy for an unknown name: the nearest known one, or else all of them."""
+    """Return a sentence that offers the nearest known name, or else lists all of them."""
     choices = list(known)
     if nearest := get_close_matches(str(name), choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
@@ -33,12 +33,13 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 
 def check_choice(what: str, given: object, known: Iterable[str]) -> None:
+    """Refuse a value that is not among the `known` ones."""
     if given not in (choices := list(known)):
         raise InputError(f"Unknown {what} {given!r}. {suggest(given, choices)}")
 
 
 def describe_error(error: Exception) -> str | None:
-    """The cause and the remedy of a failure that a user can mend. None for any other."""
+    """Return the cause and the remedy of an error that a user can fix, or None for any other."""
     if isinstance(error, InputError):
         return str(error)
     if _is_out_of_memory(error):
@@ -54,14 +55,14 @@ def describe_error(error: Exception) -> str | None:
 
 
 def remedy_for(error: OSError) -> str:
-    """What to append to the cause."""
+    """Return the advice to append to the message of a system error."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return ". The disk is full: free some space (see `repdiff clean`) and run again."
-    return ". Mend that and run again."
+    return ". Fix that and run again."
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """torch has an error of its own for a GPU, and a plain RuntimeError for the CPU."""
+    """Return whether an allocation failed. On a CPU, torch raises a plain RuntimeError for that."""
     on_gpu = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
     on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
     mapping = isinstance(error, OSError) and error.errno == errno.ENOMEM

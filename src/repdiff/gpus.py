@@ -1,4 +1,7 @@
-"""Whether torch can compute on this machine's GPUs, and if not, why. No key depends on that."""
+"""Whether torch can compute on this machine's GPUs, and if not, why.
+
+No cache key depends on that.
+"""
 
 import json
 import os
@@ -19,7 +22,10 @@ _CARDS = ("nvidia[0-9]*", "dxg")
 
 @dataclass(frozen=True)
 class Gpus:
-    """The `names` of those that work. Without any, `why`, and whether one is going to `waste`."""
+    """The `names` of the GPUs that torch can use.
+
+    If there are none, `why` has the reason, and `waste` says whether the machine has a GPU anyway.
+    """
 
     names: tuple[str, ...] = ()
     why: str = ""
@@ -31,7 +37,7 @@ class Gpus:
 
 
 def has_card() -> bool:
-    """Whether an NVIDIA GPU is there for this process, as far as that shows without torch."""
+    """Return whether this process can see an NVIDIA GPU, without importing torch."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     there = any(file for name in _CARDS for file in Path("/dev").glob(name))
     return there and not hidden and shutil.which("nvidia-smi") is not None
@@ -39,7 +45,10 @@ def has_card() -> bool:
 
 @cache
 def gpus() -> Gpus:
-    """It takes a sum to tell: torch calls a card available that its build has no code for."""
+    """Find the GPUs that work, by running a sum on one.
+
+    Asking torch is not enough: it calls a card available that its build has no code for.
+    """
     import torch
 
     if not torch.backends.cuda.is_built():
@@ -63,7 +72,7 @@ def gpus() -> Gpus:
 
 
 def device_for(wanted: str) -> str:
-    """`auto` is CUDA where that works. Asking for `cuda` never falls back to the CPU."""
+    """Resolve `auto` to `cuda` where that works. Asking for `cuda` never falls back to the CPU."""
     if wanted not in ("auto", "cuda"):
         return wanted
     if (found := gpus()).names:
@@ -79,7 +88,7 @@ def device_for(wanted: str) -> str:
 
 
 def gpus_from_outside() -> Gpus:
-    """As another process finds them, so that this one takes neither torch nor a GPU's memory."""
+    """Find the GPUs in a subprocess, so that this process takes neither torch nor GPU memory."""
     if not has_card():
         return Gpus(why="there is no NVIDIA GPU")
     asked = subprocess.run([sys.executable, "-m", __name__], capture_output=True, check=False)

@@ -32,7 +32,7 @@ _ONE_SEED = {"seed": 0, "seed_a": 0, "seed_b": 0, "task": ""}
 def pairs(
     frame: pd.DataFrame, ax: Axes | None = None, *, measure: str | None = None, style: _Style = None
 ) -> Axes:
-    """One measure for each pair of models, with a colour for each task and standard errors.
+    """Plot one measure for each pair of models, with standard errors and a colour for each task.
 
     Takes the rows of `sanity`, `initialisation` or `compare` (at its last layers), or what
     `repdiff.compare_all` returns. `d_cca` and `d_cka` are one minus `cca_r2` and `cka`.
@@ -41,24 +41,24 @@ def pairs(
     rows = _tidy(frame, PAIR_COLUMNS)
     measure = measure or ("td_cls" if rows["measure"].eq("td_cls").any() else rows["measure"][0])
     if "recipe" in rows:
-        _one(rows, "recipe", None)
+        _select(rows, "recipe", None)
     if measure in summaries.DISTANCES.values():
         rows = summaries.as_printed(rows)
     if "layer_a" in rows:
         summary = summaries.headline_summary(rows)
     else:
         summary = summaries.summarise(summaries.pooled(rows), ["a", "b", "task", "measure"])
-    return _dots(_one(summary, "measure", measure), ["a", "b"], ax, style)
+    return _plot_dots(_select(summary, "measure", measure), ["a", "b"], ax, style)
 
 
 def differences(
     frame: pd.DataFrame, ax: Axes | None = None, *, measure: str = "td_cls", style: _Style = None
 ) -> Axes:
-    """Each recipe of the `robustness` rows minus its baseline, with a 95 % interval."""
+    """Plot each recipe of the `robustness` rows minus its baseline, with a 95 % interval."""
     summary = summaries.recipe_differences(_tidy(frame, _RECIPES))
     if summary.empty:
         raise InputError("The frame has no recipe together with its baseline. Keep both.")
-    return _dots(_one(summary, "measure", measure), ["recipe", "baseline"], ax, style)
+    return _plot_dots(_select(summary, "measure", measure), ["recipe", "baseline"], ax, style)
 
 
 def recipes(
@@ -69,10 +69,10 @@ def recipes(
     task: str | None = None,
     style: _Style = None,
 ) -> Axes:
-    """A measure against accuracy, for each recipe of the `robustness` rows."""
+    """Plot a measure against accuracy, for each recipe of the `robustness` rows."""
     summary = summaries.pair_summary(_tidy(frame, _RECIPES), ["recipe"])
-    accuracy = _one(_one(summary, "measure", "accuracy"), "task", task)
-    task, shown = accuracy["task"].iloc[0], _one(summary, "measure", measure)
+    accuracy = _select(_select(summary, "measure", "accuracy"), "task", task)
+    task, shown = accuracy["task"].iloc[0], _select(summary, "measure", measure)
     with _drawing(ax, style) as (ax, theme):
         panels.against_accuracy(ax, pd.concat([accuracy, shown]), measure, task, theme)
     return ax
@@ -81,9 +81,9 @@ def recipes(
 def spectrum(
     frame: pd.DataFrame, ax: Axes | None = None, *, measure: str = "sigma", style: _Style = None
 ) -> Axes:
-    """`sigma` or `td_restricted` of the `spectrum` rows, over the canonical directions."""
+    """Plot `sigma` or `td_restricted` of the `spectrum` rows, over the canonical directions."""
     summary = summaries.spectrum_summary(_tidy(frame, (*PAIR_COLUMNS, "index")))
-    summary = _one(summary.dropna(subset="index"), "measure", measure)
+    summary = _select(summary.dropna(subset="index"), "measure", measure)
     with _drawing(ax, style) as (ax, theme):
         panels.spectrum(ax, summary, measure, theme)
     return ax
@@ -99,11 +99,11 @@ def layers(
     task: str | None = None,
     style: _Style = None,
 ) -> Axes:
-    """A heat map of the `compare` rows. Name `a`, `b` and `task` where there are several."""
+    """Plot a heat map of the `compare` rows. Name `a`, `b` and `task` where there are several."""
     rows = _tidy(frame, (*PAIR_COLUMNS, *summaries.LAYERS))
     rows = rows[rows["layer_a"] != ""]
     for column, name in (("measure", measure), ("a", a), ("b", b), ("task", task)):
-        rows = _one(rows, column, name)
+        rows = _select(rows, column, name)
     cells = summaries.summarise(rows, ["a", "b", *summaries.LAYERS])
     with _drawing(ax, style) as (ax, theme):
         side = min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi
@@ -121,15 +121,15 @@ def capacity(
     dataset: str | None = None,
     style: _Style = None,
 ) -> Axes:
-    """Test R² over capacity, from the `capacity` rows or from `repdiff.capacity_curve`.
+    """Plot test R² over capacity, from the `capacity` rows or from `repdiff.capacity_curve`.
 
     There is a curve for each `representation`, with a band over the seeds' range. `probe` is the
     frame's first family unless it is named.
     """
     rows = _tidy(frame, CURVE_COLUMNS, dataset="", representation="features")
-    rows = _one(_one(_one(rows, "measure", "r2"), "factor", factor), "dataset", dataset)
+    rows = _select(_select(_select(rows, "measure", "r2"), "factor", factor), "dataset", dataset)
     probe = probe or rows["probe"].iloc[0]
-    rows = _one(rows, "probe", probe)
+    rows = _select(rows, "probe", probe)
     with _drawing(ax, style) as (ax, theme):
         panels.capacity_curves(ax, rows, probe, theme)
         panels.limit_r2(ax)
@@ -140,7 +140,7 @@ def capacity(
 def training(
     frame: pd.DataFrame, ax: Axes | None = None, *, column: str = "train_loss", style: _Style = None
 ) -> Axes:
-    """A column of a training log. Several logs can be joined, with a column `model` for names."""
+    """Plot a column of a training log. Several logs can be joined, with their names in `model`."""
     along = "step" if "step" in getattr(frame, "columns", ()) else "epoch"
     logs = _tidy(frame, [along, column, "model"], [along, column], model="model")
     with _drawing(ax, style) as (ax, theme):
@@ -149,7 +149,7 @@ def training(
     return ax
 
 
-def _dots(summary: pd.DataFrame, keys: list[str], ax: Axes | None, style: _Style) -> Axes:
+def _plot_dots(summary: pd.DataFrame, keys: list[str], ax: Axes | None, style: _Style) -> Axes:
     with _drawing(ax, style) as (ax, theme):
         labels, intervals = panels.row_labels(summary, keys, theme), "baseline" in keys
         panels.dots(ax, summary, keys, labels, theme, intervals)
@@ -159,6 +159,7 @@ def _dots(summary: pd.DataFrame, keys: list[str], ax: Axes | None, style: _Style
 
 @contextmanager
 def _drawing(ax: Axes | None, style: _Style) -> Iterator[tuple[Axes, Theme]]:
+    """Yield the axes to draw on and the theme, and add a legend once they are drawn."""
     theme = Theme(Style.checked(style, "style"))
     if ax is None:
         # Here, since it picks a backend. A notebook shows the figures that pyplot has made.
@@ -174,7 +175,7 @@ def _drawing(ax: Axes | None, style: _Style) -> Iterator[tuple[Axes, Theme]]:
 def _tidy(
     frame: pd.DataFrame, needed: Sequence[str], numbers: Sequence[str] = (), **defaults: Any
 ) -> pd.DataFrame:
-    """The frame with names as text and empty names as "", however it was read."""
+    """Check that a frame has the `needed` columns, and return it with all names as text."""
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise InputError("Give a data frame of measurements that has rows, such as pd.read_csv's.")
     absent = [column for column in needed if column not in frame]
@@ -188,17 +189,20 @@ def _tidy(
         if column in (*NUMBERS, *numbers):
             rows[column] = pd.to_numeric(rows[column])
         else:
-            rows[column] = rows[column].astype(object).map(_text)
+            rows[column] = rows[column].astype(object).map(_name_as_text)
     return rows
 
 
-def _text(name: Any) -> str:
-    """Layers named 0, 1, … are read as floats from a column that has gaps."""
+def _name_as_text(name: Any) -> str:
+    """Return a name as text. Layers named 0, 1, … are read as floats from a column with gaps."""
     return "" if pd.isna(name) else f"{name:g}" if isinstance(name, float) else from_cell(str(name))
 
 
-def _one(rows: pd.DataFrame, column: str, name: str | None) -> pd.DataFrame:
-    """The rows of `name`, or of the only name that there is: a mean over several would mislead."""
+def _select(rows: pd.DataFrame, column: str, name: str | None) -> pd.DataFrame:
+    """Return the rows whose `column` is `name`.
+
+    Without a name, the column must have a single value, since a mean over several would mislead.
+    """
     known = list(rows[column].unique())
     if name is None and len(known) > 1:
         raise InputError(f"The frame has more than one {column}: {', '.join(known)}. Choose one.")

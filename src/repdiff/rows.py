@@ -15,7 +15,10 @@ MOST_VALUES = 1 << 29
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`count` samples of `width` features, which were rounded to the relative precision `eps`."""
+    """A matrix of `count` samples by `width` features, of which `read(start, stop)` gives a block.
+
+    `eps` is the relative precision that its values were rounded to.
+    """
 
     name: str
     count: int
@@ -29,19 +32,19 @@ class Rows:
 
 
 def precision(dtype: np.dtype) -> float:
-    """The rounding of a type, as far as float64 arithmetic can see it. Integers are exact."""
+    """Return the relative rounding of a type, which is never finer than that of float64."""
     return max(float(np.finfo(dtype).eps), EPS64) if dtype.kind == "f" else EPS64
 
 
 def as_rows(x: np.ndarray, name: str = "x") -> Rows:
-    """The rows of an array in memory, which is not copied."""
+    """Wrap an array that is in memory as `Rows`, without copying it."""
     matrix = x[:, None] if x.ndim == 1 else x
     count, width = matrix.shape
     return Rows(name, count, width, precision(x.dtype), lambda start, stop: matrix[start:stop])
 
 
 def spans(count: int, width: int, least: int = 16) -> Iterator[tuple[int, int]]:
-    """Consecutive ranges of rows, each small enough to hold and large enough for BLAS."""
+    """Yield consecutive ranges of rows, each small enough to hold and large enough for BLAS."""
     step = int(np.clip(BLOCK_VALUES // width, least, 4096))
     for start in range(0, count, step):
         yield start, min(start + step, count)
@@ -54,12 +57,12 @@ def check_finite(rows: Rows, block: np.ndarray, start: int) -> None:
         raise InputError(
             f"{rows.name} holds {'NaN' if np.isnan(block[row, column]) else 'infinity'} at row "
             f"{rows.origin(start + row)}, column {column} (counting from 0). Remove that sample "
-            "from every input, or mend the features."
+            "from every input, or fix the features."
         )
 
 
 def checked_blocks(rows: Rows) -> Iterator[np.ndarray]:
-    """Every row once, in its own type, known to be finite."""
+    """Yield all rows in blocks of their own type, refusing NaN and infinity."""
     for start, stop in spans(rows.count, rows.width):
         block = rows.read(start, stop)
         check_finite(rows, block, start)
@@ -67,7 +70,7 @@ def checked_blocks(rows: Rows) -> Iterator[np.ndarray]:
 
 
 def varies(rows: Rows) -> bool:
-    """Whether any row differs from the first."""
+    """Return whether any row differs from the first."""
     first = rows.read(0, 1)
     return any((block != first).any() for block in checked_blocks(rows))
 
@@ -82,7 +85,7 @@ def check_fits(values: int, what: str) -> None:
 
 
 def load(rows: Rows) -> np.ndarray:
-    """The whole matrix, as a float64 copy."""
+    """Return the whole matrix, as a float64 copy."""
     check_fits(rows.count * rows.width, f"{rows.name}, {rows.count} × {rows.width} in memory,")
     matrix = np.empty((rows.count, rows.width))
     for span, block in zip(spans(rows.count, rows.width), checked_blocks(rows), strict=True):
@@ -91,7 +94,7 @@ def load(rows: Rows) -> np.ndarray:
 
 
 def select(rows: Rows, matrix: np.ndarray, chosen: np.ndarray) -> Rows:
-    """Some rows of `matrix`, a loaded copy of `rows`, which keep its name and precision."""
+    """Pick rows from `matrix`, a loaded copy of `rows`. They keep its name and precision."""
     return replace(
         rows,
         count=len(chosen),
@@ -101,7 +104,7 @@ def select(rows: Rows, matrix: np.ndarray, chosen: np.ndarray) -> Rows:
 
 
 def subset(rows: Rows, ascending: np.ndarray) -> Rows:
-    """Some rows in their own order, read from `rows` as they are asked for."""
+    """Return some of the rows in ascending order. They are read only when they are asked for."""
 
     def read(start: int, stop: int) -> np.ndarray:
         wanted, step = ascending[start:stop], max(1, BLOCK_VALUES // rows.width)

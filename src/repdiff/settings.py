@@ -26,7 +26,10 @@ PORTABLE = {"portable": True}
 
 
 class Section(BaseModel):
-    """Text is coerced to numbers: YAML reads `1e-3` as text, as Snakemake does `--config`."""
+    """A section of the configuration, which refuses unknown keys.
+
+    Text is coerced to numbers, since YAML reads `1e-3` as text, and so does Snakemake's `--config`.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
@@ -50,12 +53,13 @@ def refuse_unknown_keys(given: Any, known: Collection[str]) -> Any:
 
 
 def require(names: Iterable[str], known: Collection[str], what: str, where: str = "") -> None:
+    """Refuse any of `names` that is not `known`, and suggest the nearest one that is."""
     for name in names:
         if name not in known:
             raise InputError(f"{where}there is no {what} {name!r}. {suggest(name, known)}")
 
 
-def _no_boolean(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"a number is needed, not {str(value).lower()}.")
     return value
@@ -65,7 +69,7 @@ def _none_from_text(value: Any) -> Any:
     return None if value in ("null", "None") else value
 
 
-def _safe_name(name: str) -> str:
+def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
         raise ValueError(
             f"{name!r} becomes part of file names. Use at most 64 letters, digits, '_', '.' or "
@@ -85,30 +89,30 @@ def _dumped_path(path: str, info: SerializationInfo) -> str:
 
 
 def number_from_text(value: Any) -> Any:
-    """For a value of no declared type: YAML reads `1e-3` as text."""
+    """Turn text such as `1e-3`, which YAML does not read as a number, into a float."""
     exponent = isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value)
     return float(value) if exponent else value
 
 
-def _distinct(items: list[Item]) -> list[Item]:
+def _refuse_repeats(items: list[Item]) -> list[Item]:
     for position, item in enumerate(items):
         if item in items[:position]:
             raise ValueError(f"{item!r} is listed twice. List it once.")
     return items
 
 
-Count = Annotated[int, BeforeValidator(_no_boolean)]
-Number = Annotated[float, BeforeValidator(_no_boolean)]
+Count = Annotated[int, BeforeValidator(_refuse_boolean)]
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 RowLimit = Annotated[Annotated[Count, Field(ge=10)] | None, BeforeValidator(_none_from_text)]
 Seeds = Annotated[Count, Field(ge=2, le=100)]
-Name = Annotated[str, AfterValidator(_safe_name)]
+Name = Annotated[str, AfterValidator(_check_name)]
 LocalPath = Annotated[str, AfterValidator(_local_path), PlainSerializer(_dumped_path)]
-Distinct = Annotated[list[Item], AfterValidator(_distinct)]
-Several = Annotated[list[Item], Field(min_length=1), AfterValidator(_distinct)]
+Distinct = Annotated[list[Item], AfterValidator(_refuse_repeats)]
+Several = Annotated[list[Item], Field(min_length=1), AfterValidator(_refuse_repeats)]
 
 
 def explain(error: ValidationError, heading: str = "Configuration: ") -> InputError:
-    """One line for each fault, naming its key."""
+    """Turn a validation error into an `InputError` with a line for each faulty key."""
     lines = []
     for fault in error.errors():
         key = ".".join(str(part) for part in fault["loc"] if part != "[key]")
@@ -124,6 +128,7 @@ def explain(error: ValidationError, heading: str = "Configuration: ") -> InputEr
 
 
 def read_yaml(file: Path) -> Any:
+    """Parse a YAML file, and name the line of a syntax error."""
     try:
         return yaml.safe_load(file.read_bytes())
     except yaml.MarkedYAMLError as error:
@@ -137,7 +142,7 @@ def read_yaml(file: Path) -> Any:
 
 
 def refuse_repeated_keys(file: Path) -> None:
-    """YAML keeps the last of two equal keys without a word, which hides the first setting."""
+    """Refuse a YAML file that sets a key twice. The parser would silently keep the last value."""
     try:
         waiting = [yaml.compose(file.read_bytes())]
     except yaml.YAMLError:

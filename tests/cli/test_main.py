@@ -53,7 +53,7 @@ def test_the_version_is_the_packages(command):
     ("error", "message"),
     [
         (InputError("a.npy is empty. Fill it."), "a.npy is empty. Fill it."),
-        (PermissionError(errno.EACCES, "Permission denied", "out"), "out: Permission denied. Mend"),
+        (PermissionError(errno.EACCES, "Permission denied", "out"), "out: Permission denied. Fix"),
         (OSError(errno.ENOSPC, "No space left", "out"), "out: No space left. The disk is full"),
         (MemoryError("Unable to allocate 6 GiB"), "There is not enough memory (Unable to"),
         (OSError(errno.ENOMEM, "Cannot allocate memory"), "There is not enough memory"),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import repdiff
-from repdiff.measures.own import transformed
+from repdiff.measures.own import transform_columns
 from repdiff.measures.registry import MEASURES, TRANSFORMATIONS, resolve_options
 
 every_measure = pytest.mark.parametrize("name", MEASURES)
@@ -33,8 +33,8 @@ def test_claimed_invariances_hold_and_denied_ones_fail(name, transformation, rel
     before = value(name, a, b)
     changes = []
     for _ in range(3):
-        changes.append(value(name, transformed(a, transformation, rng), b) - before)
-        changes.append(value(name, a, transformed(b, transformation, rng)) - before)
+        changes.append(value(name, transform_columns(a, transformation, rng), b) - before)
+        changes.append(value(name, a, transform_columns(b, transformation, rng)) - before)
     if transformation in MEASURES[name].invariances:
         assert np.abs(changes).max() < 1e-9
     else:

@@ -13,7 +13,7 @@ from repdiff.measures import own, registry
 def _forgetting():
     yield
     registry.REGISTERED.clear()
-    own.imported.cache_clear()
+    own.import_measure.cache_clear()
     sys.modules.pop("my_measures", None)
 
 

@@ -5,7 +5,7 @@ from probes.made_up import normal
 from repdiff import InputError
 from repdiff.measures import whitening
 from repdiff.measures.representation import Representation
-from repdiff.probes.principal import principal_axes
+from repdiff.probes.principal import fit_principal_axes
 from repdiff.rows import as_rows
 
 X = normal(400, 12)
@@ -33,13 +33,13 @@ def rank_of_measures(features):
 
 def test_1100_columns_of_which_half_are_tiny_have_rank_1100_in_probes_as_in_measures():
     features = normal(1300, 1100) * np.repeat([1, 1e-8], 550)
-    assert len(principal_axes(features).sigma) == rank_of_measures(features) == 1100
+    assert len(fit_principal_axes(features).sigma) == rank_of_measures(features) == 1100
 
 
 @pytest.mark.parametrize("case", [*PLAIN, *HARD])
 def test_probes_whiten_as_many_directions_as_measures_count(case):
     features, rank = (PLAIN | HARD)[case]
-    found = principal_axes(features)
+    found = fit_principal_axes(features)
     assert len(found.sigma) == rank_of_measures(features) == rank
     white = found.project(features, found.axes / found.sigma)
     assert white.T @ white / len(white) == pytest.approx(np.eye(rank), abs=1e-4)
@@ -50,13 +50,13 @@ def test_a_plain_rank_needs_no_whitening_and_has_the_same_axes(case, monkeypatch
     features, rank = PLAIN[case]
     with monkeypatch.context() as patched:
         patched.delattr(whitening, "factor")
-        quick = principal_axes(features)
+        quick = fit_principal_axes(features)
     monkeypatch.setattr(whitening, "_plainly_ranked", lambda x: None)
-    slow = principal_axes(features)
+    slow = fit_principal_axes(features)
     assert quick.sigma == pytest.approx(slow.sigma)
     assert np.abs(quick.axes.T @ slow.axes) == pytest.approx(np.eye(rank), abs=1e-6)
 
 
 def test_features_that_vary_only_in_their_last_bit_are_refused():
     with pytest.raises(InputError, match="no more than the rounding of float32"):
-        principal_axes((1e7 + (X > 0)).astype(np.float32))
+        fit_principal_axes((1e7 + (X > 0)).astype(np.float32))

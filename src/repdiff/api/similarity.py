@@ -135,7 +135,7 @@ def register_measure(
     )
     if not isinstance(name, str) or not name.strip() or ":" in name or name in taken:
         raise InputError(f"A measure cannot be called {name!r}. Give a new name, without a colon.")
-    contract = own.checked(name, function, kind)
+    contract = own.check_contract(name, function, kind)
     symmetric = bool(contract and contract.symmetric)
     registry.REGISTERED[name] = registry.own_measure(
         name, kind, symmetric=symmetric, function=function

@@ -15,24 +15,26 @@ from repdiff.measures.whitening import singular_axes, whitening
 
 
 def cca_mean(pair: Pair, rank_tol: float | None) -> float:
-    """The mean canonical correlation."""
+    """Return the mean canonical correlation."""
     return float(np.mean(canonical_correlations(pair, rank_tol)))
 
 
 def cca_r2(pair: Pair, rank_tol: float | None) -> float:
-    """The mean squared canonical correlation."""
+    """Return the mean squared canonical correlation."""
     d = whitened_cross(pair, rank_tol)
     return float(np.sum(d**2)) / min(d.shape)
 
 
 def svcca(pair: Pair, variance_kept: float, epsilon: float, cut: str) -> float:
-    """The mean canonical correlation of the leading principal components."""
+    """Return the mean canonical correlation of the leading principal components."""
     first, second = (_leading(x, variance_kept, epsilon, cut) for x in (pair.a, pair.b))
     return float(np.mean(correlations_of(first.T @ pair.cross @ second)))
 
 
 @memoised
 def _leading(x: Representation, kept: float, epsilon: float, cut: str) -> np.ndarray:
+    """Return the leading principal axes that hold the share `kept`, scaled to whiten the rows."""
+
     def count_of(shares: np.ndarray) -> int:
         sizes = shares if cut == "variance" else np.sqrt(shares)
         count = np.searchsorted(np.cumsum(sizes), kept * sizes.sum(), side="right") + 1
@@ -44,7 +46,7 @@ def _leading(x: Representation, kept: float, epsilon: float, cut: str) -> np.nda
 
 
 def pwcca_distance(pair: Pair, weights_from: str, rank_tol: float | None) -> float:
-    """One minus the canonical correlations, weighted by how much of A each variate carries."""
+    """Return one minus the mean canonical correlation, weighted by each variate's share of A."""
     pair = pair if weights_from == "first input" else pair.swapped
     variates, rho, _ = np.linalg.svd(whitened_cross(pair, rank_tol), full_matrices=False)
     weights = np.abs(variates.T @ whitening(pair.a, rank_tol).loadings).sum(axis=1)
@@ -52,14 +54,14 @@ def pwcca_distance(pair: Pair, weights_from: str, rank_tol: float | None) -> flo
 
 
 def linear_regression(pair: Pair, target: str, rank_tol: float | None) -> float:
-    """The share of A's variance that least squares on B explains."""
+    """Return the share of A's variance that least squares on B explains."""
     pair = pair if target == "first input" else pair.swapped
     whitening(pair.b, rank_tol)
     return float(np.sum(half_whitened(pair, rank_tol) ** 2))
 
 
 def gulp(pair: Pair, lambda_: float, squared: bool, rank_tol: float | None) -> float:
-    """How far ridge regressions on A and on B can differ, over all targets of unit norm."""
+    """Return how far ridge regressions on A and on B can differ, over all targets of unit norm."""
     d = whitened_cross(pair, rank_tol)
     if lambda_ == 0:
         value = sum(d.shape) - 2 * np.sum(d**2)
@@ -78,7 +80,7 @@ def _ridge_filter(
 
 
 def eigenspace_overlap(pair: Pair, divisor: str, rank_tol: float | None) -> float:
-    """The overlap of the spans of the uncentred columns."""
+    """Return the overlap of the spans of the uncentred columns."""
     d = whitened_cross(pair.uncentred, rank_tol)
     rank, width = max(d.shape), max(pair.a.rows.width, pair.b.rows.width)
     if divisor == "columns" and rank < width:

@@ -15,13 +15,13 @@ _COLUMNS = 4096
 
 
 def cka(pair: Pair) -> float:
-    """‖AᵀB‖²_F / (‖AᵀA‖_F ‖BᵀB‖_F)."""
+    """Return ‖AᵀB‖²_F / (‖AᵀA‖_F ‖BᵀB‖_F)."""
     across, first, second = _kernels(pair)
     return float(across / (np.linalg.norm(first) * np.linalg.norm(second)))
 
 
 def cka_debiased(pair: Pair) -> float:
-    """CKA from the unbiased estimator of HSIC, with no n × n matrix unless that is the smaller."""
+    """Return CKA from the unbiased HSIC, with no n × n matrix unless that is the smaller one."""
     if pair.n < 4:
         raise InputError(f"cka_debiased needs at least 4 rows, and got {pair.n}.")
     across, first, second = _kernels(pair)
@@ -33,7 +33,7 @@ def cka_debiased(pair: Pair) -> float:
 
 
 def cka_corrected(pair: Pair) -> float:
-    """`cka_debiased` for columns that are a sample too: no column is paired with itself."""
+    """Return debiased CKA for columns that are a sample too: none is paired with itself."""
     p, q = pair.a.rows.width, pair.b.rows.width
     if pair.n < 4 or min(p, q) < 2:
         raise InputError("cka_corrected needs at least 4 rows, and 2 features in each input.")
@@ -43,7 +43,7 @@ def cka_corrected(pair: Pair) -> float:
 
 @memoised
 def _between_columns(x: Representation) -> float:
-    """The mean HSIC of two different columns of X / ‖X‖_F."""
+    """Return the mean HSIC of two different columns of X / ‖X‖_F."""
     n, p, k = x.rows.count, x.rows.width, kernel_diagonal(x)
     squares, fourths = np.zeros(p), np.zeros(p)
     for block in ((block / x.moments.norm) ** 2 for block in x.blocks()):
@@ -59,7 +59,10 @@ def _between_columns(x: Representation) -> float:
 
 
 def _kernels(pair: Pair) -> tuple[float, np.ndarray, np.ndarray]:
-    """The inner product of the two kernels of trace 1, and for each a matrix of its norm."""
+    """Return the inner product of the two kernels of trace 1, and a matrix with the norm of each.
+
+    That matrix is XXᵀ or XᵀX, whichever is cheaper.
+    """
     if pair.is_wide and "cross" not in vars(pair):
         first, second = gram_of_rows(pair.a), gram_of_rows(pair.b)
         if first is not None and second is not None:
@@ -68,13 +71,13 @@ def _kernels(pair: Pair) -> tuple[float, np.ndarray, np.ndarray]:
 
 
 def unbiased_hsic(trace: Any, sum_k: Any, sum_l: Any, sum_kl: Any, n: int) -> Any:
-    """HSIC from tr(KL) and the sums of K, L and KL, for kernel matrices with zero diagonals."""
+    """Return HSIC from tr(KL) and the sums of K, L and KL, for kernels with zero diagonals."""
     return (trace + sum_k * sum_l / ((n - 1) * (n - 2)) - 2 * sum_kl / (n - 2)) / (n * (n - 3))
 
 
 @memoised
 def kernel_diagonal(x: Representation) -> np.ndarray:
-    """The diagonal of XXᵀ / ‖X‖²_F."""
+    """Return the diagonal of XXᵀ / ‖X‖²_F."""
     squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in x.blocks()])
     return squares / x.moments.norm**2
 
@@ -96,7 +99,10 @@ def _own_hsic(x: Representation, gram: np.ndarray, diagonal: np.ndarray) -> floa
 
 @memoised
 def gram_of_rows(x: Representation) -> np.ndarray | None:
-    """XXᵀ / ‖X‖²_F. None if it is beyond float64 or not finite, which the moments then explain."""
+    """Return XXᵀ / ‖X‖²_F, which is the smaller product when X has more columns than rows.
+
+    The result is None if it is not finite or beyond float64. The moments then raise the error.
+    """
     n, p = x.rows.count, x.rows.width
     check_fits(n * max(n, p), f"{x.name}, {n} × {p} in memory,")
     values = x.rows.read(0, n)
@@ -110,7 +116,7 @@ def gram_of_rows(x: Representation) -> np.ndarray | None:
 
 
 def _centred_products(values: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, float]:
-    """In the type of `shift`. Also how much of the trace the exact centring took away."""
+    """Return the centred XXᵀ, multiplied in the type of `shift`, and the trace lost in centring."""
     gram = np.zeros((len(values), len(values)))
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(shift), _COLUMNS):

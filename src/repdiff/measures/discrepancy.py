@@ -11,19 +11,19 @@ from repdiff.errors import InputError
 
 
 def label_differences(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """For each row of class probabilities, whether the likeliest class, or any label, differs."""
+    """Return, for each row, whether the most likely class differs, or any of several labels."""
     _check_alike(p, q)
     return (p.argmax(axis=-1) != q.argmax(axis=-1)).reshape(len(p), -1).any(axis=1)
 
 
 def probability_differences(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """For each row of probabilities, the total variation distance, or its mean over labels."""
+    """Return each row's total variation distance, or its mean over several labels."""
     _check_alike(p, q)
     return np.abs(p - q).sum(axis=-1).reshape(len(p), -1).mean(axis=1) / 2
 
 
 def squared_differences(u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """For each row of predicted targets, the mean squared difference."""
+    """Return each row's mean squared difference between the predicted targets."""
     _check_alike(u, v)
     return np.mean((u - v) ** 2, axis=1)
 
@@ -33,7 +33,7 @@ def excess_differences(
     b: Sequence[np.ndarray],
     differ: Callable[..., np.ndarray] = label_differences,
 ) -> np.ndarray:
-    """For each row, how much more heads on different halves differ across inputs than within one.
+    """Return how much more heads differ across two inputs than within one, for each row.
 
     `a` and `b` each have the outputs of heads on the same two halves of the training rows, or
     whatever else `differ` compares.
@@ -43,17 +43,17 @@ def excess_differences(
 
 
 def td_cls(p: np.ndarray, q: np.ndarray) -> float:
-    """The share of test inputs that two heads give different labels."""
+    """Return the share of test inputs that two heads give different labels."""
     return float(np.mean(label_differences(p, q)))
 
 
 def td_soft(p: np.ndarray, q: np.ndarray) -> float:
-    """The mean of ½‖p − q‖₁ over test inputs."""
+    """Return the mean of ½‖p − q‖₁ over test inputs."""
     return float(np.mean(probability_differences(p, q)))
 
 
 def td_sq(u: np.ndarray, v: np.ndarray) -> float:
-    """The mean squared difference between two heads' predictions."""
+    """Return the mean squared difference between two heads' predictions."""
     return float(np.mean(squared_differences(u, v)))
 
 

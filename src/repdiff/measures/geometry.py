@@ -12,17 +12,17 @@ from repdiff.rows import EPS32, checked_blocks
 
 
 def magnitude_difference(pair: Pair) -> float:
-    """The difference in the length of the mean row."""
+    """Return the difference in the length of the mean row."""
     return abs(math.hypot(*_mean_row(pair.a)) - math.hypot(*_mean_row(pair.b)))
 
 
 def concentricity_difference(pair: Pair) -> float:
-    """The difference in the mean cosine between a row and the mean row."""
+    """Return the difference in the mean cosine between a row and the mean row."""
     return abs(_concentricity(pair.a) - _concentricity(pair.b))
 
 
 def uniformity_difference(pair: Pair, t: float, unit_rows: bool) -> float:
-    """The difference in the log of the mean of exp(−t ‖xᵢ − xⱼ‖²), over all i and j."""
+    """Return the difference in the log of the mean of exp(−t ‖xᵢ − xⱼ‖²), over all i and j."""
     first, second = (_closeness(x, t, unit_rows) for x in (pair.a, pair.b))
     if max(first, second) < 1e-3:
         warn(
@@ -58,6 +58,6 @@ def _concentricity(x: Representation) -> float:
 
 @memoised
 def _closeness(x: Representation, t: float, unit: bool) -> float:
-    """A row's mean sum of exp(−t d²) over the other rows. Its own term is 1."""
+    """Return the mean over rows of the sum of exp(−t d²) over all other rows."""
     cloud = centred(points(x.rows, "cosine" if unit else "euclidean"))
     return 2 * sum(np.exp(-t * squares).sum() for squares in distinct_pairs(cloud)) / len(cloud)

@@ -23,6 +23,7 @@ class Grouped:
 
     @cached_property
     def own(self) -> tuple[float, np.ndarray]:
+        """Return the input's HSIC with itself, and the same with each group left out in turn."""
         found = hsic(self.rows, self.rows, self.sizes)
         if min(found[0], found[1].min()) <= 0:
             raise InputError(
@@ -33,13 +34,15 @@ class Grouped:
 
 
 def grouped_cka(a: Grouped, b: Grouped) -> tuple[float, np.ndarray]:
-    """The value, and the value with each group left out in turn."""
+    """Return debiased CKA between groups, and its values with each group left out in turn."""
     value, left_out = hsic(a.rows, b.rows, a.sizes)
     return value / np.sqrt(a.own[0] * b.own[0]), left_out / np.sqrt(a.own[1] * b.own[1])
 
 
 def hsic(x: np.ndarray, y: np.ndarray, sizes: np.ndarray) -> tuple[float, np.ndarray]:
-    """The mean of K₁₂L₁₂ − 2K₁₂L₁₃ + K₁₂L₃₄ over rows of different groups, and without each group.
+    """Return HSIC between rows of different groups, and its values without each group in turn.
+
+    It is the mean of K₁₂L₁₂ − 2K₁₂L₁₃ + K₁₂L₃₄.
 
     Only the first term is taken again without a group. The others are small for centred rows.
     """
@@ -61,6 +64,6 @@ def hsic(x: np.ndarray, y: np.ndarray, sizes: np.ndarray) -> tuple[float, np.nda
 
 
 def _squared_cross(x: np.ndarray, y: np.ndarray) -> float:
-    """‖XᵀY‖², by the smaller matrices."""
+    """Return ‖XᵀY‖², from whichever products are smaller."""
     few = len(x) < min(x.shape[1], y.shape[1])
     return float(np.sum((x @ x.T) * (y @ y.T)) if few else np.sum((x.T @ y) ** 2))

@@ -27,7 +27,7 @@ _SAMPLED_IN_GROUPS = 2000
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its interval. For a difference, the two-sided p-value of its being 0."""
+    """A value with its confidence interval. A difference also has the two-sided p-value of 0."""
 
     value: float
     low: float
@@ -37,7 +37,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Jackknife:
-    """A CKA, its values with each unit left out, and what some pairs of units add to it."""
+    """A CKA, its values with each row or group left out, and what sampled pairs add to it."""
 
     value: float
     left_out: np.ndarray
@@ -51,7 +51,7 @@ def share(
     sizes: Numbers = None,
     exact: bool = False,
 ) -> Estimate:
-    """Wilson's interval for a proportion, which keeps a width where no hit was seen.
+    """Return Wilson's interval for a proportion, which has a width even if no hit was seen.
 
     Groups count as the number of independent rows that would give their error. Where all rows
     agree, each group counts as one row. `exact` gives Clopper and Pearson's interval, which also
@@ -83,7 +83,7 @@ def share_difference(
     groups: Numbers = None,
     sizes: Numbers = None,
 ) -> Estimate:
-    """Bonett and Price's interval for paired proportions, and McNemar's exact test.
+    """Return Bonett and Price's interval for paired proportions, and McNemar's exact test.
 
     With groups it is Student's interval and test, with their two added rows as two more groups.
     """
@@ -106,21 +106,24 @@ def share_difference(
 def positive_mean(
     values: np.ndarray, level: float, groups: Numbers = None, sizes: Numbers = None
 ) -> Estimate:
-    """Student's interval on the log of the mean, which follows the skew of positive values."""
+    """Return Student's interval on the log of the mean, which suits skewed positive values."""
     return _positive(*_mean_and_error(values, groups, sizes), level)
 
 
 def mean(
     values: np.ndarray, level: float, groups: Numbers = None, sizes: Numbers = None
 ) -> Estimate:
-    """Student's interval, and his test of a mean of 0."""
+    """Return Student's interval for a mean, with the t-test of its being 0."""
     return _student(*_mean_and_error(values, groups, sizes), level)
 
 
 def among_neighbours(
     shares: np.ndarray, lists: Sequence[np.ndarray], level: float, groups: Numbers = None
 ) -> Estimate:
-    """The mean of each row's share, where rows that are each other's neighbours move together."""
+    """Return the interval of a mean over rows in which neighbouring rows are correlated.
+
+    `lists` has each input's nearest neighbours of each row.
+    """
     n, value = len(shares), float(shares.mean())
     if value in (0, 1):
         return share(shares, level, groups)
@@ -138,7 +141,7 @@ def among_neighbours(
 def error_consistency(
     rows: Terms, level: float, groups: Numbers = None, sizes: Numbers = None
 ) -> Estimate:
-    """It is 1 − flips / chance, and the interval is that of the linearised ratio."""
+    """Return the interval of 1 − flips / chance, by linearising that ratio."""
     old, new = rows["accuracy_old"], rows["accuracy_new"]
     flips = rows["negative_flip_rate"] + rows["positive_flip_rate"]
     a, b, rate = (_mean_and_error(each, groups, sizes)[0] for each in (old, new, flips))
@@ -161,14 +164,14 @@ def _positive(value: float, error: float, units: float, level: float) -> Estimat
 def mean_difference(
     first: np.ndarray, second: np.ndarray, level: float, groups: np.ndarray | None = None
 ) -> Estimate:
-    """Student's paired interval and test."""
+    """Return Student's paired interval and test."""
     return mean(first - second, level, groups)
 
 
 def _mean_and_error(
     values: np.ndarray, groups: Numbers, sizes: Numbers
 ) -> tuple[float, float, float]:
-    """The mean, its standard error and the number of units. Groups are left out in turn.
+    """Return the mean, its standard error and the number of units, with a jackknife over groups.
 
     A few large groups decide the error, so groups count as Kish's number of equal ones.
     """
@@ -186,13 +189,16 @@ def _mean_and_error(
 
 
 def over_rows(pair: Pair, seed: int) -> Jackknife:
-    """The jackknife of `cka_debiased` for independent rows."""
+    """Return the jackknife of debiased CKA that leaves out one row at a time."""
     value = float(cka_debiased(pair))
     return Jackknife(value, _without_each_row(pair), _pair_terms(pair, value, seed))
 
 
 def over_groups(a: Grouped, b: Grouped, seed: int) -> Jackknife:
-    """Likewise for groups. If too few fit into the sample, the interval errs on the wide side."""
+    """Return the jackknife of debiased CKA that leaves out one group at a time.
+
+    If too few groups fit into the sample of pairs, its interval errs on the wide side.
+    """
     value, left_out = grouped_cka(a, b)
     order = np.random.default_rng(seed).permutation(len(a.sizes))
     chosen = np.zeros(len(order), bool)
@@ -212,7 +218,7 @@ def over_groups(a: Grouped, b: Grouped, seed: int) -> Jackknife:
 
 
 def debiased_cka(found: Jackknife, level: float) -> Estimate:
-    """A jackknife interval on Fisher's scale, which follows the skew of a value near 1."""
+    """Return a jackknife interval on Fisher's scale, which follows the skew of a value near 1."""
     value = float(np.clip(found.value, -1, 1))
     if abs(value) > 1 - 1e-12:
         return Estimate(value, value, value)
@@ -222,7 +228,7 @@ def debiased_cka(found: Jackknife, level: float) -> Estimate:
 
 
 def debiased_cka_difference(first: Jackknife, second: Jackknife, level: float) -> Estimate:
-    """The jackknife of a difference between two pairs on the same samples."""
+    """Return the jackknife interval of the difference between two CKAs on the same samples."""
     gap = float(first.value - second.value)
     error = _standard_error(first.left_out - second.left_out, first.pair_terms - second.pair_terms)
     # Between a representation and its own rotation, only rounding is left to test.
@@ -236,9 +242,10 @@ def _student(value: float, error: float, n: float, level: float) -> Estimate:
 
 
 def _standard_error(left_out: np.ndarray, pair_terms: np.ndarray) -> float:
-    """A mean over pairs of rows varies through single rows and through pairs.
+    """Return the jackknife's standard error, corrected for a statistic of pairs of rows.
 
-    The jackknife counts the second part twice, and that is the larger one for wide, unlike inputs.
+    A mean over pairs varies through single rows and through pairs. The jackknife counts the second
+    part twice, and that is the larger one for wide, unlike inputs.
     """
     n = len(left_out)
     jackknife = (n - 1) * np.var(left_out)
@@ -247,7 +254,7 @@ def _standard_error(left_out: np.ndarray, pair_terms: np.ndarray) -> float:
 
 
 def _without_each_row(pair: Pair) -> np.ndarray:
-    """`cka_debiased` with each row left out in turn, exactly, for the price of two passes."""
+    """Return debiased CKA with each row left out in turn, exactly, from two passes."""
     own_a, own_b = (_hsic_without_each_row(x, x, x.moments.gram) for x in (pair.a, pair.b))
     return _hsic_without_each_row(pair.a, pair.b, pair.cross) / np.sqrt(own_a * own_b)
 
@@ -272,7 +279,7 @@ def _coordinates(x: Representation, start: int, stop: int) -> np.ndarray:
 
 
 def _pair_terms(pair: Pair, value: float, seed: int) -> np.ndarray:
-    """What pairs among some sampled rows add to the linearised CKA, beyond their single rows."""
+    """Return what pairs of sampled rows add to the linearised CKA, beyond their single rows."""
     chosen = np.zeros(pair.n, dtype=bool)
     chosen[np.random.default_rng(seed).permutation(pair.n)[:_SAMPLED_ROWS]] = True
     kernels = []
@@ -286,7 +293,7 @@ def _pair_terms(pair: Pair, value: float, seed: int) -> np.ndarray:
 
 
 def _u_centred(matrix: np.ndarray) -> np.ndarray:
-    """A symmetric matrix with a zero diagonal and rows that sum to 0."""
+    """Centre a symmetric matrix in place, so that its diagonal is 0 and its rows sum to 0."""
     n = len(matrix)
     np.fill_diagonal(matrix, 0)
     sums = matrix.sum(axis=1) / (n - 2)

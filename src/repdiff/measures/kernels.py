@@ -15,7 +15,7 @@ _SAMPLED_PAIRS = 200_000
 
 
 def cka_rbf(pair: Pair, bandwidth_factor: float, sigma: float | None) -> float:
-    """CKA with Gaussian kernels, as wide as `sigma` or else as each input's median distance."""
+    """Return CKA with Gaussian kernels, as wide as `sigma` or as each input's median distance."""
 
     def gaussian(x: Representation) -> Iterator[np.ndarray]:
         width = bandwidth_factor * (sigma or _median_distance(x))
@@ -26,7 +26,7 @@ def cka_rbf(pair: Pair, bandwidth_factor: float, sigma: float | None) -> float:
 
 
 def distance_correlation(pair: Pair) -> float:
-    """The root of the alignment of the two matrices of Euclidean distances."""
+    """Return the root of the alignment of the two matrices of Euclidean distances."""
     first, second = (map(np.sqrt, _squares(x)) for x in (pair.a, pair.b))
     return np.sqrt(max(0, _alignment(first, second, pair.n)))
 
@@ -36,7 +36,7 @@ def _squares(x: Representation) -> Iterator[np.ndarray]:
 
 
 def _alignment(first: Iterator[np.ndarray], second: Iterator[np.ndarray], n: int) -> float:
-    """⟨HKH, HLH⟩ / (‖HKH‖ ‖HLH‖), from the rows of symmetric K and L, neither ever held whole."""
+    """Return ⟨HKH, HLH⟩ / (‖HKH‖ ‖HLH‖) from blocks of rows of the symmetric K and L."""
     inner, means = np.zeros((2, 2)), []
     for blocks in zip(first, second, strict=True):
         means.append([block.mean(axis=1) for block in blocks])
@@ -52,7 +52,7 @@ def _alignment(first: Iterator[np.ndarray], second: Iterator[np.ndarray], n: int
 
 @memoised
 def _median_distance(x: Representation) -> float:
-    """The exact median over pairs i < j. A sample brackets it, so few distances are kept."""
+    """Return the exact median over pairs i < j. A sample brackets it, so few distances are kept."""
     cloud = centred(points(x.rows, "euclidean"))
     n = len(cloud)
     pairs = n * (n - 1) // 2
@@ -79,7 +79,7 @@ def _median_distance(x: Representation) -> float:
 
 
 def _brackets(cloud: np.ndarray) -> list[tuple[float, float]]:
-    """Ever wider ranges for the median square. The first misses it less than once in 10⁶."""
+    """Return ever wider ranges for the median square. The first misses it less than once in 10⁶."""
     rng, n = np.random.default_rng(0), len(cloud)
     first = rng.integers(n, size=_SAMPLED_PAIRS)
     second = (first + rng.integers(1, n, size=_SAMPLED_PAIRS)) % n
@@ -91,7 +91,7 @@ def _brackets(cloud: np.ndarray) -> list[tuple[float, float]]:
 
 
 def rsa(pair: Pair, inner: str, outer: str) -> float:
-    """The `outer` correlation between the `inner` dissimilarities of all pairs of rows."""
+    """Return the `outer` correlation between the `inner` dissimilarities of all pairs of rows."""
     listed = _ranks if outer == "spearman" else _dissimilarities
     lists = zip(listed(pair.a.rows, inner), listed(pair.b.rows, inner), strict=True)
     covariance, means = _covariance(np.array(pieces) for pieces in lists)
@@ -110,13 +110,16 @@ def _dissimilarities(rows: Rows, inner: str) -> Iterator[np.ndarray]:
 
 
 def _without_rounding(squares: np.ndarray) -> np.ndarray:
-    """Unit rows that are this close are the same row, rounded twice."""
+    """Set tiny squared distances to 0: unit rows that close are the same row, rounded twice."""
     squares[squares < 1e-28] = 0
     return squares
 
 
 def _ranks(rows: Rows, inner: str) -> Iterator[np.ndarray]:
-    """Average ranks. scipy's rankdata would split ties that differ by rounding alone."""
+    """Return the average ranks of all pairs' distances, in pieces.
+
+    SciPy's rankdata would split ties that differ by rounding alone.
+    """
     cloud = points(rows, inner)
     if (found := _sorted_by_products(cloud)) is None:
         squares = pdist(cloud, "sqeuclidean")
@@ -135,7 +138,7 @@ def _ranks(rows: Rows, inner: str) -> Iterator[np.ndarray]:
 
 
 def _sorted_by_products(cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The pairs in order of distance, and the squared distances. None if many may tie.
+    """Sort all pairs by distance, and return the order and the squares, or None if many may tie.
 
     Inner products are fast, but too coarse to tell a tie. So rows are subtracted after all wherever
     two distances are within that error.
@@ -160,7 +163,7 @@ def _sorted_by_products(cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray] | No
 
 
 def _covariance(pieces: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance and means of two lists that arrive in pieces of shape (2, m)."""
+    """Return the covariance and means of two lists that arrive in pieces of shape (2, m)."""
     count, means, scatter = 0, np.zeros(2), np.zeros((2, 2))
     for piece in pieces:
         if m := piece.shape[1]:

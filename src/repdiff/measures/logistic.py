@@ -16,7 +16,7 @@ _C_GRID = 10.0 ** np.arange(-4, 4.5, 0.5)
 
 
 class Design:
-    """The `count` rows that arrive in `blocks`, which a fit then reads hundreds of times."""
+    """A design matrix, which a fit reads hundreds of times. A large one is in a temporary file."""
 
     def __init__(self, blocks: Iterable[np.ndarray], count: int, width: int) -> None:
         self.count, self.width = count, width
@@ -29,7 +29,7 @@ class Design:
         self.squares = sum(np.sum(block**2, axis=0) for _, block in self.blocks()) / count
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Rows with their place. Each block is overwritten by the next."""
+        """Yield each block of rows with its slice. A block is overwritten by the next."""
         if self._held is not None:
             yield slice(None), self._held
             return
@@ -41,11 +41,12 @@ class Design:
             yield slice(start, start + len(block)), block
 
     def only(self, chosen: np.ndarray) -> "Design":
+        """Return the design of the rows where `chosen` is true."""
         blocks = (block[chosen[rows]] for rows, block in self.blocks())
         return Design(blocks, int(chosen.sum()), self.width)
 
     def with_ones(self, scales: np.ndarray) -> np.ndarray | None:
-        """If it is in memory: its transpose above a row of ones, with each row scaled."""
+        """Return the transpose above a row of ones, with rows scaled. On disk, return None."""
         if self._held is None:
             return None
         return np.ascontiguousarray(
@@ -56,7 +57,10 @@ class Design:
 def solve(
     z: Design, labels: np.ndarray, c: float, start: np.ndarray, tolerance: float = TOLERANCE
 ) -> tuple[np.ndarray, float]:
-    """The weights, with a row for each class and the bias last, and the gradient that is left."""
+    """Fit by L-BFGS, and return the weights with the largest entry of the remaining gradient.
+
+    The weights have a row for each class, with the bias last.
+    """
     n = z.count
     # A softmax has a curvature of about a tenth of the variance, and the penalty adds 1 / (C n).
     scales = 1 / np.sqrt(np.append(z.squares + 10 / (c * n), 1))
@@ -86,7 +90,10 @@ def solve(
 
 
 def _to_residuals(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Turn scores, classes × rows, into probabilities less the truth. Give the loss's two sums."""
+    """Turn scores, classes × rows, into probabilities minus the truth, in place.
+
+    Return the two sums that add up to the cross-entropy.
+    """
     correct = labels * len(labels) + np.arange(len(labels))
     scores -= scores.max(axis=0)
     behind = -scores.ravel()[correct].sum()
@@ -97,12 +104,12 @@ def _to_residuals(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def zeros_for(z: Design, labels: np.ndarray) -> np.ndarray:
-    """The weights to start from."""
+    """Return weights of zero in the shape that `solve` starts from."""
     return np.zeros((labels.max() + 1, z.width + 1))
 
 
 def choose_c(z: Design, problems: Sequence[np.ndarray], held: np.ndarray) -> float:
-    """The C with the least loss on the `held` rows, summed over one or more vectors of labels."""
+    """Return the C with the least loss on the `held` rows, summed over the vectors of labels."""
     fitting, checking = z.only(~held), z.only(held)
     solutions = [zeros_for(z, labels) for labels in problems]
     losses: list[float] = []

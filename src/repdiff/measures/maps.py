@@ -8,7 +8,7 @@ from repdiff.rows import Rows, check_fits, load
 
 
 def procrustes_map(a: Rows, b: Rows) -> LinearHead:
-    """The best orthogonal map with one scale. The narrower input is as if padded with zeros."""
+    """Fit the best orthogonal map with one scale. The narrower input counts as padded with 0."""
     check_fits(a.width * b.width, f"A map from {b.name} to {a.name}")
     x, targets = Representation(b), load(a)
     bias = targets.mean(axis=0)
@@ -17,6 +17,6 @@ def procrustes_map(a: Rows, b: Rows) -> LinearHead:
 
 
 def ridge_map(a: Rows, b: Rows, seed: int, groups: Groups = None) -> LinearHead:
-    """The best linear map, with its penalty chosen by cross-validation."""
+    """Fit the best linear map, with its penalty chosen by cross-validation."""
     check_fits(a.width * b.width, f"A map from {b.name} to {a.name}")
     return fit_linear(b, load(a), Head("regression", ridge="auto", seed=seed), groups)

@@ -14,26 +14,26 @@ from repdiff.rows import check_fits
 
 
 def mutual_knn(pair: Pair, k: int, neighbours: str, seed: int) -> float:
-    """The mean share of a row's k neighbours that both representations agree on."""
+    """Return the mean share of a row's k neighbours that both representations agree on."""
     rows, _, _ = _shared(*neighbour_lists(pair, k, neighbours, seed))
     return len(rows) / (pair.n * k)
 
 
 def jaccard(pair: Pair, k: int, neighbours: str, seed: int) -> float:
-    """The mean intersection over union of a row's two sets of neighbours."""
+    """Return the mean intersection over union of a row's two sets of neighbours."""
     shared = np.bincount(_shared(*neighbour_lists(pair, k, neighbours, seed))[0], minlength=pair.n)
     return float(np.mean(shared / (2 * k - shared)))
 
 
 def rank_similarity(pair: Pair, k: int, neighbours: str, seed: int) -> float:
-    """Shared neighbours, which count for more when they are near and ranked alike."""
+    """Score shared neighbours, which count for more when they are near and ranked alike."""
     rows, r, s = _shared(*neighbour_lists(pair, k, neighbours, seed, ranked=True))
     best = np.cumsum(1 / np.arange(1, k + 1))[np.bincount(rows)[rows] - 1]
     return float(np.sum(2 / ((1 + np.abs(r - s)) * (r + s)) / best)) / pair.n
 
 
 def second_order_cosine(pair: Pair, k: int, neighbours: str, seed: int, lists: str) -> float:
-    """The mean cosine between a row's two lists of cosine distances to all its neighbours."""
+    """Return the mean cosine between a row's two lists of cosine distances to its neighbours."""
     first, second = neighbour_lists(pair, k, neighbours, seed)
     union, once = np.hstack([first, second]), np.ones((pair.n, 2 * k))
     rows, _, ranks = _shared(first, second)
@@ -54,7 +54,7 @@ def second_order_cosine(pair: Pair, k: int, neighbours: str, seed: int, lists: s
 
 
 def cknna(pair: Pair, k: int, seed: int, unbiased: bool, center_first: bool) -> float:
-    """CKA of the cosine kernels, over mutual nearest neighbours only."""
+    """Return CKA of the cosine kernels, over mutual nearest neighbours only."""
     # The biased form keeps the diagonal, so that a row is the first of its own k neighbours.
     itself = not unbiased and not center_first
     if pair.n < 4 or k <= itself:
@@ -87,7 +87,7 @@ def cknna(pair: Pair, k: int, seed: int, unbiased: bool, center_first: bool) -> 
 
 @memoised
 def _cosines(x: Representation, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cosine with each of its neighbours, and its mean cosine with all rows."""
+    """Return each row's cosine with each of its neighbours, and its mean cosine with all rows."""
     if x.shuffle is not None:
         unshuffled, order = x.shuffle
         cosines, means = _cosines(unshuffled, k, seed)
@@ -102,7 +102,7 @@ def _sparse(values: np.ndarray, index: np.ndarray) -> csr_array:
 
 
 def _cosine_distances(unit: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """From each row to those that `index` lists for it, in pieces that fit a processor's cache."""
+    """Return the distance from each row to those that `index` lists for it."""
     found, step = np.empty(index.shape), max(1, 2**15 // (index.shape[1] * unit.shape[1]))
     for rows in (slice(start, start + step) for start in range(0, len(unit), step)):
         gaps = unit[index[rows]]
@@ -112,7 +112,7 @@ def _cosine_distances(unit: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def _shared(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each neighbour that a row has in both lists, that row and the two ranks, from 1."""
+    """Return the row and the two ranks, from 1, of each neighbour that is in both lists."""
     k = first.shape[1]
     # Sorted by neighbour and then by place, a shared one stands twice in a row.
     both = np.sort(np.hstack([first, second]) * 2 * k + np.arange(2 * k), axis=1)
@@ -124,7 +124,7 @@ def _shared(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def neighbour_lists(
     pair: Pair, k: int, metric: str, seed: int, ranked: bool = False
 ) -> list[np.ndarray]:
-    """For each input, the k nearest others of each row, nearest first."""
+    """Return, for each input, the k nearest others of each row, nearest first."""
     if k >= pair.n:
         raise InputError(f"k = {k} neighbours need more than {pair.n} rows. Lower the option k.")
     check_fits(8 * pair.n * k, f"k = {k} neighbours of {pair.n} rows")
@@ -142,7 +142,7 @@ def neighbour_lists(
 
 @memoised
 def _nearest(x: Representation, k: int, metric: str, seed: int) -> tuple[np.ndarray, int, int]:
-    """Each row's nearest others, nearest first, and how many rows have ties at k and within k."""
+    """Return each row's nearest others in order, and how many rows have ties at k and within k."""
     if x.shuffle is not None:
         unshuffled, order = x.shuffle
         found, *ties = _nearest(unshuffled, k, metric, seed)

@@ -22,7 +22,7 @@ Function = Callable[[np.ndarray, np.ndarray], Any]
 
 @dataclass(frozen=True)
 class Contract:
-    """What a measure did on made-up features.
+    """How a user's measure behaved on random test features.
 
     Attributes:
         invariances: what could be done to the columns of either input without changing its value.
@@ -35,8 +35,8 @@ class Contract:
     faults: tuple[str, ...]
 
 
-def value_of(name: str, function: Function, pair: Pair) -> float:
-    """The function gets float64 copies, so it can spoil no other measure's input."""
+def call_measure(name: str, function: Function, pair: Pair) -> float:
+    """Call a user's measure on float64 copies, so that it cannot alter another measure's input."""
     found = function(load(pair.a.rows), load(pair.b.rows))
     try:
         if isinstance(found, str | bytes):
@@ -47,25 +47,28 @@ def value_of(name: str, function: Function, pair: Pair) -> float:
 
 
 @cache
-def imported(entry: str, kind: str) -> Function:
-    """`module:function`, from the current folder or wherever Python finds it."""
+def import_measure(entry: str, kind: str) -> Function:
+    """Import `module:function` from the current folder or Python's path, and check its contract."""
     try:
         with importing_from(Path.cwd()):
             function = resolve_name(entry)
     except (ImportError, AttributeError) as error:
         raise InputError(
-            f"The measure {entry} cannot be imported: {error}. Mend its name."
+            f"The measure {entry} cannot be imported: {error}. Fix its name."
         ) from error
-    checked(entry, function, kind)
+    check_contract(entry, function, kind)
     return function
 
 
-def checked(name: str, function: Function, kind: str) -> Contract | None:
-    """Warn of each fault. None if the function has no value on the made-up features."""
+def check_contract(name: str, function: Function, kind: str) -> Contract | None:
+    """Try a measure on random features, and warn of each rule that it breaks.
+
+    Return what was found, or None if the measure has no value on those features.
+    """
     if not callable(function):
         raise InputError(f"The measure {name} must be a function of two arrays, a and b.")
     try:
-        contract = _tried(function, kind)
+        contract = _try_on_random_features(function, kind)
     except Exception:
         # It may need other shapes. If it fails on the real features too, that error is raised.
         return None
@@ -74,7 +77,8 @@ def checked(name: str, function: Function, kind: str) -> Contract | None:
     return contract
 
 
-def transformed(x: np.ndarray, transformation: str, rng: np.random.Generator) -> np.ndarray:
+def transform_columns(x: np.ndarray, transformation: str, rng: np.random.Generator) -> np.ndarray:
+    """Apply one of the registry's `TRANSFORMATIONS` to the columns of a matrix."""
     p = x.shape[1]
     return {
         "permutation": np.roll(x, 2, axis=1),
@@ -86,7 +90,7 @@ def transformed(x: np.ndarray, transformation: str, rng: np.random.Generator) ->
     }[transformation]
 
 
-def _tried(function: Function, kind: str) -> Contract:
+def _try_on_random_features(function: Function, kind: str) -> Contract:
     def value(a: np.ndarray, b: np.ndarray) -> float:
         if not math.isfinite(found := float(function(a.copy(), b.copy()))):
             raise ValueError
@@ -112,6 +116,7 @@ def _tried(function: Function, kind: str) -> Contract:
     invariances = frozenset(
         name
         for name in TRANSFORMATIONS
-        if keeps(value(transformed(a, name, rng), b)) and keeps(value(a, transformed(b, name, rng)))
+        if keeps(value(transform_columns(a, name, rng), b))
+        and keeps(value(a, transform_columns(b, name, rng)))
     )
     return Contract(invariances, keeps(value(b, a)), tuple(faults))

@@ -30,12 +30,15 @@ class Pair:
 
     @cached_property
     def cross(self) -> np.ndarray:
-        """AᵀB / (‖A‖_F ‖B‖_F), in the frames of the two. A sweep assigns it from its own pass."""
+        """Return AᵀB / (‖A‖_F ‖B‖_F), in the frames of the two.
+
+        A sweep assigns it from its pass.
+        """
         return product(self.a.view, self.b.view) / self.a.moments.norm / self.b.moments.norm
 
     @cached_property
     def best_cosine(self) -> float:
-        """The cosine between A and the nearest rotation of B: ‖AᵀB‖_* / (‖A‖_F ‖B‖_F)."""
+        """Return the cosine between A and the nearest rotation of B: ‖AᵀB‖_* / (‖A‖_F ‖B‖_F)."""
         return min(1.0, float(singular_values(self.cross).sum()))
 
     @cached_property
@@ -51,7 +54,10 @@ class Pair:
 
 
 def singular_values(cross: np.ndarray) -> np.ndarray:
-    """Their sum is right to 1e-9 of its distance from 0 or 1, or as right as an SVD makes it."""
+    """Return the singular values of a cross product, from eigenvalues where that is accurate.
+
+    Their sum is right to 1e-9 of its distance from 0 or 1, or as right as an SVD makes it.
+    """
     if min(cross.shape) >= LARGE and abs(np.trace(cross)) < 0.99:
         short = cross if len(cross) <= cross.shape[1] else cross.T
         # Eigenvalues take a third of the time, and each is off by about eps times the largest.
@@ -64,7 +70,7 @@ def singular_values(cross: np.ndarray) -> np.ndarray:
 
 
 def cross_of_columns(pair: Pair) -> np.ndarray:
-    """`pair.cross` with a row for each column of A and a column for each of B, however wide."""
+    """Return `pair.cross` with a row for each column of A and a column for each of B."""
     p, q = pair.a.rows.width, pair.b.rows.width
     check_fits(p * q, f"Matching the {p} columns of {pair.a.name} to the {q} of {pair.b.name}")
     cross = pair.cross if pair.a.frame is None else pair.a.frame @ pair.cross
@@ -72,14 +78,17 @@ def cross_of_columns(pair: Pair) -> np.ndarray:
 
 
 def whitened_cross(pair: Pair, rank_tol: float | None) -> np.ndarray:
-    """D = ZₐᵀZᵦ for orthonormal bases Z, whose singular values are the canonical correlations."""
+    """Return D = ZₐᵀZᵦ for orthonormal bases Z.
+
+    Its singular values are the canonical correlations.
+    """
     whitening(pair.a, rank_tol)
     whitening(pair.b, rank_tol)
     return basis_products(pair, rank_tol)
 
 
 def correlations_of(whitened: np.ndarray) -> np.ndarray:
-    """The singular values of a product of orthonormal bases, each within about 1e-10."""
+    """Return the singular values of a product of orthonormal bases, each within about 1e-10."""
     short = whitened if len(whitened) <= whitened.shape[1] else whitened.T
     # Eigenvalues take a third of the time of an SVD, but their roots are poor near 0.
     squares = np.linalg.eigvalsh(short @ short.T)[::-1]
@@ -89,7 +98,7 @@ def correlations_of(whitened: np.ndarray) -> np.ndarray:
 
 @memoised
 def half_whitened(pair: Pair, rank_tol: float | None) -> np.ndarray:
-    """AᵀZᵦ / ‖A‖_F, in the frame of A."""
+    """Return AᵀZᵦ / ‖A‖_F, in the frame of A."""
     b, white = pair.b, silent_whitening(pair.b, rank_tol)
     if b.frame is None:
         return white.after(pair.cross, b.moments.norm)
@@ -98,7 +107,7 @@ def half_whitened(pair: Pair, rank_tol: float | None) -> np.ndarray:
 
 @memoised
 def basis_products(pair: Pair, rank_tol: float | None) -> np.ndarray:
-    """`whitened_cross`, without the warnings about rank."""
+    """Return the same matrix as `whitened_cross`, without its warnings about rank."""
     a, b = pair.a, pair.b
     first, second = silent_whitening(a, rank_tol), silent_whitening(b, rank_tol)
     narrow = a.frame is None and b.frame is None
@@ -111,5 +120,5 @@ def basis_products(pair: Pair, rank_tol: float | None) -> np.ndarray:
 
 @memoised
 def canonical_correlations(pair: Pair, rank_tol: float | None) -> np.ndarray:
-    """The canonical correlations, descending."""
+    """Return the canonical correlations, descending."""
     return correlations_of(whitened_cross(pair, rank_tol))

@@ -26,7 +26,7 @@ def unit_rows(x: np.ndarray, rows: Rows, start: int = 0) -> np.ndarray:
 
 
 def points(rows: Rows, metric: str) -> np.ndarray:
-    """Points whose squared distances are the Euclidean ones, or 2 − 2 cosine, or 2 − 2 r."""
+    """Load rows as points whose squared distances are Euclidean, 2 − 2 cosine, or 2 − 2 r."""
     x = load(rows)
     if metric == "correlation":
         if (flat := np.ptp(x, axis=1) == 0).any():
@@ -46,7 +46,7 @@ def centred(x: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(x: np.ndarray, onward: bool = False) -> Iterator[tuple[int, np.ndarray]]:
-    """For blocks of centred points, the first row's number and the distances to all points.
+    """Yield each block's first row number, and its squared distances to all centred points.
 
     With `onward`, only to the points from that row on.
     """
@@ -69,6 +69,6 @@ def squared_distances(x: np.ndarray, onward: bool = False) -> Iterator[tuple[int
 
 
 def distinct_pairs(x: np.ndarray) -> Iterator[np.ndarray]:
-    """The squared distances of the pairs i < j of centred points, in pieces."""
+    """Yield the squared distances of the pairs i < j of centred points, in pieces."""
     for _, block in squared_distances(x, onward=True):
         yield block[np.arange(block.shape[1]) > np.arange(len(block))[:, None]]

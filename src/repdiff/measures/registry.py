@@ -18,7 +18,7 @@ TRANSFORMATIONS = ("permutation", "rotation", "scale", "shift", "column scales",
 
 @dataclass(frozen=True)
 class Option:
-    """A setting. `parse` returns it as plain JSON, or raises ValueError."""
+    """A setting of a measure. `parse` returns a value as plain JSON, or raises ValueError."""
 
     default: Any
     allowed: str
@@ -27,6 +27,7 @@ class Option:
     varies: bool = True
 
     def checked(self, given: Any, what: str) -> Any:
+        """Parse a value, or refuse it with a message that calls the option `what`."""
         try:
             return self.parse(given)
         except (TypeError, ValueError):
@@ -35,7 +36,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Measure:
-    """A function of two representations.
+    """A function of two representations, and the facts about it that the manual lists.
 
     `cost` is "moments" for the pass that such measures share, "rows" for passes of its own, and
     "row pairs" for time that grows as n². `inflated` measures find pure noise alike unless there
@@ -57,7 +58,10 @@ class Measure:
     function: Callable[..., Any] | None = None
 
     def row_limit(self, options: Mapping[str, Any]) -> int:
-        """The default of `max_rows`. Ranks need all pairs in memory; the rest only takes time."""
+        """Return the default of `max_rows`.
+
+        Ranks need all pairs in memory; the rest only take time.
+        """
         return 5_000 if options.get("outer") == "spearman" else 50_000
 
 
@@ -249,20 +253,22 @@ REGISTERED: dict[str, Measure] = {}
 
 
 def own_measure(name: str, kind: Any = "similarity", **facts: Any) -> Measure:
+    """Describe a user's measure, which promises no range and no invariance."""
     return Measure(name, kind, _ANY, frozenset(), "rows", "", **facts)
 
 
 def is_entry(name: object) -> bool:
-    """Whether it names a user's function as `module:function`."""
+    """Return whether a name has the form `module:function`, as that of a user's measure does."""
     return isinstance(name, str) and bool(re.fullmatch(r"\w+(\.\w+)*:\w+", name))
 
 
 def is_known(name: str) -> bool:
+    """Return whether a name is that of a built-in, a registered or a user's measure."""
     return name in MEASURES or name in REGISTERED or is_entry(name)
 
 
 def measure_of(name: str, options: Mapping[str, Any] | None = None) -> Measure:
-    """As it is under these options. A user's module is not imported."""
+    """Look up a measure, with the facts that hold under these options. No module is imported."""
     if is_entry(name):
         own = {"kind": _choice("similarity", "distance"), "symmetric": _flag(False)}
         return own_measure(name, (options or {}).get("kind", "similarity"), options=own)
@@ -274,32 +280,32 @@ def measure_of(name: str, options: Mapping[str, Any] | None = None) -> Measure:
 
 
 def is_similarity(name: str, options: Mapping[str, Any] | None) -> bool:
-    """TD, and all else between heads, is a distance."""
+    """Return whether higher values mean more alike. That is false for measures between heads."""
     return is_known(name) and measure_of(name, options).direction == "similarity"
 
 
 def resolve_options(name: str, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """All options of a measure as plain JSON values, with defaults for those not given."""
+    """Return all options of a measure as plain JSON values, with defaults for those not given."""
     if name in NEED_LABELS:
         raise InputError(f"{name} compares heads, and so needs labels. Use repdiff.transfer.")
     if name in (*WITHOUT_TRUTH, *WITH_TRUTH):
         raise InputError(f"{name} compares class probabilities. Use repdiff.compare_predictions.")
-    return _resolved(name, measure_of(name).options, given)
+    return _resolve(name, measure_of(name).options, given)
 
 
 def resolve_score_options(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Likewise for a score of disentanglement."""
+    """Return all options of a disentanglement score, with defaults for those not given."""
     check_choice("measure", name, SCORE_OPTIONS)
-    return _resolved(name, SCORE_OPTIONS[name], given)
+    return _resolve(name, SCORE_OPTIONS[name], given)
 
 
 def resolve_prediction_options(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Likewise for a measure between probabilities."""
+    """Return all options of a measure between probabilities, with defaults for those not given."""
     check_choice("measure", name, known := WITHOUT_TRUTH | WITH_TRUTH)
-    return _resolved(name, known[name], given)
+    return _resolve(name, known[name], given)
 
 
-def _resolved(
+def _resolve(
     name: str, options: Mapping[str, Option], given: Mapping[str, Any] | None
 ) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
@@ -314,5 +320,5 @@ def _resolved(
 
 
 def is_symmetric(name: str, options: Mapping[str, Any]) -> bool:
-    """Whether the order of the inputs is immaterial, under these options."""
+    """Return whether the order of the inputs is immaterial, under these options."""
     return measure_of(name).symmetric and options.get("symmetric", True)

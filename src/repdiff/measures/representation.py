@@ -21,7 +21,7 @@ LARGE = 768
 
 
 def memoised(function: _Function) -> _Function:
-    """Keep a result in the `memo` of the first argument, so that it lives no longer than that."""
+    """Cache a function's result in the `memo` of its first argument, so that both die together."""
 
     @wraps(function)
     def recall(owner: Any, *settings: Any) -> Any:
@@ -35,7 +35,7 @@ def memoised(function: _Function) -> _Function:
 
 @dataclass(frozen=True)
 class Moments:
-    """The norm ‖X‖_F, and XᵀX / ‖X‖²_F, whose trace of 1 keeps its powers from overflowing."""
+    """The column means, ‖X‖_F, and XᵀX / ‖X‖²_F. A trace of 1 keeps powers from overflowing."""
 
     mean: np.ndarray
     norm: float
@@ -64,7 +64,10 @@ class Representation:
 
     @cached_property
     def shift(self) -> np.ndarray | None:
-        """The first block's mean. It is exact for a constant column, whose variance is then 0."""
+        """Return the first block's mean.
+
+        It is exact for a constant column, whose variance is then 0.
+        """
         if not self.centred:
             return None
         block = next(checked_blocks(self.rows))
@@ -73,7 +76,7 @@ class Representation:
 
     @cached_property
     def frame(self) -> np.ndarray | None:
-        """With p > n, n orthonormal directions that hold all rows: moments are then n × n."""
+        """Return n orthonormal directions that span all rows if p > n, so moments are n × n."""
         n, p = self.rows.count, self.rows.width
         if p <= n:
             check_fits(p * p, f"The {p} × {p} covariance of {self.name}")
@@ -86,10 +89,11 @@ class Representation:
 
     @cached_property
     def moments(self) -> Moments:
-        """A pair or a sweep assigns this, from the pass that also gives it its cross products."""
+        """Compute the moments in a pass of their own, unless a sweep has assigned them."""
         return self.moments_from(stream([(self.view, self.view)]), self.view)
 
     def moments_from(self, products: Products, view: View) -> Moments:
+        """Return the moments from a pass that had this view, or raise the error that it met."""
         if view in products.failures:
             raise products.failures[view]
         gram = products.of[view, view]
@@ -109,7 +113,7 @@ class Representation:
         return Moments(mean, total**0.5, gram / total)
 
     def whole(self) -> np.ndarray:
-        """X, in memory."""
+        """Load all of X into memory."""
         x = load(self.rows)
         if self.shift is not None:
             x -= self.shift
@@ -117,11 +121,12 @@ class Representation:
         return x
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """The rows of X, in float64."""
+        """Yield the rows of X in blocks of float64."""
         view = View(self.rows, self.moments.mean)
         return (view.block(*span) for span in spans(self.rows.count, self.rows.width))
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
+        """Return X @ matrix."""
         return np.concatenate([block @ matrix for block in self.blocks()])
 
 
@@ -137,7 +142,7 @@ def check_varies(x: Representation) -> None:
 
 @memoised
 def column_lengths(x: Representation) -> np.ndarray:
-    """The length of each column of X, which is exactly 0 where it is constant."""
+    """Return the length of each column of X, which is exactly 0 where it is constant."""
     if x.frame is None:
         return np.sqrt(np.maximum(np.diag(x.moments.gram), 0)) * x.moments.norm
     return np.linalg.norm(x.whole(), axis=0)
@@ -166,7 +171,7 @@ def warn_if_few_samples(x: Representation, remedy: str) -> None:
 
 @memoised
 def principal_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
-    """Each principal axis's share of the variance, descending, and the axes as columns."""
+    """Return each principal axis's share of the variance, descending, and the axes as columns."""
     shares, axes = np.linalg.eigh(x.moments.gram)
     return np.maximum(shares[::-1], 0), np.ascontiguousarray(axes[:, ::-1])
 
@@ -174,7 +179,7 @@ def principal_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
 def leading_axes(
     x: Representation, count_of: Callable[[np.ndarray], int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As many of `principal_axes` as `count_of` makes of all the shares. No others are computed."""
+    """Return only the leading shares and axes. `count_of` takes all shares, and says how many."""
     if (width := len(x.moments.gram)) >= LARGE:
         mirrors, diagonal, beside, factors, _ = dsytrd(x.moments.gram.T, lower=1, lwork=64 * width)
         shares = np.maximum(eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")[::-1], 0)

@@ -7,12 +7,12 @@ _GRID = 10.0 ** np.arange(-8, 3.25, 0.25)
 
 
 def ridge_weights(z: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
-    """The W that minimises ‖targets − zW‖² + penalty ‖W‖², for centred, orthogonal columns z."""
+    """Return the W that minimises ‖targets − zW‖² + penalty ‖W‖², for centred, orthogonal z."""
     return z.T @ targets / (np.sum(z**2, axis=0) + penalty)[:, None]
 
 
 def choose_ridge(z: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> float:
-    """The penalty with the least squared error when each fold is predicted from the others."""
+    """Return the penalty with the least squared error under cross-validation over `folds`."""
     penalties, errors = len(z) * _GRID, np.zeros(len(_GRID))
     for held in (folds == fold for fold in np.unique(folds)):
         x, y = z - z[~held].mean(axis=0), targets - targets[~held].mean(axis=0)

@@ -12,19 +12,19 @@ from repdiff.rows import check_finite, check_fits, spans
 
 
 def procrustes(pair: Pair, squared: bool) -> float:
-    """The distance between A and the nearest rotation of B, both of unit norm."""
+    """Return the distance between A and the nearest rotation of B, both of unit norm."""
     square = 2 - 2 * pair.best_cosine
     return square if squared else np.sqrt(square)
 
 
 def angular_shape(pair: Pair) -> float:
-    """The angle between A and the nearest rotation of B."""
+    """Return the angle between A and the nearest rotation of B."""
     return np.arccos(pair.best_cosine)
 
 
 def procrustes_size_and_shape(pair: Pair) -> float:
-    """The distance between A and the nearest rotation of B, at their own sizes."""
-    return _scored(pair, pair.best_cosine, "euclidean")
+    """Return the distance between A and the nearest rotation of B, at their own sizes."""
+    return _angle_or_distance(pair, pair.best_cosine, "euclidean")
 
 
 def linear_shape(
@@ -35,13 +35,15 @@ def linear_shape(
     score_method: str,
     rank_tol: float | None,
 ) -> float:
-    """`angular_shape` of X (αI + (1 − α)(XᵀX)^-½), with the pseudo-inverse root."""
-    pair = _prepared(pair, center_columns, zero_pad)
+    """Return the shape distance after partial whitening, X (αI + (1 − α)(XᵀX)^-½)."""
+    pair = _prepare(pair, center_columns, zero_pad)
     if alpha == 1:
-        return _scored(pair, pair.best_cosine, score_method)
+        return _angle_or_distance(pair, pair.best_cosine, score_method)
     d = whitened_cross(pair, rank_tol)
     first, second = (_partly_white(x, alpha, rank_tol) for x in (pair.a, pair.b))
-    return _scored(pair, min(1, np.linalg.svdvals(first.T @ d @ second).sum()), score_method)
+    return _angle_or_distance(
+        pair, min(1, np.linalg.svdvals(first.T @ d @ second).sum()), score_method
+    )
 
 
 def _partly_white(x: Representation, alpha: float, rank_tol: float | None) -> np.ndarray:
@@ -51,21 +53,21 @@ def _partly_white(x: Representation, alpha: float, rank_tol: float | None) -> np
 
 
 def permutation_shape(pair: Pair, center_columns: bool, zero_pad: bool, score_method: str) -> float:
-    """The angle between A and the nearest permutation of B's columns."""
-    cross = cross_of_columns(pair := _prepared(pair, center_columns, zero_pad))
+    """Return the angle between A and the nearest permutation of B's columns."""
+    cross = cross_of_columns(pair := _prepare(pair, center_columns, zero_pad))
     cosine = np.clip(cross[linear_sum_assignment(cross, maximize=True)].sum(), -1, 1)
-    return _scored(pair, cosine, score_method)
+    return _angle_or_distance(pair, cosine, score_method)
 
 
-def _scored(pair: Pair, cosine: float, method: str) -> float:
-    """The angle, or else the distance between matrices at that angle with the inputs' own sizes."""
+def _angle_or_distance(pair: Pair, cosine: float, method: str) -> float:
+    """Return the angle of a cosine, or the distance at that angle between the unscaled inputs."""
     if method == "angular":
         return np.arccos(cosine)
     a, b = pair.a.moments.norm, pair.b.moments.norm
     return np.sqrt((a - b) ** 2 + 2 * a * b * (1 - cosine))
 
 
-def _prepared(pair: Pair, center_columns: bool, zero_pad: bool) -> Pair:
+def _prepare(pair: Pair, center_columns: bool, zero_pad: bool) -> Pair:
     p, q = pair.a.rows.width, pair.b.rows.width
     if p != q and not zero_pad:
         raise InputError(
@@ -75,7 +77,7 @@ def _prepared(pair: Pair, center_columns: bool, zero_pad: bool) -> Pair:
 
 
 def permutation_procrustes(pair: Pair) -> float:
-    """The distance between the uncentred A and the nearest permutation of B's columns."""
+    """Return the distance between the uncentred A and the nearest permutation of B's columns."""
     pair = pair if pair.a.rows.width <= pair.b.rows.width else pair.swapped
     a, b = pair.a.moments, pair.b.moments
     # AᵀB, less a constant for each row and, if all are matched, for each column. That changes no
@@ -93,7 +95,7 @@ def permutation_procrustes(pair: Pair) -> float:
 
 
 def aligned_cosine(pair: Pair) -> float:
-    """The mean cosine between matching rows, once the uncentred A is rotated onto B."""
+    """Return the mean cosine between matching rows, once the uncentred A is rotated onto B."""
     pair = pair.uncentred
     u, _, vt = np.linalg.svd(pair.cross, full_matrices=False)
     total, counted = 0.0, 0
@@ -114,20 +116,20 @@ def aligned_cosine(pair: Pair) -> float:
 
 
 def unit_correlations(pair: Pair) -> np.ndarray:
-    """Pearson's correlation of each varying column of A with each of B."""
+    """Return Pearson's correlation of each varying column of A with each of B."""
     first, second = (column_lengths(x) / x.moments.norm for x in (pair.a, pair.b))
     cross = cross_of_columns(pair)[np.ix_(first > 0, second > 0)]
     return cross / np.outer(first[first > 0], second[second > 0])
 
 
 def hard_correlation_match(pair: Pair) -> float:
-    """The mean correlation under the best one-to-one matching of units."""
+    """Return the mean correlation under the best one-to-one matching of units."""
     r = unit_correlations(pair)
     return float(r[linear_sum_assignment(r, maximize=True)].mean())
 
 
 def soft_correlation_match(pair: Pair, symmetric: bool) -> float:
-    """The mean correlation of each unit with its best match, from A to B or both ways."""
+    """Return the mean correlation of each unit with its best match, from A to B or both ways."""
     if not pair.is_wide:
         r = unit_correlations(pair)
         forth, back = r.max(axis=1).mean(), r.max(axis=0).mean()
@@ -148,7 +150,7 @@ def _unit_columns(x: Representation) -> np.ndarray:
 
 
 def max_match(pair: Pair, epsilon: float) -> float:
-    """The share of uncentred units in the largest sets that lie within ε of each other's span."""
+    """Return the share of units in the largest sets that lie within ε of each other's span."""
     columns = _compressed(pair)
     lengths = np.hypot.reduce(columns, axis=0)
     a, b = np.hsplit(columns / np.where(lengths > 0, lengths, 1), [pair.a.rows.width])
@@ -163,7 +165,7 @@ def max_match(pair: Pair, epsilon: float) -> float:
 
 
 def _compressed(pair: Pair) -> np.ndarray:
-    """The R of [A B] = QR, whose short columns have the lengths and angles of the long ones."""
+    """Return the R of [A B] = QR, whose columns have the lengths and angles of the long ones."""
     sides = pair.a.rows, pair.b.rows
     width = sum(rows.width for rows in sides)
     check_fits(min(pair.n, width) * width, "max_match")

@@ -1,7 +1,7 @@
 """Fill in the moments of many pairs from as few passes, in as cheap a precision, as is safe.
 
 This is only a faster way to what `Pair.cross` and `Representation.moments` compute on demand.
-Whatever fails or looks doubtful here is left to them, and they then raise or use float64.
+Whatever fails or looks inaccurate here is left to them, and they then raise or use float64.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -23,7 +23,7 @@ _ANGLES = {"procrustes", "angular_shape"}
 
 
 def share_passes(pairs: Sequence[Pair], measures: Collection[str] = ()) -> None:
-    """Give pairs with equally many rows their moments, or only what these `measures` need."""
+    """Compute the moments of pairs with equally many rows, or only what these `measures` need."""
     asked = set(measures)
     if asked and asked <= _CKAS:
         pairs = [pair for pair in pairs if not pair.is_wide]
@@ -35,7 +35,7 @@ def share_passes(pairs: Sequence[Pair], measures: Collection[str] = ()) -> None:
         pairs = [pair for pair in pairs if not (pair in rounded and _angle_alone(pair))]
     elif len(rounded) > len(_members(rounded)):
         _assign([], {x: x.view for x in _members(rounded)})
-        _whitened_float32([p for p in rounded if _known(p.a) and _known(p.b)])
+        _whitened_float32([p for p in rounded if _has_moments(p.a) and _has_moments(p.b)])
     rest = [pair for pair in pairs if "cross" not in vars(pair)]
     _assign(rest, {x: x.view for x in _members(rest)})
 
@@ -44,7 +44,7 @@ def _members(pairs: Iterable[Pair]) -> list[Representation]:
     return list(dict.fromkeys(x for pair in pairs for x in (pair.a, pair.b)))
 
 
-def _known(x: Representation) -> bool:
+def _has_moments(x: Representation) -> bool:
     return "moments" in vars(x)
 
 
@@ -60,7 +60,8 @@ def _suits_float32(pair: Pair) -> bool:
 
 
 def _assign(pairs: Sequence[Pair], views: dict[Representation, View]) -> None:
-    new = [x for x in views if not _known(x)]
+    """Make one pass over the views, and assign the moments and cross products that it yields."""
+    new = [x for x in views if not _has_moments(x)]
     wanted = [(views[x], views[x]) for x in new] + [(views[p.a], views[p.b]) for p in pairs]
     if not wanted:
         return
@@ -70,26 +71,29 @@ def _assign(pairs: Sequence[Pair], views: dict[Representation, View]) -> None:
             x.moments = x.moments_from(products, views[x])
     for pair in pairs:
         cross = products.of.get((views[pair.a], views[pair.b]))
-        if cross is not None and _known(pair.a) and _known(pair.b):
+        if cross is not None and _has_moments(pair.a) and _has_moments(pair.b):
             pair.cross = cross / pair.a.moments.norm / pair.b.moments.norm
 
 
 def _plain_float32(pairs: Sequence[Pair]) -> None:
-    """CKA is set by the strong directions, which float32 products get right."""
+    """Assign moments from float32 products. They get the strong directions right, which set CKA."""
     views = {x: View(x.rows, np.asarray(x.shift, np.float32)) for x in _members(pairs)}
     _assign(pairs, views)
-    for x in filter(_known, views):
+    for x in filter(_has_moments, views):
         spread = x.moments.norm / np.sqrt(x.rows.count)
         drift = np.linalg.norm(x.moments.mean - views[x].shift)
         if not (1e-10 < spread < 1e10 and drift < 2 * spread):
             del x.moments
     for pair in pairs:
-        if not (_known(pair.a) and _known(pair.b)):
+        if not (_has_moments(pair.a) and _has_moments(pair.b)):
             vars(pair).pop("cross", None)
 
 
 def _angle_alone(pair: Pair) -> bool:
-    """Give it its `best_cosine` from one product, in float32 where that is shown to be enough."""
+    """Assign a pair's `best_cosine` from one product, and return whether that worked.
+
+    The product is in float32 where that is shown to be enough.
+    """
     for dtype in (np.float32, np.float64):
         a, b = (View(x.rows, np.asarray(x.shift, dtype)) for x in (pair.a, pair.b))
         found = stream([(a, b)], squares=True)
@@ -113,8 +117,13 @@ def _angle_alone(pair: Pair) -> bool:
 
 
 def _whitened_float32(pairs: Sequence[Pair]) -> None:
-    """Once rows are white, float32 products are as good in weak directions as in strong ones."""
-    pairs = [pair for pair in pairs if _moderate(pair.a) and _moderate(pair.b)]
+    """Assign cross products from float32 products of whitened rows.
+
+    Once rows are white, those are as good in weak directions as in strong ones.
+    """
+    pairs = [
+        pair for pair in pairs if _is_well_conditioned(pair.a) and _is_well_conditioned(pair.b)
+    ]
     if not pairs:
         return
     products = stream([(_white(pair.a)[0], _white(pair.b)[0]) for pair in pairs])
@@ -128,12 +137,12 @@ def _whitened_float32(pairs: Sequence[Pair]) -> None:
 
 
 def _near_copies(pair: Pair) -> bool:
-    """Distances between near copies are roots of tiny differences, and need float64."""
+    """Return whether the inputs are so alike that their tiny distance needs float64."""
     d = basis_products(pair, None)
     return cka(pair) > 0.999 or np.sum(d**2) > 0.999 * min(d.shape)
 
 
-def _moderate(x: Representation) -> bool:
+def _is_well_conditioned(x: Representation) -> bool:
     lengths = column_lengths(x)
     in_range = np.all((lengths == 0) | ((lengths > 1e-20) & (lengths < 1e20)))
     # Whitening in float32 itself moves a correlation by about condition × eps / √n.
@@ -142,7 +151,7 @@ def _moderate(x: Representation) -> bool:
 
 @memoised
 def _white(x: Representation) -> tuple[View, np.ndarray]:
-    """A nearly white float32 view of x, and the matrix that takes it back to X / ‖X‖_F."""
+    """Return a nearly white float32 view of x, and the matrix that takes it back to X / ‖X‖_F."""
     gram, identity = x.moments.gram, np.eye(x.rows.width)
     lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
     root = cholesky(gram / np.outer(lengths, lengths) + 1e-8 * identity) * lengths

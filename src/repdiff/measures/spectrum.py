@@ -39,14 +39,14 @@ class Spectrum:
 
 
 def td_mean(pair: Pair, rank_tol: float | None) -> float:
-    """Transferred discrepancy averaged over all linearly realisable tasks."""
+    """Return transferred discrepancy averaged over all linearly realisable tasks."""
     d = whitened_cross(pair, rank_tol)
     shared = float(np.sum(d**2))
     return max(0.0, 2 - shared / d.shape[0] - shared / d.shape[1])
 
 
 def td_worst(pair: Pair, rank_tol: float | None) -> float:
-    """The largest transferred discrepancy over all linearly realisable tasks."""
+    """Return the largest transferred discrepancy over all linearly realisable tasks."""
     value = _worst(canonical_correlations(pair, rank_tol), *whitened_cross(pair, rank_tol).shape)
     if value > _SATURATED:
         warn(
@@ -57,7 +57,7 @@ def td_worst(pair: Pair, rank_tol: float | None) -> float:
 
 
 def spectrum_of(pair: Pair, rank_tol: float | None) -> Spectrum:
-    """All that the canonical correlations say about transferred discrepancy."""
+    """Return all that the canonical correlations say about transferred discrepancy."""
     sigma, (p, q) = canonical_correlations(pair, rank_tol), whitened_cross(pair, rank_tol).shape
     worst = _worst(sigma, p, q)
     return Spectrum(
@@ -73,7 +73,7 @@ def spectrum_of(pair: Pair, rank_tol: float | None) -> Spectrum:
 
 
 def _along(sigma: np.ndarray) -> np.ndarray:
-    """TD on the task that is the sum of a pair of canonical variates."""
+    """Return TD on the task that is the sum of a pair of canonical variates."""
     return 2 * (1 - sigma) * (1 + sigma) ** 2
 
 
@@ -86,7 +86,7 @@ def _worst(sigma: np.ndarray, p: int, q: int) -> float:
 
 
 def _worst_task(pair: Pair, rank_tol: float | None) -> np.ndarray:
-    """The target that reaches `td_worst`, where A has the lower rank."""
+    """Return the target that reaches `td_worst`, where A has the lower rank."""
     u, sigma, vt = np.linalg.svd(whitened_cross(pair, rank_tol))
     j = int(np.argmax(_along(sigma)))
     alpha, beta = u[:, j], vt[j]

@@ -36,7 +36,7 @@ class View:
 
 @dataclass
 class Products:
-    """XᵀY for each pair of views and the column means of each view, or why it has none.
+    """What a pass yields: XᵀY for each pair of views, and each view's column means or its error.
 
     `squares` has ‖X‖²_F of each view, if that was asked for.
     """
@@ -73,7 +73,7 @@ class NumPyArithmetic:
 
 @contextmanager
 def computing_on(device: Any) -> Iterator[None]:
-    """Have the passes within this block compute on a torch device, in float64. None is NumPy."""
+    """Have the passes within this block compute on a torch device, in float64. None means NumPy."""
     token = _DEVICE.set(device)
     try:
         yield
@@ -82,17 +82,17 @@ def computing_on(device: Any) -> Iterator[None]:
 
 
 def on_device() -> bool:
-    """Whether `computing_on` has selected a device."""
+    """Return whether `computing_on` has selected a device."""
     return _DEVICE.get() is not None
 
 
 def suits_float32(work: int, *inputs: Rows) -> bool:
-    """Whether that many multiplications are worth it, and the inputs have no more digits."""
+    """Return whether float32 pays for `work` multiplications, and no input has more digits."""
     return work >= LEAST_FLOAT32_WORK and all(rows.eps >= EPS32 for rows in inputs)
 
 
 def stream(wanted: Sequence[tuple[View, View]], squares: bool = False) -> Products:
-    """The products of views with equally many rows. A view that fails spoils only its own."""
+    """Multiply pairs of views in one pass over their rows. A view that fails affects no other."""
     views = list(dict.fromkeys(view for pair in wanted for view in pair))
     n = views[0].rows.count
     sums: dict[View, np.ndarray] = {}
@@ -144,7 +144,7 @@ def stream(wanted: Sequence[tuple[View, View]], squares: bool = False) -> Produc
 
 
 def product(x: View, y: View) -> np.ndarray:
-    """XᵀY for one pair of views."""
+    """Return XᵀY for one pair of views."""
     result = stream([(x, y)])
     for error in result.failures.values():
         raise error

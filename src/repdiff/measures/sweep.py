@@ -26,7 +26,7 @@ _BATCH_VALUES = 1 << 25
 
 
 def evaluate(pair: Pair, name: str, options: Mapping[str, Any]) -> float:
-    """One measure of one pair, given all of the measure's options."""
+    """Compute one measure of one pair. `options` must hold all of that measure's options."""
     measure = measure_of(name, options)
     limit = options.get("max_rows") or measure.row_limit(options)
     if "max_rows" in options and pair.n > limit:
@@ -42,7 +42,9 @@ def evaluate(pair: Pair, name: str, options: Mapping[str, Any]) -> float:
     if name in MEASURES:
         value = float(resolve_name(measure.entry)(pair, **arguments))
     else:
-        value = own.value_of(name, measure.function or own.imported(name, measure.direction), pair)
+        value = own.call_measure(
+            name, measure.function or own.import_measure(name, measure.direction), pair
+        )
     if not np.isfinite(value):
         raise InputError(
             f"{name} has no finite value for {pair.a.name} and {pair.b.name}. Bring their scale "
@@ -58,7 +60,7 @@ def evaluate(pair: Pair, name: str, options: Mapping[str, Any]) -> float:
 def sweep(
     wanted: Sequence[Ordered], settings: Settings
 ) -> dict[Ordered, dict[str, float | InputError]]:
-    """Every measure of every ordered pair, or the error that stands in for it."""
+    """Compute every measure of every ordered pair. A refusal is returned in place of its value."""
     asked = dict.fromkeys(wanted)
     unordered: dict[frozenset[Representation], Ordered] = {}
     for ordered in asked:
@@ -116,7 +118,7 @@ class Chance:
 def chance_of(
     observed: float, shuffled: np.ndarray, direction: str, bounds: tuple[float, float] = (0, 1)
 ) -> Chance:
-    """A one-sided permutation test. The true matching counts as a shuffle, so p is never 0."""
+    """Run a one-sided permutation test. The true matching counts as a shuffle, so p is never 0."""
     sign = 1 if direction == "similarity" else -1
     # A shuffle that differs by rounding alone is a tie.
     rounding = 1e-9 * max(abs(observed), np.abs(shuffled).max())
@@ -136,7 +138,7 @@ def chance_of(
 def shuffled_level(
     pairs: Sequence[Ordered], name: str, options: Mapping[str, Any], shuffles: int, seed: int
 ) -> Chance:
-    """The chance level of the most alike of some pairs. Each shuffle moves all their b's alike."""
+    """Test the most alike of some pairs against shuffles. Each shuffle moves all their b alike."""
     measure, rng = measure_of(name, options), np.random.default_rng(seed)
     matrices = {b: load(b.rows) for b in dict.fromkeys(b for _, b in pairs)}
     best, count = max if measure.direction == "similarity" else min, pairs[0][1].rows.count

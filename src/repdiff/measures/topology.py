@@ -11,7 +11,7 @@ from repdiff.rows import Rows, load, subset
 
 
 def rtd(pair: Pair, quantile: float, rows: int | str, trials: int, seed: int) -> float:
-    """The mean over `trials` draws of that many `rows`, or the one value if there are no more."""
+    """Return the mean divergence over `trials` draws of `rows` rows, or one value for all rows."""
     if find_spec("ripser") is None:
         raise InputError(
             "rtd needs ripser. Install repdiff with its extra `rtd`, or ripser itself."
@@ -41,7 +41,7 @@ def _distances(rows: Rows, quantile: float) -> np.ndarray:
 
 
 def _bars(u: np.ndarray, v: np.ndarray) -> float:
-    """The summed lengths of the loops in a graph of two copies of the points."""
+    """Return the summed lengths of the loops in a graph of two copies of the points."""
     from ripser import ripser
 
     joined = np.block([[np.zeros_like(u), u], [u, np.minimum(u, v)]])

@@ -11,7 +11,7 @@ _NATIVE = frozenset(map(np.dtype, ("float16", "float32", "float64", "uint8", "in
 
 @dataclass
 class TorchArithmetic:
-    """For one pass, during which the shift and the projection of each view stay on the device."""
+    """The arithmetic of one pass, which keeps each view's shift and projection on the device."""
 
     device: torch.device | str
     kept: dict[int, torch.Tensor] = field(default_factory=dict)
@@ -19,8 +19,12 @@ class TorchArithmetic:
     def block(
         self, raw: np.ndarray, shift: np.ndarray | None, projection: np.ndarray | None
     ) -> torch.Tensor:
-        block = self._sent(raw) if shift is None else self._sent(raw) - self._kept(shift)
-        return block if projection is None else block @ self._kept(projection)
+        block = (
+            self._to_device(raw)
+            if shift is None
+            else self._to_device(raw) - self._keep_on_device(shift)
+        )
+        return block if projection is None else block @ self._keep_on_device(projection)
 
     def totals(self, block: torch.Tensor) -> np.ndarray:
         return self.fetched(block.sum(dim=0))
@@ -31,12 +35,12 @@ class TorchArithmetic:
     def fetched(self, values: torch.Tensor) -> np.ndarray:
         return values.cpu().numpy()
 
-    def _kept(self, values: np.ndarray) -> torch.Tensor:
+    def _keep_on_device(self, values: np.ndarray) -> torch.Tensor:
         if id(values) not in self.kept:
-            self.kept[id(values)] = self._sent(values)
+            self.kept[id(values)] = self._to_device(values)
         return self.kept[id(values)]
 
-    def _sent(self, values: np.ndarray) -> torch.Tensor:
+    def _to_device(self, values: np.ndarray) -> torch.Tensor:
         # torch takes neither read-only memory nor negative strides.
         copy = np.array(values, values.dtype if values.dtype in _NATIVE else np.float64, order="C")
         return torch.from_numpy(copy).to(self.device).double()

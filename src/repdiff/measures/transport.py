@@ -15,7 +15,7 @@ _MOST_COPIES, _MOST_PAIRS = 512, 1 << 20
 
 
 def soft_matching(pair: Pair, cost: str) -> float:
-    """The best mean correlation of matched units, or the 2-Wasserstein distance between them."""
+    """Return the best mean correlation of matched units, or their 2-Wasserstein distance."""
     if cost == "correlation":
         return -_cheapest(pair, -unit_correlations(pair))
     a, b = (x.moments.norm for x in (pair.a, pair.b))
@@ -24,7 +24,7 @@ def soft_matching(pair: Pair, cost: str) -> float:
 
 
 def _cheapest(pair: Pair, costs: np.ndarray) -> float:
-    """The least Σ P·costs over P ≥ 0 whose p rows each sum to 1/p and q columns to 1/q."""
+    """Return the least Σ P·costs over P ≥ 0 whose p rows each sum to 1/p and q columns to 1/q."""
     p, q = costs.shape
     if (copies := np.lcm(p, q)) <= max(p, q, _MOST_COPIES):
         costs = costs.repeat(copies // p, axis=0).repeat(copies // q, axis=1)

@@ -34,7 +34,7 @@ _MOST_PRINTED_NOISE = 1e-3
 
 @dataclass(frozen=True)
 class Whitening:
-    """Z = X @ matrix has orthonormal columns, and X = Z @ loadings up to rounding."""
+    """A map to an orthonormal basis Z = X @ matrix, from which X = Z @ loadings up to rounding."""
 
     matrix: np.ndarray
     loadings: np.ndarray
@@ -44,7 +44,7 @@ class Whitening:
     triangle: np.ndarray | slice | None = None
 
     def after(self, left: np.ndarray, scale: float) -> np.ndarray:
-        """left @ (scale × matrix)."""
+        """Return left @ (scale × matrix), as a triangular product where that is possible."""
         if self.triangle is None:
             return left @ (self.matrix * scale)
         return dtrmm(scale, self.matrix[self.triangle], left[:, self.triangle].T, trans_a=1).T
@@ -55,7 +55,7 @@ class Whitening:
 
 
 def whitening(x: Representation, rank_tol: float | None) -> Whitening:
-    """The whitening of x, with a warning if its rank is open to doubt."""
+    """Return the whitening of x, and warn if rounding leaves its rank uncertain."""
     result = silent_whitening(x, rank_tol)
     if result.warning:
         warn(result.warning)
@@ -64,7 +64,7 @@ def whitening(x: Representation, rank_tol: float | None) -> Whitening:
 
 @memoised
 def silent_whitening(x: Representation, rank_tol: float | None) -> Whitening:
-    """The whitening of x. Whoever sets `rank_tol` has settled the doubts about its rank."""
+    """Return the whitening of x, which holds its warning. With a `rank_tol` there is none."""
     lengths = column_lengths(x)
     sizes = np.hypot(lengths, x.moments.mean * np.sqrt(x.rows.count))
     relative = lengths / np.maximum(sizes, lengths.max())
@@ -89,15 +89,15 @@ def silent_whitening(x: Representation, rank_tol: float | None) -> Whitening:
     loadings[:, live] = (axes * values).T * lengths[live]
     warning = None
     if rank_tol is None:
-        warning = _doubt_of_rounding(x, faint, values, matrix * sizes[:, None])
-        warning = warning or _doubt_of_printing(x, values, matrix * printed[:, None])
+        warning = _rounding_warning(x, faint, values, matrix * sizes[:, None])
+        warning = warning or _printing_warning(x, values, matrix * printed[:, None])
     return Whitening(matrix, loadings, float(values[0] / values[-1]), warning)
 
 
 def _by_cholesky(
     x: Representation, live: np.ndarray, sizes: np.ndarray, rank_tol: float | None
 ) -> Whitening | None:
-    """In a tenth of the time, if all directions are so strong that no rank or doubt is in play."""
+    """Whiten in a tenth of the time if all directions are clearly above noise. Else return None."""
     if x.frame is not None or x.rows.noise is not None or live.sum() < LARGE:
         return None
     lengths = column_lengths(x)[live]
@@ -114,7 +114,7 @@ def _by_cholesky(
         for each in (root, inverse)
     )
     least = max(_CLEAR * x.rows.eps, x.rows.eps * np.max(sizes[live] / lengths), rank_tol or 0)
-    # Twice what `factor` asks for, since both norms are estimates.
+    # Twice what `silent_whitening` asks for, since both norms are estimates.
     if 2 * least * gain > 1 or 2 * (strongest * gain) ** 2 > MOST_SQUARED_CONDITION:
         return None
     inverse /= lengths[:, None]
@@ -129,7 +129,7 @@ def _by_cholesky(
 def _equilibrated_svd(
     x: Representation, live: np.ndarray, lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The singular values and right vectors of x's live columns, each scaled to unit length."""
+    """Return the singular values and right vectors of the live columns at unit length."""
     if x.frame is not None:
         _, values, transposed = np.linalg.svd(x.whole()[:, live] / lengths, full_matrices=False)
         return values, transposed.T
@@ -150,6 +150,7 @@ def _equilibrated_svd(
 
 
 def _rank(values: np.ndarray, eps: float, floor: float, rank_tol: float | None) -> int:
+    """Count the singular values above `rank_tol`, or else above the rounding of the input."""
     if rank_tol is not None:
         return int(np.sum(values > max(rank_tol, _ARITHMETIC_NOISE)))
     # Long float32 sums, as in a wide LayerNorm, leave more than 4 eps. Such noise stands far
@@ -160,10 +161,13 @@ def _rank(values: np.ndarray, eps: float, floor: float, rank_tol: float | None) 
     return int(np.sum(values > max(4 * eps, 3 * floor, _ARITHMETIC_NOISE)))
 
 
-def _doubt_of_rounding(
+def _rounding_warning(
     x: Representation, faint: np.ndarray, values: np.ndarray, gains: np.ndarray
 ) -> str | None:
-    """Why a direction that was kept may be noise. `gains` is what whitening does to rounding."""
+    """Return a warning if a kept direction may be the rounding noise of its type.
+
+    `gains` is how much the whitening amplifies that noise.
+    """
     if faint.any():
         return (
             f"Column {np.argmax(faint)} of {x.name} varies so little that it may be rounding "
@@ -186,8 +190,11 @@ def _doubt_of_rounding(
     )
 
 
-def _doubt_of_printing(x: Representation, values: np.ndarray, errors: np.ndarray) -> str | None:
-    """Which weak directions the rounding of a text file, `errors` once whitened, may explain."""
+def _printing_warning(x: Representation, values: np.ndarray, errors: np.ndarray) -> str | None:
+    """Return a warning if a kept direction may be the rounding of a text file's digits.
+
+    `errors` is that rounding after the whitening.
+    """
     weak = (np.linalg.norm(errors, axis=0) > 0.5) & (values < 0.25)
     if not weak.any():
         return None
@@ -200,13 +207,16 @@ def _doubt_of_printing(x: Representation, values: np.ndarray, errors: np.ndarray
 
 @memoised
 def singular_axes(x: Representation, rank_tol: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """X's left singular vectors, in the whitened basis, and its singular values."""
+    """Return X's left singular vectors, in the whitened basis, and its singular values."""
     turn, values, _ = np.linalg.svd(silent_whitening(x, rank_tol).loadings, full_matrices=False)
     return turn, values
 
 
 def ranked_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
-    """X's singular values and right vectors, as many as its numerical rank. It never warns."""
+    """Return X's singular values and right vectors, as many as its numerical rank.
+
+    It never warns.
+    """
     if (plain := _plainly_ranked(x)) is not None:
         return plain
     whitened = silent_whitening(x, None)
@@ -219,7 +229,9 @@ def ranked_axes(x: Representation) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plainly_ranked(x: Representation) -> tuple[np.ndarray, np.ndarray] | None:
-    """The same from one decomposition in place of four, where bounds settle what `_rank` finds.
+    """Return what `ranked_axes` does from one decomposition in place of four, or else None.
+
+    That works where bounds alone decide the rank.
 
     Scaling the columns to unit length divides each singular value by something between the
     shortest length and the longest.

@@ -1,4 +1,4 @@
-"""What a trained probe sees: batches of scaled rows, without a scaled copy of a large input."""
+"""The inputs of trained probes: batches of scaled rows, with no scaled copy of a large input."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from repdiff.devices import copy_to_device
-from repdiff.probes.principal import column_moments, principal_axes
+from repdiff.probes.principal import column_moments, fit_principal_axes
 from repdiff.probes.problem import Problem, chunks
 
 RESIDENT_BYTES = 64 << 20
@@ -17,14 +17,14 @@ Lift = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Scaling:
-    """x ↦ (x − mean) · gain, as `width` float32 columns on `device`.
+    """The map x ↦ (x − mean) · gain, which gives `width` float32 columns on `device`.
 
     The kind `scalar` keeps the features' geometry. `whiten` gives each principal axis variance 1.
     """
 
     def __init__(self, features: np.ndarray, kind: str, device: torch.device) -> None:
         if kind == "whiten":
-            principal = principal_axes(features)
+            principal = fit_principal_axes(features)
             moments, self.gain = principal.moments, principal.axes / principal.sigma
         else:
             moments = column_moments(features)
@@ -45,7 +45,10 @@ class Scaling:
 
 
 def room_on(device: torch.device) -> int:
-    """The most bytes of one split to keep. The rest of a GPU is for the probes and other jobs."""
+    """Return how many bytes of one split to keep.
+
+    The rest of a GPU is for probes and other jobs.
+    """
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
 
 
@@ -78,17 +81,17 @@ class PreparedSplit:
         return self.resident.index_select(0, copy_to_device(torch.from_numpy(rows), self.device))
 
     def take(self, rows: np.ndarray) -> torch.Tensor:
-        """The prepared rows, of shape `rows.shape + (width,)`."""
+        """Return the prepared rows, of shape `rows.shape + (width,)`."""
         return self[rows.ravel()].view(*rows.shape, self.width)
 
     def blocks(self, values_per_row: int = 0) -> Iterator[torch.Tensor]:
-        """All rows in order, in blocks that leave room for `values_per_row` further values."""
+        """Yield all rows in blocks that leave room for `values_per_row` further values."""
         return (self[rows] for rows in chunks(len(self), max(self.widest, values_per_row)))
 
 
 @dataclass(frozen=True)
 class PreparedSplits:
-    """A problem's splits, as float32 columns on `device`."""
+    """The three splits of a problem, as float32 columns on `device`."""
 
     problem: Problem
     device: torch.device
@@ -106,7 +109,10 @@ class PreparedSplits:
         return cls(problem, scaling.device, *(prepare_split(split.features) for split in splits))
 
     def through(self, lift: Lift, width: int) -> "PreparedSplits":
-        """Rows that are too wide to keep are then lifted from those that the device has."""
+        """Return the splits mapped by `lift` to `width` columns.
+
+        Rows that are too wide to keep are mapped again whenever they are needed.
+        """
 
         def prepare_split(old: PreparedSplit) -> PreparedSplit:
             shape = len(old), width, max(width, old.widest)
@@ -118,7 +124,7 @@ class PreparedSplits:
 
 
 def shuffled_batches(rows: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
-    """Endless batches of row numbers, from one shuffled epoch after another."""
+    """Yield endless batches of row numbers, from one shuffled epoch after another."""
     generator = np.random.default_rng([seed, 0])
     waiting = np.empty(0, dtype=np.int64)
     while True:

@@ -1,4 +1,4 @@
-"""What a probing job has done so far, from which it goes on if it is killed."""
+"""Saving the progress of a probing job, so that it can resume after it is killed."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -29,7 +29,10 @@ class ProbeCheckpoint:
         self._due = time.monotonic() + SAVING_SECONDS
 
     def once(self, compute: Callable[..., Any], *arguments: Any) -> Any:
-        """The next part's result, which must be JSON, and which the caller must not change."""
+        """Return the result of the job's next part, which is computed unless it was saved.
+
+        The result must be JSON, and the caller must not change it.
+        """
         if self._save is None:
             return compute(*arguments)
         if self._next == len(self._results):
@@ -39,7 +42,7 @@ class ProbeCheckpoint:
         return self._results[self._next - 1]
 
     def unfinished(self) -> State | None:
-        """The state that the part under way had last offered. It is given out once."""
+        """Return the saved state of the part that was interrupted. Later calls return None."""
         part, self._part = self._part, None
         return part
 

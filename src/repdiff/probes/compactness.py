@@ -15,7 +15,7 @@ from repdiff.readers.factors import MEAN
 def compactness(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """Size, rank, conditioning, and the fewest leading components that a linear probe needs."""
+    """Measure size, rank, conditioning, and the fewest leading components a linear probe needs."""
     principal, width = training_axes(problem), problem.train.features.shape[1]
     sigma = principal.sigma
     coefficients = principal.covariance_with(problem.train.factors) / sigma[:, None] ** 2
@@ -37,7 +37,7 @@ def compactness(
 
 
 def _nested_r2(problem: Problem, coefficients: np.ndarray, split: ProbeSplit) -> np.ndarray:
-    """The mean R² of least squares on the first 0, 1, 2, … components.
+    """Return the mean R² of least squares on the first 0, 1, 2, … components.
 
     Components are uncorrelated on the training rows, so adding one changes no other's coefficient.
     """

@@ -16,7 +16,7 @@ from repdiff.probes.registry import ENTRIES, READS
 from repdiff.probes.settings import ProbeSettings
 from repdiff.probes.summary import curve_scores, curve_warnings
 from repdiff.readers.factors import MEAN
-from repdiff.readers.missing_labels import sure_marks, warn_if_missing_label_marker
+from repdiff.readers.missing_labels import missing_label_markers, warn_if_missing_label_marker
 from repdiff.readers.opening import open_input
 from repdiff.rows import checked_blocks
 from repdiff.samples.join import ReadOptions, check_count, join_rows
@@ -35,7 +35,7 @@ def curve_of(
     settings: ProbeSettings,
     device: str,
 ) -> pd.DataFrame:
-    """The curve of the first of `names` with its scores, and the rows of the others."""
+    """Measure and score the curve of the probe `names[0]`, and add the rows of the other names."""
     from repdiff.devices import choose_device  # It imports torch, which the scores do not need.
 
     where = choose_device(device)
@@ -55,6 +55,7 @@ def curve_of(
 
 
 def checked_settings(given: Mapping[str, Any], names: Sequence[str]) -> ProbeSettings:
+    """Validate a user's settings for these probes, with defaults that suit a single processor."""
     read = sorted({key for name in names for key in READS[name]})
     for key in given:
         if key not in read:
@@ -70,6 +71,7 @@ def checked_settings(given: Mapping[str, Any], names: Sequence[str]) -> ProbeSet
 
 
 def checked_seeds(given: Iterable[int]) -> list[int]:
+    """Return the seeds as a list, refusing none at all and repeated ones."""
     seeds = list(given) if isinstance(given, Iterable) else []
     for seed in seeds:
         check_count("Each of seeds", seed, 0)
@@ -86,6 +88,7 @@ def open_problem(
     split: Sequence[float],
     split_seed: int,
 ) -> Problem:
+    """Open a user's features and factors, and split their rows at random into a problem."""
     x, y, names, classed = open_factors(features, factors, categorical, pool)
     parts = _split_rows(len(x), split, split_seed)
     train, validation, test = ((x[part], y[part]) for part in parts)
@@ -95,7 +98,7 @@ def open_problem(
 def open_factors(
     features: Any, factors: Any, categorical: Sequence[str | int], pool: str
 ) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
-    """The labelled rows of both, the factors' names, and those among them that are classes."""
+    """Return the labelled rows of features and factors, the factors' names, and the categorical."""
     codes = open_input(features, "features", "features")
     targets = open_input(factors, "factors", "factors", codes.count)
     sources, names = {"features": codes, "factors": targets}, list(targets.columns or ())
@@ -106,19 +109,24 @@ def open_factors(
             f'{rows[0].width:,}, more than {MOST_FEATURE_VALUES:,} values. Use pool="mean", or '
             "fewer samples."
         )
-    classed = list(dict.fromkeys([*_named(categorical, names), *targets.coded]))
+    classed = list(dict.fromkeys([*_factor_names(categorical, names), *targets.coded]))
     x, y = (np.concatenate(list(checked_blocks(each))) for each in rows)
-    known = _labelled(targets.name, y, names, classed)
+    known = _labelled_rows(targets.name, y, names, classed)
     return (x, y, names, classed) if len(known) == len(x) else (x[known], y[known], names, classed)
 
 
-def _labelled(
+def _labelled_rows(
     owner: str, y: np.ndarray, names: Sequence[str], classed: Sequence[str]
 ) -> np.ndarray:
-    """The rows that have a class in each categorical factor. All factors share their rows."""
+    """Return the rows that have a class in each categorical factor.
+
+    All factors share their rows.
+    """
     known = np.ones(len(y), bool)
     for name, column in zip(names, y.T, strict=True):
-        marked = np.isin(column, sure_marks(np.unique(column)) if name in classed else [])
+        marked = np.isin(
+            column, missing_label_markers(np.unique(column)) if name in classed else []
+        )
         if marked.any():
             warn(
                 f"The factor {name!r} of {owner} is marked −1 or −100 in {marked.sum():,} rows. "
@@ -132,8 +140,8 @@ def _labelled(
     return np.flatnonzero(known)
 
 
-def _named(categorical: Any, names: Sequence[str]) -> list[str]:
-    """Positions become names. Whatever is neither is left for the problem to refuse."""
+def _factor_names(categorical: Any, names: Sequence[str]) -> list[str]:
+    """Turn positions of factors into names. Anything else is left for `make_problem` to refuse."""
     wanted = list(categorical) if pd.api.types.is_list_like(categorical) else [categorical]
     if any(isinstance(each, bool | np.bool_) for each in wanted):
         raise InputError("categorical takes names or positions of factors, not a mask.")

@@ -1,4 +1,4 @@
-"""A head's held-out loss against the number of its training rows, and the lengths of that code."""
+"""Loss–data curves: a head's held-out loss by its number of training rows, and code lengths."""
 
 import math
 import warnings
@@ -68,29 +68,33 @@ def description_length(
 
 
 def default_sizes(rows: int) -> list[int]:
+    """Return up to ten training sizes from 10 to `rows`, evenly spaced on a log scale."""
     return np.unique(np.geomspace(rows, min(10, rows), num=10).round().astype(int)).tolist()
 
 
 def losses_by_size(
     train: Rows, y: np.ndarray, test: Rows, truth: np.ndarray, sizes: Sequence[int], head: Head
 ) -> Iterator[tuple[int, float, float]]:
-    """Each size with its loss and accuracy."""
+    """Yield each training size with the test loss and accuracy of a head on that many rows."""
     classes = np.union1d(y, truth)
-    for size, guess in guesses_by_size(train, y, test, classes, sizes, head):
+    for size, guess in probabilities_by_size(train, y, test, classes, sizes, head):
         yield size, *loss_and_accuracy(guess, np.searchsorted(classes, truth), size)
 
 
-def guesses_by_size(
+def probabilities_by_size(
     train: Rows, y: np.ndarray, shown: Rows, classes: np.ndarray, sizes: Sequence[int], head: Head
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each size with its head's probabilities. The rows of one size are among those of the next."""
+    """Yield each training size with the probabilities for `shown` of a head on that many rows.
+
+    The rows of one size are among those of the next.
+    """
     order = np.random.default_rng(head.seed).permutation(len(y))
     for size in sizes:
         chosen = np.sort(order[:size])
         rows, labels = subset(train, chosen), y[chosen]
         if (labels != labels[0]).any() and varies(rows):
             with warnings.catch_warnings():
-                # Few rows are the point here. What is doubtful of the features shows at the last.
+                # Few rows are the point here. Warnings about the features come at the last size.
                 if size < max(sizes):
                     warnings.simplefilter("ignore", ReliabilityWarning)
                 guess = fit_head(rows, labels, shown, head).over(classes)
@@ -100,7 +104,9 @@ def guesses_by_size(
 
 
 def loss_and_accuracy(guess: np.ndarray, truth: np.ndarray, size: int) -> tuple[float, float]:
-    """`truth` has the right column of each row, and the head was fitted on `size` rows.
+    """Score the probabilities of a head that was fitted on `size` rows.
+
+    `truth` has the column of each row's class.
 
     A few rows can lack a class, whose loss would be infinite. So a head on n rows is mixed with the
     uniform guess, which has the weight K / (n + K) for K classes, as in Laplace's rule.

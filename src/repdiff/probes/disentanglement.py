@@ -11,40 +11,43 @@ from repdiff.measures.registry import SCORE_OPTIONS
 
 
 def mig(codes: np.ndarray, factors: np.ndarray, bins: int) -> float:
-    """The mean over factors of the lead of the most informative code, as a share of the entropy."""
+    """Return the mutual information gap: the best code's lead for each factor, over its entropy."""
     _need_two("mig", "codes", codes)
     entropies = [_entropy(np.unique(factor, return_counts=True)[1]) for factor in factors.T]
-    return float(np.mean(_leads(_information(codes, factors, bins)) / entropies))
+    return float(np.mean(_leads(_mutual_information(codes, factors, bins)) / entropies))
 
 
 def sap(codes: np.ndarray, factors: np.ndarray) -> float:
-    """The mean over factors of the lead of the code with the largest squared correlation."""
+    """Return the best code's lead in squared correlation with a factor, averaged over factors."""
     _need_two("sap", "codes", codes)
     targets = (factors - factors.mean(axis=0)) / factors.std(axis=0, ddof=1)
     squares = np.zeros((codes.shape[1], factors.shape[1]))
-    for at, code in enumerate(map(_exact, codes.T)):
+    for at, code in enumerate(map(_as_float64, codes.T)):
         if (variance := code.var(ddof=1)) > 1e-12:
             squares[at] = ((code - code.mean()) @ targets / (len(code) - 1)) ** 2 / variance
     return float(np.mean(_leads(squares)))
 
 
 def modularity(codes: np.ndarray, factors: np.ndarray, bins: int) -> float:
-    """The mean over codes of how far their information is on one factor. None at all scores 0."""
+    """Return how far a code's information is on one factor, averaged over codes.
+
+    A code without any information scores 0.
+    """
     _need_two("modularity", "factors", factors)
-    squares = _information(codes, factors, bins) ** 2
+    squares = _mutual_information(codes, factors, bins) ** 2
     most = (squares := squares[squares.any(axis=1)]).max(axis=1)
     scores = 1 - (squares.sum(axis=1) - most) / (most * (factors.shape[1] - 1))
     return float(scores.sum() / codes.shape[1])
 
 
 def irs(codes: np.ndarray, factors: np.ndarray, quantile: float, factor_bins: int) -> float:
-    """How little each code moves while its best factor is held, weighted by the code's range."""
-    grouped = [binned(factor, factor_bins) for factor in factors.T]
+    """Return how little each code moves while its best factor is fixed, weighted by its range."""
+    grouped = [bin_numbers(factor, factor_bins) for factor in factors.T]
     held = [[np.flatnonzero(own == value) for value in np.unique(own)] for own in grouped]
     kept = ranges = 0.0
     step = max(1, 2**22 // len(codes))
     for start in range(0, codes.shape[1], step):
-        block = _exact(codes[:, start : start + step])
+        block = _as_float64(codes[:, start : start + step])
         block = block[:, np.ptp(block, axis=0) > 0]
         moves = [
             np.mean([np.quantile(_deviations(block[rows]), quantile, axis=0) for rows in bins], 0)
@@ -60,26 +63,28 @@ SCORES: dict[str, Callable[..., float]] = {f.__name__: f for f in (mig, sap, mod
 OF_CLASSES = ("mig", "modularity")
 
 
-def scored(name: str, codes: np.ndarray, factors: np.ndarray, options: Mapping[str, Any]) -> float:
-    """`options` are all of that score's, also those that have only one value."""
+def compute_score(
+    name: str, codes: np.ndarray, factors: np.ndarray, options: Mapping[str, Any]
+) -> float:
+    """Compute one of `SCORES`. `options` has all of its options, even those with a single value."""
     given = {key: value for key, value in options.items() if SCORE_OPTIONS[name][key].varies}
     return SCORES[name](codes, factors, **given)
 
 
-def _information(codes: np.ndarray, factors: np.ndarray, bins: int) -> np.ndarray:
-    """Between each binned code and each factor, in nats, from plain frequencies."""
+def _mutual_information(codes: np.ndarray, factors: np.ndarray, bins: int) -> np.ndarray:
+    """Return the mutual information of each binned code with each factor, in nats."""
     classes = [np.unique(factor, return_inverse=True)[1] for factor in factors.T]
     entropies = [_entropy(np.bincount(own)) for own in classes]
     found = np.zeros((codes.shape[1], len(classes)))
-    for at, code in enumerate(binned(_exact(code), bins) for code in codes.T):
+    for at, code in enumerate(bin_numbers(_as_float64(code), bins) for code in codes.T):
         joint = [_entropy(np.bincount(own * bins + code)) for own in classes]
         found[at] = _entropy(np.bincount(code)) + np.subtract(entropies, joint)
     # What is left of independence is the rounding of that difference.
     return np.where(found > 1e-14, found, 0)
 
 
-def binned(values: np.ndarray, bins: int) -> np.ndarray:
-    """Bins of equal width. Each holds its left edge, and the last holds the maximum too."""
+def bin_numbers(values: np.ndarray, bins: int) -> np.ndarray:
+    """Put values into bins of equal width. Each holds its left edge, and the last the maximum."""
     return np.digitize(values, np.linspace(values.min(), values.max(), bins + 1)[1:-1])
 
 
@@ -97,7 +102,7 @@ def _deviations(values: np.ndarray) -> np.ndarray:
     return np.abs(values - values.mean(axis=0))
 
 
-def _exact(values: np.ndarray) -> np.ndarray:
+def _as_float64(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float64)
 
 

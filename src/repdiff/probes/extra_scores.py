@@ -1,4 +1,4 @@
-"""The analyses that score ease of use in other ways than by the size of a probe."""
+"""The analyses that score a representation without a capacity curve: MIG and its kin, and MDL."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from repdiff.measures.registry import resolve_score_options
 from repdiff.probes.data_curves import (
     default_sizes,
     description_length,
-    guesses_by_size,
     loss_and_accuracy,
+    probabilities_by_size,
 )
-from repdiff.probes.disentanglement import OF_CLASSES, SCORES, binned, scored
+from repdiff.probes.disentanglement import OF_CLASSES, SCORES, bin_numbers, compute_score
 from repdiff.probes.problem import Problem, Settings
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.readers.factors import MEAN
@@ -30,7 +30,10 @@ _TEMPERATURES = 2.0 ** np.arange(-4, 10.5, 0.5)
 def disentanglement(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """On a sample of the training rows. Nothing is fitted, so none need to be held out."""
+    """Compute MIG, SAP, modularity and IRS on a sample of the training rows.
+
+    Nothing is fitted, so no rows need to be held out.
+    """
     chosen = np.random.RandomState(0).permutation(len(problem.train.factors))
     chosen = np.sort(chosen[: settings["disentanglement_rows"]])
     codes, factors = problem.train.features[chosen], problem.train.factors[chosen]
@@ -41,28 +44,30 @@ def disentanglement(
         classes = factors.copy()
         for at, factor in enumerate(factors.T):
             if at not in problem.classes and len(np.unique(factor)) > _MOST_VALUES:
-                classes[:, at] = binned(factor, _BINS)
+                classes[:, at] = bin_numbers(factor, _BINS)
         for name in SCORES:
             targets = classes if name in OF_CLASSES else factors
-            values[name] = scored(name, codes, targets, resolve_score_options(name, None))
+            values[name] = compute_score(name, codes, targets, resolve_score_options(name, None))
     return frame(for_each_seed(records(MEAN, values), seeds), probe="disentanglement")
 
 
 def data_curve(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """A logistic head's test loss against its training rows, and the online code of the labels."""
+    """Measure a logistic head's test loss by training rows, and the labels' online code length."""
     train = as_rows(problem.train.features, "the features")
     shown = as_rows(np.concatenate([problem.validation.features, problem.test.features]))
     sizes = default_sizes(min(train.count, settings["data_rows"]))
 
-    def measured(factor: int, seed: int) -> list[Record]:
+    def measure_curve(factor: int, seed: int) -> list[Record]:
         labels = _classes(problem, factor, settings["data_bins"])
         (y, truth), classes = np.split(labels, [train.count]), int(labels.max()) + 1
         head, name = Head(scaling=settings["scaling"], seed=seed), problem.names[factor]
         curve = [
-            (size, *_tempered(guess, truth, len(problem.validation.factors), size))
-            for size, guess in guesses_by_size(train, y, shown, np.arange(classes), sizes, head)
+            (size, *_score_at_best_temperature(guess, truth, len(problem.validation.factors), size))
+            for size, guess in probabilities_by_size(
+                train, y, shown, np.arange(classes), sizes, head
+            )
         ]
         length = description_length(sizes, [loss for _, loss, _ in curve], classes=classes).mdl
         lengths = {"mdl": length, "mdl_share": length / (sizes[-1] * math.log(classes))}
@@ -73,7 +78,7 @@ def data_curve(
         return rows
 
     cases = [(factor, seed) for seed in seeds for factor in range(len(problem.names))]
-    found = [row for case in cases for row in problem.checkpoint.once(measured, *case)]
+    found = [row for case in cases for row in problem.checkpoint.once(measure_curve, *case)]
     each = frame(found, "rows", probe="data_curve")
     point = [column for column in each if column not in ("factor", "value")]
     means = each.groupby(point, as_index=False, sort=False)["value"].mean()
@@ -81,15 +86,17 @@ def data_curve(
 
 
 def _classes(problem: Problem, factor: int, bins: int) -> np.ndarray:
-    """From 0, for the rows of all splits in turn: a categorical factor's classes, or else bins."""
+    """Return a factor's class or bin, counted from 0, for the rows of all splits in turn."""
     splits = problem.train, problem.validation, problem.test
     values = np.concatenate([split.factors[:, factor] for split in splits])
-    values = values if factor in problem.classes else binned(values, bins)
+    values = values if factor in problem.classes else bin_numbers(values, bins)
     return np.unique(values, return_inverse=True)[1]
 
 
-def _tempered(guess: np.ndarray, truth: np.ndarray, cut: int, size: int) -> tuple[float, float]:
-    """The loss and accuracy after `cut`, at the temperature that is best on the rows before it.
+def _score_at_best_temperature(
+    guess: np.ndarray, truth: np.ndarray, cut: int, size: int
+) -> tuple[float, float]:
+    """Return the loss and accuracy after row `cut`, at the best temperature on the rows before.
 
     A head on wide features is sure of what it has learnt by heart. Its loss would grow with its
     rows, and say how wide the features are and not what they hold.

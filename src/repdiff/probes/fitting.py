@@ -43,7 +43,7 @@ def fit_probes(
     seeds: Sequence[int],
     settings: Settings,
 ) -> list[Fit]:
-    """One probe for each seed and task: that of the learning rate which validates best."""
+    """Train a probe for each seed and task, and keep the learning rate that validates best."""
     rates = settings["learning_rates"]
     members = [
         StackedNetwork(seed, rate, task) for rate in rates for seed in seeds for task in tasks
@@ -70,6 +70,7 @@ def fit_probes(
 
 
 def members_at_once(sizes: Sequence[int], batch_size: int, device: torch.device) -> int:
+    """Return how many networks with layers of these sizes to train in one stack."""
     room = CPU_STACK_VALUES if device.type == "cpu" else ACCELERATOR_STACK_VALUES
     return max(1, room // (4 * parameter_count(sizes) + 2 * batch_size * sum(sizes)))
 
@@ -100,7 +101,10 @@ class _Training:
         return [self.stack.notes(), self.running, *listed]
 
     def checks(self) -> Iterator[list[Fit]]:
-        """The members that finish at each check. What the stack does later cannot change them."""
+        """Train, and yield the members that finish at each validation.
+
+        Later steps leave them alone.
+        """
         stack, settings = self.stack, self.settings
         epoch = len(stack.prepared.train) / stack.batch_size
         budget = settings["steps"] or math.ceil(settings["epochs"] * epoch)
@@ -146,7 +150,7 @@ class _Training:
 def _state(
     training: _Training, start: int, fits: Iterable[Fit], members: list[StackedNetwork]
 ) -> State:
-    """The stack of the members from `start` on, and the best fits that are finished."""
+    """Return what to save: the stack of the members from `start` on, and the finished fits."""
     tensors, listed = training.tensors(), []
     for fit in fits:
         at = members.index(fit.member)
@@ -165,15 +169,15 @@ def _saved_fits(saved: State, members: list[StackedNetwork], device: torch.devic
     ]
 
 
-def subject(problem: Problem, task: ProbeTask) -> list[str]:
-    """The factors under which facts about a whole probe are listed."""
+def listed_under(problem: Problem, task: ProbeTask) -> list[str]:
+    """Return the names of the factors under which facts about a whole probe are listed."""
     if task.classes or len(task.factors) < len(problem.names):
         return [problem.names[factor] for factor in task.factors]
     return [MEAN]
 
 
 def fit_records(problem: Problem, fits: Sequence[Fit], **labels: Any) -> list[Record]:
-    """Scores and training facts of the probes that one seed has for one group of tasks."""
+    """Return the scores and training facts of one seed's probes for one group of tasks."""
     rows: list[Record] = []
     for fit in fits:
         task = fit.member.task
@@ -187,7 +191,7 @@ def fit_records(problem: Problem, fits: Sequence[Fit], **labels: Any) -> list[Re
             facts = {f"accuracy_{measure}": value for measure, value in facts.items()}
             for scored in zip(task.factors, fit.validation, fit.test, strict=True):
                 rows += accuracy_records(problem, *scored, **labels)
-        for factor in subject(problem, task):
+        for factor in listed_under(problem, task):
             rows += records(factor, facts, **labels)
     if fits[0].member.task.classes:
         return rows

@@ -27,9 +27,9 @@ class Forests:
 def forest(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """The capacity is the trees' greatest depth."""
+    """Measure the curve of random forests, whose capacity is the greatest depth of their trees."""
 
-    def measured(seed: int, depth: int) -> list[Record]:
+    def measure_depth(seed: int, depth: int) -> list[Record]:
         (grown,) = grow(problem, seed, {**settings, "depths": [depth]}, list(problem.classes))
         labels = {"capacity": depth, "seed": seed}
         rows = r2_records(problem, grown.validation, grown.test, **labels)
@@ -38,7 +38,9 @@ def forest(
         return rows
 
     parts = (
-        problem.checkpoint.once(measured, s, depth) for s in seeds for depth in settings["depths"]
+        problem.checkpoint.once(measure_depth, s, depth)
+        for s in seeds
+        for depth in settings["depths"]
     )
     return frame((row for rows in parts for row in rows), probe="forest")
 
@@ -46,7 +48,7 @@ def forest(
 def grow(
     problem: Problem, seed: int, settings: Settings, categorical: Sequence[int] = ()
 ) -> Iterator[Forests]:
-    """Regression forests at each depth, and classifiers for the `categorical` columns."""
+    """Yield regression forests at each depth, with classifiers for the `categorical` columns."""
     train, held_out = problem.train, (problem.validation, problem.test)
     generator = np.random.default_rng([seed, 3])
     state = int(generator.integers(2**32))
@@ -57,17 +59,17 @@ def grow(
     spread = np.where(moments.spread > 0, moments.spread, 1.0)
     centre, unit = problem.centre, train.factors.std(axis=0)
 
-    def standardised(features: np.ndarray) -> np.ndarray:
+    def standardise(features: np.ndarray) -> np.ndarray:
         return ((features - moments.mean) / spread).astype(np.float32)
 
     def predict(models: Sequence[Any], split: ProbeSplit) -> np.ndarray:
-        blocks = (standardised(split.features[rows]) for rows in chunks(*split.features.shape))
+        blocks = (standardise(split.features[rows]) for rows in chunks(*split.features.shape))
         return np.vstack([np.column_stack([m.predict(block) for m in models]) for block in blocks])
 
     # Trees read one column at a time.
     inputs = np.empty((len(used), len(spread)), dtype=np.float32, order="F")
     for rows in chunks(*inputs.shape):
-        inputs[rows] = standardised(train.features[used[rows]])
+        inputs[rows] = standardise(train.features[used[rows]])
     targets = (train.factors[used] - centre) / unit
 
     for depth in settings["depths"]:

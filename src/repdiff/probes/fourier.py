@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from repdiff.probes.batches import Lift, PreparedSplits, Scaling
-from repdiff.probes.fitting import fit_probes, fit_records, subject
+from repdiff.probes.fitting import fit_probes, fit_records, listed_under
 from repdiff.probes.problem import ProbeTask, Problem, Settings, task_groups
 from repdiff.probes.records import Record, frame, records
 
@@ -18,9 +18,10 @@ from repdiff.probes.records import Record, frame, records
 def fourier(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: torch.device
 ) -> pd.DataFrame:
-    """The capacity is the number of random features. The bandwidth is chosen on validation rows.
+    """Measure the curve of linear probes whose capacity is their number of random features.
 
-    The head is trained by Adam, since the normal equations of 131,072 features take 137 GB.
+    The bandwidth is chosen on validation rows. The head is trained by Adam, since the normal
+    equations of 131,072 features take 137 GB.
     """
     scaling = Scaling(problem.train.features, settings["scaling"], device)
     scaled, tasks = (
@@ -28,24 +29,27 @@ def fourier(
         [t for (t,) in task_groups(problem, per_factor=False)],
     )
 
-    def measured(
+    def measure_bandwidth(
         count: int, seed: int, bandwidth: float, task: ProbeTask
     ) -> tuple[float, list[Record]]:
-        (fit,) = fit_probes(lifted(count, seed, bandwidth), (), [task], [seed], settings)
+        (fit,) = fit_probes(lift_splits(count, seed, bandwidth), (), [task], [seed], settings)
         rows = fit_records(problem, [fit], capacity=count, seed=seed)
         measure = "accuracy_bandwidth" if task.classes else "bandwidth"
-        for name in subject(problem, task):
+        for name in listed_under(problem, task):
             rows += records(name, {measure: bandwidth}, capacity=count, seed=seed)
         return float(fit.validation.mean()), rows
 
     @lru_cache(maxsize=1)
-    def lifted(count: int, seed: int, bandwidth: float) -> PreparedSplits:
+    def lift_splits(count: int, seed: int, bandwidth: float) -> PreparedSplits:
         return scaled.through(random_features(scaling, count, bandwidth, seed), count)
 
     rows: list[Record] = []
     for count, seed in product(settings["fourier_features"], seeds):
         tried = [
-            [problem.checkpoint.once(measured, count, seed, bandwidth, task) for task in tasks]
+            [
+                problem.checkpoint.once(measure_bandwidth, count, seed, bandwidth, task)
+                for task in tasks
+            ]
             for bandwidth in settings["bandwidths"]
         ]
         for rivals in zip(*tried, strict=True):
@@ -54,7 +58,7 @@ def fourier(
 
 
 def random_features(scaling: Scaling, count: int, bandwidth: float, seed: int) -> Lift:
-    """A map whose inner products approach exp(−‖x − x′‖² / (2 L bandwidth²)) on scaled rows.
+    """Return a map whose inner products approach exp(−‖x − x′‖² / (2 L bandwidth²)) on scaled rows.
 
     Scaled rows have a mean squared length of L, so one grid of bandwidths suits every width.
     """

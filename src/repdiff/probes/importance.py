@@ -19,16 +19,16 @@ from repdiff.readers.factors import MEAN
 def dci_linear(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """From the absolute least-squares weights, each in units of its feature's spread."""
+    """Score DCI from the absolute least-squares weights, in units of each feature's spread."""
     fit = regress(problem, settings["ridges"])
     importance = np.abs(fit.weights) * training_axes(problem).moments.spread[:, None]
-    return frame(for_each_seed(_scored(importance, fit.test), seeds), probe="dci_linear")
+    return frame(for_each_seed(_dci_records(importance, fit.test), seeds), probe="dci_linear")
 
 
 def dci_forest(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """From the impurity importances of the forests whose depth validates best."""
+    """Score DCI from the impurity importances of the forests whose depth validates best."""
 
     def best_of(seed: int) -> list[Any]:
         best = max(grow(problem, seed, settings), key=lambda grown: grown.validation.mean())
@@ -37,12 +37,12 @@ def dci_forest(
     rows: list[Record] = []
     for seed in seeds:
         importance, test, depth = problem.checkpoint.once(best_of, seed)
-        rows += _scored(np.array(importance), np.array(test), seed=seed, capacity=depth)
+        rows += _dci_records(np.array(importance), np.array(test), seed=seed, capacity=depth)
     return frame(rows, probe="dci_forest")
 
 
-def _scored(importance: np.ndarray, test: np.ndarray, **labels: Any) -> list[Record]:
-    """Every factor gets the same mass. The R² says whether the importances mean anything."""
+def _dci_records(importance: np.ndarray, test: np.ndarray, **labels: Any) -> list[Record]:
+    """Return the DCI scores, with equal mass for every factor, and the R² of their probe."""
     values = {}
     if min(importance.shape) < 2:
         warn("Disentanglement and completeness need 2 features and 2 factors: left out.")

@@ -25,7 +25,7 @@ class Regression:
 def least_squares(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object = None
 ) -> pd.DataFrame:
-    """Ridge regression for values, and linear discriminant analysis for classes."""
+    """Fit ridge regression to the factors' values, and linear discriminants to their classes."""
     fit = regress(problem, settings["ridges"])
     rows = r2_records(problem, fit.validation, fit.test)
     for name, ridge in zip(problem.names, fit.ridges, strict=True):
@@ -53,12 +53,12 @@ def regress(problem: Problem, ridges: Sequence[float]) -> Regression:
 
 
 def _solve(principal: Principal, covariance: np.ndarray, ridge: float) -> np.ndarray:
-    """Coefficients of the principal components. A ridge is in units of the mean column variance."""
+    """Return the components' coefficients. A ridge is in units of the mean column variance."""
     return covariance / (principal.sigma**2 + ridge * principal.moments.scalar**2)[:, None]
 
 
 def _discriminate(problem: Problem, factor: int, ridges: Sequence[float]) -> tuple[float, float]:
-    """Validation and test accuracy of the best discriminant.
+    """Return validation and test accuracy of the best discriminant.
 
     The largest of the fitted one-hot columns would never be a class that lies between two others.
     Discriminant analysis of those columns has no such fault, and equals that of the features.

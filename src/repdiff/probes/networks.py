@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from repdiff.probes.batches import PreparedSplit, PreparedSplits, Scaling
-from repdiff.probes.fitting import Fit, fit_probes, fit_records, subject
+from repdiff.probes.fitting import Fit, fit_probes, fit_records, listed_under
 from repdiff.probes.problem import ProbeTask, Problem, Settings, chunks, task_groups
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.probes.stack import activations, parameter_count
@@ -16,20 +16,20 @@ from repdiff.readers.factors import MEAN
 
 
 def capacity(inputs: int, hidden: Sequence[int], outputs: int) -> int:
-    """The parameters that a probe has beyond those of the linear probe."""
+    """Count the parameters that a probe has beyond those of the linear probe."""
     return parameter_count((inputs, *hidden, outputs)) - parameter_count((inputs, outputs))
 
 
 def _curve(
     probe: str, problem: Problem, seeds: Sequence[int], settings: Settings, device: torch.device
 ) -> pd.DataFrame:
-    """The linear probe, then an MLP at each width, if the family reads any."""
+    """Measure the linear probe, and then an MLP of each width if the settings list any."""
     scaling = Scaling(problem.train.features, settings["scaling"], device)
     prepared = PreparedSplits.of(problem, scaling)
     multipliers = settings.get("width_multipliers", ())
     widths = sorted({max(1, round(multiplier * len(problem.names))) for multiplier in multipliers})
 
-    def measured(tasks: list[ProbeTask], width: int, extra: int) -> list[Record]:
+    def measure_width(tasks: list[ProbeTask], width: int, extra: int) -> list[Record]:
         fits, rows = (
             fit_probes(prepared, (width, width) if width else (), tasks, seeds, settings),
             [],
@@ -49,11 +49,11 @@ def _curve(
             extra = capacity(scaling.width, hidden, tasks[0].outputs)
             if width and extra <= 0:
                 # With no more parameters than the linear probe, it has no place on the curve.
-                for name in subject(problem, tasks[0]) if tasks[0].classes else [MEAN]:
+                for name in listed_under(problem, tasks[0]) if tasks[0].classes else [MEAN]:
                     left_out = records(name, {"left_out_width": width}, width=width)
                     rows += for_each_seed(left_out, seeds)
                 continue
-            rows += problem.checkpoint.once(measured, tasks, width, extra)
+            rows += problem.checkpoint.once(measure_width, tasks, width, extra)
     return frame(rows, probe=probe)
 
 
@@ -68,7 +68,7 @@ def _bounds(
 ) -> list[Record]:
     found = {}
     for fit in fits:
-        (name,) = subject(prepared.problem, fit.member.task)
+        (name,) = listed_under(prepared.problem, fit.member.task)
         span = prepared.problem.span[list(fit.member.task.factors)]
         found[name] = lipschitz_bounds(fit.parameters, scaling, span, prepared.test, rows)
     each = list(found.values())
@@ -83,7 +83,7 @@ def lipschitz_bounds(
     test: PreparedSplit,
     rows: int,
 ) -> dict[str, float]:
-    """The product of spectral norms, and the largest Jacobian norm on at most `rows` test rows.
+    """Return the product of spectral norms, and the largest Jacobian norm on `rows` test rows.
 
     `parameters` are those of a stack of one, and `span` is what its targets were divided by.
     """

@@ -20,13 +20,13 @@ class ColumnMoments:
 
     @property
     def scalar(self) -> float:
-        """The root of the mean column variance."""
+        """Return the root of the mean column variance."""
         return float(np.sqrt(np.mean(self.spread**2)))
 
 
 @dataclass(frozen=True)
 class Principal:
-    """The axes (L × rank) that stand above rounding noise, by falling standard deviation."""
+    """The principal axes (L × rank) above rounding noise, by falling standard deviation."""
 
     features: np.ndarray
     moments: ColumnMoments
@@ -34,12 +34,12 @@ class Principal:
     sigma: np.ndarray
 
     def project(self, features: np.ndarray, onto: np.ndarray) -> np.ndarray:
-        """The centred features times the matrix `onto`."""
+        """Return the centred features times the matrix `onto`."""
         mean = self.moments.mean
         return np.concatenate([(features[rows] - mean) @ onto for rows in chunks(*features.shape)])
 
     def covariance_with(self, targets: np.ndarray) -> np.ndarray:
-        """The covariance (rank × targets) of the principal components with each target."""
+        """Return the covariance (rank × targets) of the principal components with each target."""
         features, centred = self.features, targets - targets.mean(axis=0)
         total = np.zeros((features.shape[1], targets.shape[1]))
         for rows in chunks(*features.shape):
@@ -48,7 +48,7 @@ class Principal:
 
 
 def column_moments(features: np.ndarray) -> ColumnMoments:
-    """Two passes, shifted by the first row so that a large offset costs no digits."""
+    """Compute means and spreads in two passes, shifted so that a large offset costs no digits."""
     first = features[0].astype(np.float64)
     parts = list(chunks(*features.shape))
     mean = first + sum((features[rows] - first).sum(axis=0) for rows in parts) / len(features)
@@ -60,8 +60,8 @@ def column_moments(features: np.ndarray) -> ColumnMoments:
     return moments
 
 
-def principal_axes(features: np.ndarray) -> Principal:
-    """Principal axes on the measures' numerical rank: dead and duplicated units add none."""
+def fit_principal_axes(features: np.ndarray) -> Principal:
+    """Find the principal axes up to the numerical rank. Dead or copied units add none."""
     moments, eps = column_moments(features), precision(features.dtype)
     if (moments.spread <= eps * np.abs(moments.mean) / 2).all():
         raise InputError(
@@ -82,5 +82,5 @@ def principal_axes(features: np.ndarray) -> Principal:
 
 @memoised
 def training_axes(problem: Problem) -> Principal:
-    """The principal axes of the training rows, which all probes in closed form share."""
-    return principal_axes(problem.train.features)
+    """Return the principal axes of the training rows, which all probes in closed form share."""
+    return fit_principal_axes(problem.train.features)

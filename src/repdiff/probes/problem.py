@@ -27,7 +27,10 @@ class ProbeSplit:
 
 @dataclass(frozen=True)
 class Problem:
-    """Checked input. `classes` has the sorted values of each categorical factor, by column."""
+    """Features and factors on three splits, after `make_problem` has checked them.
+
+    `classes` has the sorted values of each categorical factor, by column.
+    """
 
     train: ProbeSplit
     validation: ProbeSplit
@@ -46,7 +49,7 @@ class Problem:
         return np.ptp(self.train.factors, axis=0)
 
     def labels(self, split: ProbeSplit, factor: int) -> np.ndarray:
-        """The class indices of a categorical factor."""
+        """Return the class indices of a categorical factor."""
         return np.searchsorted(self.classes[factor], split.factors[:, factor])
 
 
@@ -64,7 +67,7 @@ def make_problem(
     names = tuple(names)
     check_names("factors", names, categorical)
     parts = {"training": train, "validation": validation, "test": test}
-    splits = [_checked(part, *pair, names) for part, pair in parts.items()]
+    splits = [_checked_split(part, *pair, names) for part, pair in parts.items()]
     widths = [split.features.shape[1] for split in splits]
     if len(set(widths)) > 1:
         raise InputError(
@@ -86,7 +89,7 @@ def make_problem(
     return Problem(splits[0], splits[1], splits[2], names, dict(sorted(classes.items())))
 
 
-def _checked(
+def _checked_split(
     part: str, features: np.ndarray, factors: np.ndarray, names: Sequence[str]
 ) -> ProbeSplit:
     if len(features) != len(factors):
@@ -114,31 +117,31 @@ def _checked(
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
-    """Consecutive slices of rows, each small enough to convert to float64."""
+    """Yield consecutive slices of rows, each small enough to convert to float64."""
     step = max(1, CHUNK_VALUES // max(1, width))
     for start in range(0, rows, step):
         yield slice(start, min(start + step, rows))
 
 
 def r2(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """1 − MSE / variance of each column, both taken on the same rows."""
+    """Return 1 − MSE / variance for each column, with both taken on the same rows."""
     return 1 - np.mean((truth - predicted) ** 2, axis=0) / np.var(truth, axis=0)
 
 
 @dataclass(frozen=True)
 class ProbeTask:
-    """The columns of the factors and, for a classifier, the number of classes of each."""
+    """What one probe predicts: some columns of the factors and, to classify, their class counts."""
 
     factors: tuple[int, ...]
     classes: tuple[int, ...] = ()
 
     @property
     def outputs(self) -> int:
-        """The width of the probe's last layer."""
+        """Return the width of the probe's last layer."""
         return sum(self.classes) or len(self.factors)
 
     def targets(self, problem: Problem) -> np.ndarray:
-        """The training targets, rows × `outputs`. Classes are one-hot.
+        """Return the training targets, rows × `outputs`. Classes are one-hot.
 
         Values are centred and divided by their range, so that the factors' units change nothing.
         """
@@ -152,7 +155,7 @@ class ProbeTask:
         return np.hstack(one_hot).astype(np.float32)
 
     def scores(self, problem: Problem, part: str, outputs: np.ndarray) -> np.ndarray:
-        """The R², or the accuracy, of each factor on the `validation` or the `test` rows."""
+        """Return the R², or the accuracy, of each factor on the `validation` or the `test` rows."""
         if not np.isfinite(outputs).all():
             raise InputError(
                 f"A probe's outputs on the {part} rows are not finite: it diverged, or those "
@@ -169,7 +172,7 @@ class ProbeTask:
 
 
 def task_groups(problem: Problem, per_factor: bool) -> list[list[ProbeTask]]:
-    """All tasks of a problem. Those in one group need probes of the same shape.
+    """List all tasks of a problem, in groups that need probes of the same shape.
 
     Classes get probes of their own, so that asking for accuracy changes no R².
     """

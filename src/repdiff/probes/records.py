@@ -15,7 +15,7 @@ Record = dict[str, Any]
 
 
 def records(factor: str, values: Mapping[str, Any], **labels: Any) -> list[Record]:
-    """One record for each measure in `values`."""
+    """Return one record for each measure in `values`."""
     return [
         {**labels, "factor": factor, "measure": measure, "value": float(value)}
         for measure, value in values.items()
@@ -25,7 +25,7 @@ def records(factor: str, values: Mapping[str, Any], **labels: Any) -> list[Recor
 def r2_records(
     problem: Problem, validation: np.ndarray, test: np.ndarray, **labels: Any
 ) -> list[Record]:
-    """The R² of every factor, and their mean."""
+    """Return the R² of every factor, and their mean."""
     names = (*problem.names, MEAN)
     scores = zip(names, (*validation, validation.mean()), (*test, test.mean()), strict=True)
     return [
@@ -38,7 +38,7 @@ def r2_records(
 def accuracy_records(
     problem: Problem, factor: int, validation: float, test: float, **labels: Any
 ) -> list[Record]:
-    """The accuracy of one categorical factor, with what guessing would reach."""
+    """Return the accuracy of one categorical factor, with what guessing would reach."""
     values = {
         "accuracy": test,
         "validation_accuracy": validation,
@@ -48,11 +48,11 @@ def accuracy_records(
 
 
 def frame(rows: Iterable[Record], *more_columns: str, **labels: Any) -> pd.DataFrame:
-    """A frame with the common columns. `capacity` and `width` are 0 where a row has none."""
+    """Return a frame with the common columns. `capacity` and `width` are 0 where a row has none."""
     filled = [{"capacity": 0, "width": 0, **labels, **row} for row in rows]
     return pd.DataFrame(filled, columns=[*COLUMNS, *more_columns])
 
 
 def for_each_seed(rows: list[Record], seeds: Iterable[int]) -> list[Record]:
-    """The records of a measurement that draws nothing at random, repeated for every seed."""
+    """Repeat the records of a measurement that draws nothing at random, once for every seed."""
     return [{**row, "seed": seed} for seed in seeds for row in rows]

@@ -8,7 +8,9 @@ from repdiff.errors import InputError
 
 
 def explicitness(capacities: ArrayLike, losses: ArrayLike, baseline: float = 1.0) -> float:
-    """How early a loss curve reaches its minimum: 1 at once, 0 for a straight line from `baseline`.
+    """Score how early a loss curve reaches its minimum: 1 at once, and 0 for a straight line.
+
+    That line runs from `baseline` to 0.
 
     Capacities are used as they are given; `capacity_curve` passes ln(1 + capacity). Losses are
     1 − R² with a baseline of 1, or 1 − accuracy with a baseline of 1 − 1/classes. A flat curve
@@ -39,7 +41,7 @@ def explicitness(capacities: ArrayLike, losses: ArrayLike, baseline: float = 1.0
 
 
 def dci(importance: ArrayLike) -> tuple[float, float]:
-    """Disentanglement and completeness of non-negative importances, L codes × K factors.
+    """Score disentanglement and completeness from non-negative importances, L codes × K factors.
 
     Example:
         repdiff.dci([[3, 0], [1, 1]])  # (0.6, 0.351)
@@ -62,7 +64,7 @@ def dci(importance: ArrayLike) -> tuple[float, float]:
 
 
 def _concentration(matrix: np.ndarray) -> float:
-    """1 − each row's entropy, in the base of its length, weighted by the row's mass."""
+    """Return the mean of 1 − each row's normalised entropy, weighted by the row's mass."""
     rows = matrix[matrix.any(axis=1)]
     mass = rows.sum(axis=1)
     entropy = entr(rows / mass[:, None]).sum(axis=1) / np.log(rows.shape[1])

@@ -9,7 +9,7 @@ from repdiff.probes.registry import READS
 
 
 def _grid(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Sorted, so that the order in which a grid is written changes neither results nor keys."""
+    """Check and sort a list of values, so that its order changes neither results nor keys."""
     if not values:
         raise ValueError("should list at least one value")
     if len(set(values)) < len(values):
@@ -105,5 +105,5 @@ class ProbeSettings(BaseModel):
         return self
 
     def read_by(self, name: str) -> dict[str, Any]:
-        """The settings that one family or analysis reads, and no others, as plain JSON values."""
+        """Return the settings that one family or analysis reads, and no others, as plain JSON."""
         return self.model_dump(mode="json", include=set(READS[name]))

@@ -1,4 +1,4 @@
-"""What measured curves say: their scores, reasons to doubt them, and where two of them cross."""
+"""Reading measured curves: their scores, warnings about them, and where two of them cross."""
 
 from collections.abc import Iterator
 
@@ -27,8 +27,8 @@ def curve_scores(curve: pd.DataFrame) -> pd.DataFrame:
     return frame(rows)
 
 
-def points(curve: pd.DataFrame, measure: str, axis: str = "capacity") -> pd.DataFrame:
-    """The rows of one measure along `axis`, which must be those of a single curve."""
+def curve_points(curve: pd.DataFrame, measure: str, axis: str = "capacity") -> pd.DataFrame:
+    """Return the rows of one measure along `axis`, which must be those of a single curve."""
     rows = curve[curve["measure"] == measure].sort_values(axis)
     if rows[axis].duplicated().any():
         raise InputError(
@@ -39,14 +39,14 @@ def points(curve: pd.DataFrame, measure: str, axis: str = "capacity") -> pd.Data
 
 
 def _score(own: pd.DataFrame, factor: str, measure: str, prefix: str) -> list[Record]:
-    test = points(own, measure)
-    validation = points(own, f"validation_{measure}")["value"].to_numpy()
+    test = curve_points(own, measure)
+    validation = curve_points(own, f"validation_{measure}")["value"].to_numpy()
     chosen = [int(validation[: count + 1].argmax()) for count in range(len(validation))]
     scores = test["value"].to_numpy()[chosen]
     sizes = test[["capacity", "width"]].to_dict("records")
     rows = records(factor, {f"{prefix}informativeness": scores[-1]}, **sizes[chosen[-1]])
     if len(scores) > 1:
-        guessing = points(own, "chance_accuracy")["value"].iloc[0] if prefix else 0.0
+        guessing = curve_points(own, "chance_accuracy")["value"].iloc[0] if prefix else 0.0
         axes = {
             "explicitness": np.log1p(test["capacity"].to_numpy(dtype=float)),
             "explicitness_index": np.arange(len(scores)),
@@ -60,7 +60,7 @@ def _score(own: pd.DataFrame, factor: str, measure: str, prefix: str) -> list[Re
 
 
 def curve_warnings(curve: pd.DataFrame) -> Iterator[str]:
-    """A message for each kind of flag that some probe of the curve has raised."""
+    """Yield a message for each kind of flag that some probe of the curve has raised."""
 
     def flagged(measure: str, column: str) -> str:
         rows = curve[curve["measure"].str.endswith(measure) & (curve["value"] > 0)]
@@ -90,7 +90,7 @@ OUTCOMES = ("overtakes", "never_behind", "ends_behind")
 def crossing(
     challenger: pd.DataFrame, reference: pd.DataFrame, axis: str = "capacity"
 ) -> pd.DataFrame:
-    """For each family, seed and factor, the point from which `challenger` has the higher R².
+    """Find, for each family, seed and factor, the point from which `challenger` has the higher R².
 
     Curves are joined by straight lines over ln(1 + axis), where `axis` is `capacity` or `width`,
     and compared only where both were measured. Exactly one of `OUTCOMES` is 1, and only
@@ -109,7 +109,7 @@ def crossing(
     rows: list[Record] = []
     for (probe, seed, factor), own in ours.items():
         other = theirs[probe, seed, factor]
-        values = _cross(points(own, "r2", axis), points(other, "r2", axis), axis)
+        values = _cross(curve_points(own, "r2", axis), curve_points(other, "r2", axis), axis)
         rows += records(factor, values, probe=probe, seed=seed)
     return frame(rows, "axis", axis=axis)
 
@@ -139,7 +139,7 @@ def _cross(challenger: pd.DataFrame, reference: pd.DataFrame, axis: str) -> dict
 
 
 def crossing_over_seeds(crossings: pd.DataFrame, factor: str = MEAN) -> dict[str, float]:
-    """How many seeds had each outcome and, only if all overtook, the mean crossing.
+    """Count the seeds with each outcome and, only if all overtook, average their crossings.
 
     A mean of the seeds that happened to cross would be biased low. The mean and its 95 % Student
     interval, `low` to `high`, are taken over ln(1 + crossing). The interval needs 3 seeds.
@@ -148,15 +148,15 @@ def crossing_over_seeds(crossings: pd.DataFrame, factor: str = MEAN) -> dict[str
     own = crossings[crossings["factor"] == factor]
     if own.empty:
         raise InputError(f"The crossings have no factor {factor!r}.")
-    outcomes = {name: points(own, name, "seed")["value"] for name in OUTCOMES}
+    outcomes = {name: curve_points(own, name, "seed")["value"] for name in OUTCOMES}
     seeds = len(outcomes["overtakes"])
     found: dict[str, float] = {name: int(flags.sum()) for name, flags in outcomes.items()}
     found["seeds"] = seeds
     if found["overtakes"] == seeds:
-        logs = np.log1p(points(own, "crossing", "seed")["value"].to_numpy())
+        logs = np.log1p(curve_points(own, "crossing", "seed")["value"].to_numpy())
         found["crossing"] = float(np.expm1(logs.mean()))
-        found["after"] = points(own, "crossing_after", "seed")["value"].min()
-        found["before"] = points(own, "crossing_before", "seed")["value"].max()
+        found["after"] = curve_points(own, "crossing_after", "seed")["value"].min()
+        found["before"] = curve_points(own, "crossing_before", "seed")["value"].max()
         if seeds >= 3:
             half = stdtrit(seeds - 1, 0.975) * logs.std(ddof=1) / np.sqrt(seeds)
             found["low"] = max(0.0, float(np.expm1(logs.mean() - half)))

@@ -22,10 +22,10 @@ _SCORES, _FLAGS = ("r2", "validation_r2"), ("still_improving", "collapsed", "lef
 def symmetric(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: object
 ) -> pd.DataFrame:
-    """The curve of the entry `family` for that point. Its R² is the mean of both coordinates'.
+    """Measure the curve of the probe `settings["family"]` for the point (cos kθ, sin kθ).
 
-    `turns` is the angle of the last orientation. Probes keep the widths that they have for all
-    factors.
+    Its R² is the mean of both coordinates'. `settings["turns"]` is the angle of the last
+    orientation. Probes keep the widths that they have for all factors.
     """
 
     def pair(split: ProbeSplit) -> tuple[np.ndarray, np.ndarray]:
@@ -48,6 +48,6 @@ def symmetric(
 
 
 def on_the_circle(shape: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """`shape` is a target, so 0, ½ or 1."""
+    """Return (cos kθ, sin kθ) for angles in turns. `shape` is scaled as a target: 0, ½ or 1."""
     angle = 2 * np.pi * turns * _FOLDS[np.round(2 * shape).astype(int)]
     return np.column_stack([np.cos(angle), np.sin(angle)])

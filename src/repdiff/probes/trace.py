@@ -19,7 +19,7 @@ from repdiff.readers.factors import MEAN
 def trace(
     problem: Problem, seeds: Sequence[int], settings: Settings, device: torch.device
 ) -> pd.DataFrame:
-    """The linear probe and one MLP, on scalar-scaled and on whitened features.
+    """Follow the R² of a linear probe and an MLP in training, on scaled and whitened features.
 
     Each point is the probe as it stands at that step, not the best one so far. The measure is
     `trace_r2`, so that it cannot be taken for a point of a capacity curve.
@@ -31,7 +31,7 @@ def trace(
         StackedNetwork(seed, rate, task) for rate in settings["learning_rates"] for seed in seeds
     ]
 
-    def followed(prepared: PreparedSplits, kind: str, width: int) -> list[Record]:
+    def follow_training(prepared: PreparedSplits, kind: str, width: int) -> list[Record]:
         hidden = (width, width) if width else ()
         extra = capacity(prepared.train.width, hidden, task.outputs)
         network = {"capacity": extra, "width": width, "scaling": kind}
@@ -54,7 +54,7 @@ def trace(
     for kind in ("scalar", "whiten"):
         prepared = PreparedSplits.of(problem, Scaling(problem.train.features, kind, device))
         for width in (0, settings["trace_multiplier"] * task.outputs):
-            rows += problem.checkpoint.once(followed, prepared, kind, width)
+            rows += problem.checkpoint.once(follow_training, prepared, kind, width)
     return frame(rows, "scaling", "learning_rate", "step", probe="trace")
 
 

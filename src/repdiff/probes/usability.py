@@ -1,4 +1,4 @@
-"""Disentanglement scores and loss–data curves of what users pass."""
+"""Disentanglement scores and loss–data curves of a user's own arrays or files."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,12 +14,13 @@ from repdiff.measures.heads import Head
 from repdiff.measures.sweep import Settings
 from repdiff.probes.curves import open_factors
 from repdiff.probes.data_curves import default_sizes, losses_by_size
-from repdiff.probes.disentanglement import OF_CLASSES, scored
+from repdiff.probes.disentanglement import OF_CLASSES, compute_score
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions, check_count
 
 
 def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
+    """Open a user's codes and factors, and compute each disentanglement score in `settings`."""
     x, y, names, _ = open_factors(codes, factors, (), "flatten")
     y = y.astype(np.float64)
     for name, count in zip(names, (len(np.unique(column)) for column in y.T), strict=True):
@@ -32,7 +33,7 @@ def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
             )
     if "sap" in settings and 0 < np.ptp(x, axis=0).max() < 1e-4:
         warn("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
-    return {name: scored(name, x, y, own) for name, own in settings.items()}
+    return {name: compute_score(name, x, y, own) for name, own in settings.items()}
 
 
 def curve_over_rows(
@@ -44,6 +45,7 @@ def curve_over_rows(
     head: Head,
     pool: str,
 ) -> pd.DataFrame:
+    """Open a user's features and labels, hold out a `share`, and measure a loss–data curve."""
     check_count("split_seed", head.seed, 0)
     if not (isinstance(share, Real) and 0 < share < 1):
         raise InputError(f"test_share must be between 0 and 1, not {share!r}.")

@@ -17,14 +17,14 @@ from repdiff.readers.table import table_of
 
 
 def open_h5ad(where: Location, role: Role) -> Source:
-    """A member of the file, which stays open for as long as the result is kept."""
+    """Open a member of an .h5ad file. The file stays open for as long as the result is kept."""
     with decoding(where.path, "AnnData"):
         file = h5py.File(where.path, "r", locking="best-effort")
     return from_group(where, file, role)
 
 
 def from_group(where: Location, group: Any, role: Role) -> Source:
-    """One member of an HDF5 or Zarr group that has a row for each cell. No other is read."""
+    """Open the chosen matrix or column of an AnnData group in HDF5 or Zarr, and read no other."""
     require_extra(where.path, "anndata", "anndata")
     from anndata.io import read_elem
 
@@ -37,16 +37,16 @@ def from_group(where: Location, group: Any, role: Role) -> Source:
         if where.key is not None or role != "features":
             keys = [*columns, "obs", *keys]
         node = group[key := chosen_key(where, keys, ())]
-        found = read_elem(node) if key in columns else _member(f"{where.path}:{key}", node)
+        found = read_elem(node) if key in columns else _open_member(f"{where.path}:{key}", node)
     if key in columns:
         found = pd.DataFrame({key.removeprefix("obs/"): found})
     if isinstance(found, pd.DataFrame):
-        return _named(from_table(table_of(found, str(where), role), role), names)
-    return _named(Source.of(where, found), names)
+        return _with_cell_names(from_table(table_of(found, str(where), role), role), names)
+    return _with_cell_names(Source.of(where, found), names)
 
 
-def _named(source: Source, names: pd.Index) -> Source:
-    """AnnData numbers the cells that were given no names, as text."""
+def _with_cell_names(source: Source, names: pd.Index) -> Source:
+    """Use the names of the cells as ids, unless they are the numbers that AnnData makes up."""
     if all(name == str(row) for row, name in enumerate(names)):
         return replace(source, ids=None, first_number=0)
     return replace(source, ids=names, first_number=None)
@@ -56,7 +56,7 @@ def _encoding(node: Any) -> str:
     return str(node.attrs.get("encoding-type"))
 
 
-def _member(name: str, node: Any) -> Array | pd.DataFrame:
+def _open_member(name: str, node: Any) -> Array | pd.DataFrame:
     from anndata.io import read_elem
 
     # Held as it is stored: anndata 0.12.6 cannot read one by rows with SciPy 1.17.

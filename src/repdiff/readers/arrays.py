@@ -1,4 +1,4 @@
-"""Tensors, and the files of NumPy, torch and safetensors: mapped, with no code unpickled."""
+"""Tensors, and files of NumPy, torch and safetensors. Files are memory-mapped and run no code."""
 
 import json
 import math
@@ -35,39 +35,40 @@ Order = Literal["C", "F"]
 
 
 def open_npy(where: Location) -> Source:
-    """The one array of a .npy file."""
+    """Open the array of a .npy file."""
     with where.path.open("rb") as file:
-        return pick(where, [""], lambda _: _mapped(file, where.path.stat().st_size, str(where)))
+        return pick(where, [""], lambda _: _memory_map(file, where.path.stat().st_size, str(where)))
 
 
 def open_npz(where: Location) -> Source:
-    """A member of a .npz file, or the sparse matrix that SciPy saved as one."""
+    """Open a member of a .npz file, or the sparse matrix that SciPy saved as one."""
     with zipfile.ZipFile(where.path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if where.key is None and {"format", "shape", "data"} <= set(keys):
-            return Source.of(where, _sparse(where, archive))
-        return pick(where, keys, lambda key: _member(where, archive, key))
+            return Source.of(where, _load_sparse(where, archive))
+        return pick(where, keys, lambda key: _open_member(where, archive, key))
 
 
-def _sparse(where: Location, archive: zipfile.ZipFile) -> LazyArray:
+def _load_sparse(where: Location, archive: zipfile.ZipFile) -> LazyArray:
     from scipy.sparse import load_npz
 
     check_held(sum(entry.file_size for entry in archive.infolist()) // 8, where)
     return from_sparse(load_npz(where.path), str(where))
 
 
-def _member(where: Location, archive: zipfile.ZipFile, key: str) -> np.ndarray:
+def _open_member(where: Location, archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    """Read a small member of a .npz file into memory, and memory-map a large one."""
     entry, name = archive.getinfo(f"{key}.npy"), f"{where.path}:{key}"
     if entry.file_size <= IN_MEMORY_BYTES:
         with archive.open(entry) as stream:
-            shape, order, dtype = _header(stream, entry.file_size, name)
+            shape, order, dtype = _read_header(stream, entry.file_size, name)
             return np.frombuffer(stream.read(), dtype, math.prod(shape)).reshape(shape, order=order)
     if entry.compress_type == zipfile.ZIP_STORED:
         with where.path.open("rb") as file:
             # The member's own header ends with the lengths of the two fields that follow it.
             file.seek(entry.header_offset + 26)
             start = file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-            return _mapped(file, start + entry.file_size, name)
+            return _memory_map(file, start + entry.file_size, name)
     room = min(MOST_UNPACKED_BYTES, shutil.disk_usage(tempfile.gettempdir()).free)
     if entry.file_size > room:
         raise InputError(
@@ -78,18 +79,19 @@ def _member(where: Location, archive: zipfile.ZipFile, key: str) -> np.ndarray:
     with archive.open(entry) as stream, tempfile.TemporaryFile() as unpacked:
         shutil.copyfileobj(stream, unpacked)
         unpacked.seek(0)
-        return _mapped(unpacked, entry.file_size, name)
+        return _memory_map(unpacked, entry.file_size, name)
 
 
-def _mapped(file: IO[bytes], end: int, name: str) -> np.ndarray:
-    """The array that starts where `file` stands. The mapping outlives the open file."""
-    shape, order, dtype = _header(file, end, name)
+def _memory_map(file: IO[bytes], end: int, name: str) -> np.ndarray:
+    """Memory-map the array that starts at the file's position. The map outlives the open file."""
+    shape, order, dtype = _read_header(file, end, name)
     if not math.prod(shape) * dtype.itemsize:
         return np.empty(shape, dtype)
     return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order))
 
 
-def _header(file: IO[bytes], end: int, name: str) -> tuple[tuple[int, ...], Order, np.dtype]:
+def _read_header(file: IO[bytes], end: int, name: str) -> tuple[tuple[int, ...], Order, np.dtype]:
+    """Read a .npy header, and check that the array ends exactly at the byte `end`."""
     short = npy.read_magic(file) == (1, 0)
     read = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
     shape, column_major, dtype = read(file)
@@ -113,7 +115,7 @@ def _header(file: IO[bytes], end: int, name: str) -> tuple[tuple[int, ...], Orde
 
 
 def from_tensor(tensor: Any, name: str) -> Array:
-    """A torch tensor, which is not copied if it is on the CPU."""
+    """Return a torch tensor as an array. One that is on the CPU is not copied."""
     import torch
 
     try:
@@ -130,7 +132,7 @@ def from_tensor(tensor: Any, name: str) -> Array:
 
 
 def open_torch(where: Location) -> Source:
-    """A saved tensor, or one among dictionaries and lists of them."""
+    """Open a saved tensor, or one of those in nested dictionaries and lists."""
     import torch
 
     mapped = zipfile.is_zipfile(where.path)
@@ -157,7 +159,7 @@ def open_torch(where: Location) -> Source:
 
 
 def open_safetensors(where: Location) -> Source:
-    """A tensor of a .safetensors file, mapped without torch, which bfloat16 would else need."""
+    """Memory-map a tensor of a .safetensors file. Even bfloat16 is read without torch."""
     from safetensors import safe_open
 
     with safe_open(where.path, framework="numpy") as checked:
@@ -180,7 +182,7 @@ def open_safetensors(where: Location) -> Source:
 
 
 def _from_bfloat16(bits: np.ndarray) -> LazyArray:
-    """NumPy has no bfloat16, which is the upper half of a float32. `bits` is of 16-bit integers."""
+    """Read 16-bit integers as bfloat16, which NumPy lacks: it is the upper half of a float32."""
 
     def read(rows: slice | np.ndarray) -> np.ndarray:
         return (np.asarray(bits[rows]).astype(np.uint32) << 16).view(np.float32)
@@ -189,7 +191,7 @@ def _from_bfloat16(bits: np.ndarray) -> LazyArray:
 
 
 def _leaves(saved: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    """Every tensor, and every list of numbers or of text, with its keys joined by slashes."""
+    """Yield every tensor, and every list of numbers or of text, with its keys joined by slashes."""
     listing = isinstance(saved, list | tuple) and len(saved) > 0
     if hasattr(saved, "detach") or (listing and isinstance(saved[0], str | int | float)):
         yield "/".join(keys), saved

@@ -21,25 +21,29 @@ _SCALAR = re.compile(r"np\.\w+\(([^)]*)\)")
 
 
 def is_list(cell: Any) -> bool:
+    """Return whether a cell holds several values."""
     return isinstance(cell, list | tuple | set) or getattr(cell, "ndim", 0) > 0
 
 
-def stacked(cells: np.ndarray, ragged: bool) -> tuple[np.ndarray, Fault | None]:
-    """Lists, arrays or tensors as one array, or else as tuples: a fault, unless `ragged`."""
-    if (first := _numbers(cells[0])) is None:
+def stack_cells(cells: np.ndarray, ragged: bool) -> tuple[np.ndarray, Fault | None]:
+    """Stack cells of lists, arrays or tensors into one array, and return it with the first fault.
+
+    Cells that differ in shape come back as tuples. That is a fault unless `ragged` allows it.
+    """
+    if (first := _as_numbers(cells[0])) is None:
         first = np.empty(0)
     matrix = np.empty((len(cells), *first.shape), first.dtype)
     for row, cell in enumerate(cells):
-        if (values := _numbers(cell)) is None or values.shape != matrix.shape[1:]:
-            held = "no list of numbers" if values is None else _other_length(values, first)
-            fault = row, f"holds {held}. Mend it, or remove that sample from every input."
-            return np.fromiter(map(_frozen, cells), object), None if ragged else fault
+        if (values := _as_numbers(cell)) is None or values.shape != matrix.shape[1:]:
+            held = "no list of numbers" if values is None else _describe_lengths(values, first)
+            fault = row, f"holds {held}. Fix it, or remove that sample from every input."
+            return np.fromiter(map(_as_tuples, cells), object), None if ragged else fault
         matrix = matrix.astype(np.promote_types(matrix.dtype, values.dtype), copy=False)
         matrix[row] = values
     return matrix, None
 
 
-def _numbers(cell: Any) -> np.ndarray | None:
+def _as_numbers(cell: Any) -> np.ndarray | None:
     if hasattr(cell, "detach"):
         cell = cell.detach().cpu()
         cell = cell.float() if "bfloat16" in str(cell.dtype) else cell
@@ -54,26 +58,26 @@ def _numbers(cell: Any) -> np.ndarray | None:
     return values if values.ndim and values.size and values.dtype.kind in "biuf" else None
 
 
-def _frozen(cell: Any) -> Any:
+def _as_tuples(cell: Any) -> Any:
     if not is_list(cell) or hasattr(cell, "toarray"):
         return cell if isinstance(cell, str | int | float) else None
-    return tuple(map(_frozen, cell.tolist() if hasattr(cell, "tolist") else cell))
+    return tuple(map(_as_tuples, cell.tolist() if hasattr(cell, "tolist") else cell))
 
 
-def _other_length(values: np.ndarray, first: np.ndarray) -> str:
+def _describe_lengths(values: np.ndarray, first: np.ndarray) -> str:
     sizes = (" × ".join(map(str, each.shape)) for each in (values, first))
     return "{} number(s), where the first row has {}".format(*sizes)
 
 
 def are_printed(cells: Iterable[Any]) -> bool:
-    """Whether most cells are text such as "[0.5, 1.5]", "tensor([0.5, 1.5])" or "0.5 1.5"."""
+    """Return whether most cells are printed lists, as "[0.5, 1.5]" and "0.5 1.5" are."""
     texts = [cell.strip() for cell in cells if isinstance(cell, str) and not is_missing(cell)]
     lists = (_BRACKETED.match(x) or (x.count(".") > 1 and _BARE.fullmatch(x)) for x in texts)
     return 2 * sum(map(bool, lists)) > len(texts)
 
 
 class PrintedLists:
-    """Gathers printed lists into a matrix, so that their text need not be kept.
+    """A matrix that is built up from printed lists, so that their text need not be kept.
 
     Attributes:
         fault: the first cell that is no list like the others. Nothing is read after it.
@@ -101,14 +105,14 @@ class PrintedLists:
         if "..." in cell or "…" in cell:
             return "was shortened with '...' when it was printed. Save lists, or use Parquet."
         if (text := _spaced(cell)) is None:
-            return f"holds {cell[:40]!r}, which is no list such as [0.5, -1.5]. Mend it."
+            return f"holds {cell[:40]!r}, which is no list such as [0.5, -1.5]. Fix it."
         try:
             values = np.loadtxt([text], comments=None, ndmin=1)
         except ValueError as error:
-            return f"holds no list of numbers ({str(error).partition(' to ')[0][:80]}). Mend it."
+            return f"holds no list of numbers ({str(error).partition(' to ')[0][:80]}). Fix it."
         self.width = self.width or len(values)
         if len(values) != self.width:
-            return f"holds {_other_length(values, np.empty(self.width))}. Mend it."
+            return f"holds {_describe_lengths(values, np.empty(self.width))}. Fix it."
         if len(self.printed) < _MOST_PRINTED:
             self.printed += text.split()
         self._held += values.tobytes()
@@ -116,7 +120,7 @@ class PrintedLists:
 
 
 def _spaced(cell: str) -> str | None:
-    """The numbers with spaces between them, if one mark parts them all and brackets close."""
+    """Return a list's numbers with spaces between them, or None unless one separator parts all."""
     text = cell.strip()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[1]

@@ -2,7 +2,7 @@
 
 import re
 
-# What a name says of its column, with the best claim to be the ids first.
+# What a name says of its column, with the surest sign of ids first.
 ID = re.compile(r"(sample_?)?ids?")
 MAYBE_ID = re.compile(
     r".+_id|(image|img|row|item|uu|u)id|(sample|image|img|file|stimulus|item)(_?(name|path))?"
@@ -14,10 +14,10 @@ LABEL = re.compile(r"(class_)?labels?|class(es)?|targets?|category|split|fold")
 
 
 def plain_name(name: str) -> str:
-    """A column's name in lower case, with underscores between its words."""
+    """Return a column's name in lower case, with underscores between its words."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name).casefold()))
 
 
 def names_ids(name: str) -> bool:
-    """Whether a column of this name may hold ids or row numbers."""
+    """Return whether a column of this name may hold ids or row numbers."""
     return any(each.fullmatch(plain_name(name)) for each in (ID, MAYBE_ID, INDEX, MAYBE_INDEX))

@@ -13,7 +13,7 @@ from repdiff.readers.numerals import FRACTION
 from repdiff.readers.source import Role, Source, as_ids
 from repdiff.readers.table import Table, choices_of
 
-# Claims to be the ids, from the best.
+# The reasons to take a column for the ids, from the strongest.
 _CHOSEN, _DECLARED, _NAMED, _LIKELY, _TEXT, _INDEX = range(6)
 # In fewer rows, values are all different by chance.
 _FEWEST_ROWS = 8
@@ -21,7 +21,11 @@ _EXACT = np.int64(2**53)
 
 
 def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool]:
-    """The positions of the data, that of the ids, and whether those are a program's own index."""
+    """Tell the data columns of a table from its column of ids.
+
+    Return the positions of the data, the position of the ids or None, and whether those ids are
+    only an index that some program has added.
+    """
     names, choices = table.names, choices_of(table.origin)
     if table.frame is not None and len(names) == 2 and role != "features":
         return [1], 0, True  # A series was picked by hand, like a column that is spelled out.
@@ -33,19 +37,19 @@ def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool
         for at, name in enumerate(names)
         if at not in dropped and name.casefold() not in spelled_out
     ]
-    claims = {at: claim for at in free if (claim := _claim(table, at, role)) is not None}
+    ranks = {at: own_rank for at in free if (own_rank := _id_rank(table, at, role)) is not None}
     counting = {0: _INDEX} if 0 in free and _is_index(table) else {}
     if choices.id is None:
-        rest = [at for at in free if at not in claims and at not in counting]
-        claims |= _claims_by_value(table, claims, rest, taken, role)
+        rest = [at for at in free if at not in ranks and at not in counting]
+        ranks |= _id_ranks_by_value(table, ranks, rest, taken, role)
     elif choices.id != "none":
-        claims[table.positions([choices.id])[0]] = _CHOSEN
-    claims = counting | claims
-    data = [at for at in taken if at not in dropped and at not in claims]
-    if not claims or choices.id == "none":
+        ranks[table.positions([choices.id])[0]] = _CHOSEN
+    ranks = counting | ranks
+    data = [at for at in taken if at not in dropped and at not in ranks]
+    if not ranks or choices.id == "none":
         return data, None, False
-    rank = min(claims.values())
-    best = [at for at, claim in claims.items() if claim == rank]
+    rank = min(ranks.values())
+    best = [at for at, own_rank in ranks.items() if own_rank == rank]
     if rank == _INDEX:
         # A table that was saved, read and saved again has its own order beside a new count.
         best = [at for at in best if _first_number(table.columns[at]) is None] or best[:1]
@@ -61,7 +65,11 @@ def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool
 
 
 def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
-    """The source with the ids in column `at`, or numbered if they are an index that only counts."""
+    """Return the source with the ids in column `at`.
+
+    If `index` is set and the column only counts the rows, the source gets its first number and no
+    ids.
+    """
     if table.frame is not None and at == 0:
         # In memory, the index that pandas makes up can be told from one that was set.
         ids = table.frame.index
@@ -80,12 +88,16 @@ def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
 
 
 def _first_number(column: np.ndarray) -> int | None:
-    """0 or 1 if the column counts the rows from there."""
+    """Return 0 or 1 if the column counts the rows from there, and else None."""
     counts = column.dtype.kind in "iuf" and column[0] in (0, 1) and np.all(np.diff(column) == 1)
     return int(column[0]) if counts else None
 
 
-def _claim(table: Table, at: int, role: Role) -> int | None:
+def _id_rank(table: Table, at: int, role: Role) -> int | None:
+    """Rank how surely a column holds the ids, from its name and type.
+
+    None means that it is data.
+    """
     name, column = plain_name(table.names[at]), table.columns[at]
     text = column.dtype == object
     discrete = text or is_whole(column)
@@ -115,32 +127,36 @@ def _holds_lists(column: np.ndarray) -> bool:
 
 
 def _is_index(table: Table) -> bool:
-    """Whether a first column without a name holds the row numbers, in any order, and no other."""
+    """Return whether only the first, unnamed column holds the row numbers, in any order."""
     if table.headed or len(table.names) < 2 or len(table.columns[0]) < 3:
         return False
     numbering = (is_whole(c) and _first_number(np.sort(c)) is not None for c in table.columns)
     return bool(next(numbering)) and not any(numbering)
 
 
-def _claims_by_value(
-    table: Table, claims: dict[int, int], rest: Sequence[int], taken: Sequence[int], role: Role
+def _id_ranks_by_value(
+    table: Table, ranks: dict[int, int], rest: Sequence[int], taken: Sequence[int], role: Role
 ) -> dict[int, int]:
-    """Whole numbers that all differ are ids among labels, and are open to doubt elsewhere."""
+    """Decide about columns of whole numbers that all differ, whatever their names.
+
+    Beside labels or texts, they are ids. Among other data they could be either, so a file is
+    refused and a data frame gets a warning.
+    """
     if len(table.columns[0]) < _FEWEST_ROWS or len(table.names) < 2:
         return {}
     whole = [at for at in rest if is_whole(table.columns[at])]
     suspects = [at for at in whole if is_distinct(table.columns[at])]
     if role in ("labels", "texts"):
-        return dict.fromkeys(suspects, _TEXT) if not claims else {}
+        return dict.fromkeys(suspects, _TEXT) if not ranks else {}
     if len(whole) > max(1, len(rest) // 2):
         # Where whole numbers are the rule, only a run or a rising column stands out.
-        suspects = [at for at in suspects if _orderly(table.columns[at])]
-    for name in [table.names[at] for at in suspects if at in taken or not claims][:1]:
+        suspects = [at for at in suspects if _is_run_or_rising(table.columns[at])]
+    for name in [table.names[at] for at in suspects if at in taken or not ranks][:1]:
         if table.frame is None:
             raise InputError(
                 f"Column {name!r} of {table} holds whole numbers that all differ, so it may be "
                 f"sample ids. If it is, pass {table.how(f'id={name}', '')}. If it is one of the "
-                f"{role}, pass id={table.names[min(claims)] if claims else 'none'}."
+                f"{role}, pass id={table.names[min(ranks)] if ranks else 'none'}."
             )
         warn(
             f"Column {name!r} of {table} holds whole numbers that all differ, and was taken for "
@@ -150,16 +166,17 @@ def _claims_by_value(
 
 
 def is_whole(column: np.ndarray) -> bool:
-    """Whether the column is a vector of whole numbers, of any type."""
+    """Return whether the column is a vector of whole numbers, of any type."""
     if column.ndim > 1 or column.dtype.kind != "f":
         return column.ndim == 1 and column.dtype.kind in "iu"
     return all(np.all((x == x.round()) & (np.abs(x) < _EXACT)) for x in (column[:8], column))
 
 
 def is_distinct(column: np.ndarray) -> bool:
+    """Return whether all values differ. The first few are tried alone, which is quicker."""
     return all(len(pd.unique(x)) == len(x) for x in (column[:300], column))
 
 
-def _orderly(column: np.ndarray) -> bool:
+def _is_run_or_rising(column: np.ndarray) -> bool:
     values = column.astype(np.float64)
     return bool(np.ptp(values) == len(values) - 1 or np.all(np.diff(values) > 0))

@@ -8,6 +8,7 @@ MEAN = "mean"
 
 
 def check_names(owner: str, names: Sequence[str], categorical: Sequence[str]) -> None:
+    """Refuse repeated or reserved names of factors, and `categorical` ones that do not exist."""
     if not names or len(set(names)) < len(names) or MEAN in names:
         raise InputError(
             f"The columns of {owner} are named {list(names)}. Give each its own name, and none the "
@@ -20,6 +21,7 @@ def check_names(owner: str, names: Sequence[str], categorical: Sequence[str]) ->
 
 
 def check_classes(owner: str, name: str, classes: int, rows: int) -> None:
+    """Refuse a categorical factor with so many values that they cannot be classes."""
     if 2 * classes > rows:
         raise InputError(
             f"The factor {name!r} of {owner} takes {classes} values on {rows} rows, so they are "

@@ -1,4 +1,4 @@
-"""What a file really is, when it is not the data that its name promises."""
+"""Messages about a file that cannot be read: a failed download, damage, or a missing library."""
 
 import errno
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from repdiff.errors import InputError
 
 
 def describe_failed_download(path: Path) -> str | None:
-    """A phrase such as "a web page" for the usual results of a failed download."""
+    """Return a phrase such as "a web page" if the file is a usual result of a failed download."""
     with path.open("rb") as file:
         start = file.read(512)
     if not start:
@@ -23,7 +23,7 @@ def describe_failed_download(path: Path) -> str | None:
 
 
 def unreadable(path: Path, expected: str, error: Exception) -> str:
-    """The message for a file that its reader failed on."""
+    """Return the message for a downloaded file that its reader failed on."""
     cause = describe_failed_download(path) or f"truncated, damaged or of another format ({error})"
     return (
         f"{path} should be {expected}, but it is {cause}. "
@@ -32,6 +32,7 @@ def unreadable(path: Path, expected: str, error: Exception) -> str:
 
 
 def require_extra(name: object, library: str, extra: str) -> None:
+    """Refuse to read `name` without its optional library, and say how to install that."""
     if find_spec(library) is None:
         raise InputError(
             f"Reading {name} needs {library}. Install repdiff with its extra `{extra}`, or run "
@@ -41,7 +42,10 @@ def require_extra(name: object, library: str, extra: str) -> None:
 
 @contextmanager
 def decoding(name: object, kind: str) -> Iterator[None]:
-    """Pass on a library's error with the file's name. None has one error for a damaged file."""
+    """Turn any error of a library that decodes a file into an `InputError` that names the file.
+
+    No library has a single type of error for a damaged file.
+    """
     try:
         yield
     except (InputError, ImportError, MemoryError, Warning):

@@ -36,7 +36,7 @@ class ImageFolder:
 
     @property
     def ids(self) -> list[str]:
-        """The names with accents as they are typed, which is not how macOS stores them."""
+        """Return the names with accents as they are typed, and not as macOS stores them."""
         return [composed(name) for name in self.names]
 
     @property
@@ -49,7 +49,7 @@ class ImageFolder:
 
 
 def list_images(root: Path) -> ImageFolder:
-    """The images of a folder, sorted by folder and then by name. None of them is opened."""
+    """List the images of a folder, sorted by folder and then by name, without opening any."""
     if not root.is_dir():
         state = "is a file" if root.exists() else "does not exist"
         raise InputError(f"{root} {state}. Give a folder of images.")
@@ -71,12 +71,12 @@ def list_images(root: Path) -> ImageFolder:
 
 
 def load_image(path: Path) -> "Image":
-    """An image as a viewer shows it: upright, in 8-bit RGB, and on white where it is clear."""
+    """Load an image as a viewer shows it: upright, in 8-bit RGB, and on white where it is clear."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(path) as stored:
-            image = _eight_bit(ImageOps.exif_transpose(stored))
+            image = _to_eight_bit(ImageOps.exif_transpose(stored))
             if not image.has_transparency_data:
                 return image.convert("RGB")
             white = Image.new("RGBA", image.size, "white")
@@ -91,8 +91,8 @@ def load_image(path: Path) -> "Image":
         ) from error
 
 
-def _eight_bit(image: "Image") -> "Image":
-    """Pillow's own conversion clips deep images at 255, which leaves them white."""
+def _to_eight_bit(image: "Image") -> "Image":
+    """Rescale a 16-bit or float image. Pillow's own conversion clips at 255, leaving it white."""
     if not image.mode.startswith(("I", "F")):
         return image
     import numpy as np

@@ -13,11 +13,11 @@ from repdiff.errors import InputError
 from repdiff.readers.location import Location
 from repdiff.readers.source import Array, LazyArray, Source, check_held, pick
 from repdiff.readers.sparse import from_sparse
-from repdiff.readers.unfilled_arrays import checked_chunks
+from repdiff.readers.unfilled_arrays import warn_if_chunks_missing
 
 
 def open_hdf5(where: Location) -> Source:
-    """A data set of the file, which stays open for as long as the result is kept."""
+    """Open a data set of an HDF5 file. The file stays open for as long as the result is kept."""
     file = h5py.File(where.path, "r", locking="best-effort")
     keys: list[str] = []
 
@@ -36,13 +36,13 @@ def open_hdf5(where: Location) -> Source:
 
 
 def from_dataset(data: Any, name: str) -> Array:
-    """An open data set."""
+    """Wrap an open h5py data set as an array. Only text is read at once."""
     if "MATLAB_class" in data.attrs:
         return _matlab_array(data, name)
     if h5py.check_string_dtype(data.dtype):
         check_held(data.size, name)
         return np.array(data.asstr("utf-8", "backslashreplace")[...], dtype=str)
-    return _by_rows(data, name, reverse=False)
+    return _lazy_rows(data, name, reverse=False)
 
 
 def _matlab_array(data: Any, name: str) -> Array:
@@ -53,7 +53,7 @@ def _matlab_array(data: Any, name: str) -> Array:
         raise InputError(f"{name} is a MATLAB {kind}. Save a matrix, or a cellstr for text.")
     vector = data.ndim == 2 and 1 in data.shape
     if kind not in ("char", "cell") and not vector:
-        return _by_rows(data, name, reverse=True)
+        return _lazy_rows(data, name, reverse=True)
     check_held(data.size, name)
     if kind == "char":
         return np.array([_characters(row) for row in data[...].T])
@@ -69,7 +69,9 @@ def _characters(codes: np.ndarray) -> str:
     return codes.astype("<u2").tobytes().decode("utf-16-le", "replace").rstrip(" \0")
 
 
-def _by_rows(data: Any, name: str, reverse: bool) -> LazyArray:
+def _lazy_rows(data: Any, name: str, reverse: bool) -> LazyArray:
+    """Wrap a data set so that rows are read on demand. With `reverse`, its axes are reversed."""
+
     def block(rows: slice | np.ndarray) -> np.ndarray:
         try:
             return data[..., rows].T if reverse else data[rows]
@@ -99,11 +101,11 @@ def _by_rows(data: Any, name: str, reverse: bool) -> LazyArray:
     if not chunked:
         return values
     chunks = math.prod(map(math.ceil, np.divide(data.shape, data.chunks)))
-    return checked_chunks(name, values, data.id.get_num_chunks(), chunks)
+    return warn_if_chunks_missing(name, values, data.id.get_num_chunks(), chunks)
 
 
 def open_matlab(where: Location) -> Source:
-    """A variable of a .mat file of any version."""
+    """Open a variable of a .mat file of any version."""
     from scipy.io.matlab import matfile_version, whosmat
 
     if matfile_version(str(where.path))[0] == 2:

@@ -1,4 +1,4 @@
-"""The spellings of sample ids, and keys by which text is looked up as quickly as numbers are."""
+"""Ways to spell a sample id, and hashes by which text ids are looked up as quickly as numbers."""
 
 import unicodedata
 import weakref
@@ -12,8 +12,8 @@ import pandas as pd
 from repdiff.readers.folders import SUFFIXES
 
 
-def _remembered(derive: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep a result while its index lives, since each input is matched with many others."""
+def _cached_per_index(derive: Callable[..., Any]) -> Callable[..., Any]:
+    """Cache a result while its index lives, since each input is matched with many others."""
     results: dict[tuple, Any] = {}
 
     @wraps(derive)
@@ -27,11 +27,11 @@ def _remembered(derive: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def is_text(values: np.ndarray | pd.Index) -> bool:
-    """Whether all that is not missing is a string."""
+    """Return whether all values that are not missing are strings."""
     return pd.api.types.infer_dtype(values) == "string"
 
 
-@_remembered
+@_cached_per_index
 def _hashes(ids: pd.Index) -> pd.Index | None:
     if not is_text(ids):
         return None
@@ -40,11 +40,12 @@ def _hashes(ids: pd.Index) -> pd.Index | None:
 
 
 def are_unique(ids: pd.Index) -> bool:
+    """Return whether no id occurs twice."""
     return _hashes(ids) is not None or ids.is_unique
 
 
 def places_in(known: pd.Index, names: pd.Index) -> np.ndarray:
-    """The position of each name among the unique `known` ones, or −1.
+    """Return the position of each name among the unique `known` ones, or −1.
 
     Text goes by its 64-bit hash. A name that is missing passes for one of a million others once
     in 10¹³ times.
@@ -56,41 +57,43 @@ def places_in(known: pd.Index, names: pd.Index) -> np.ndarray:
 
 
 def text_of(value: Any) -> str:
+    """Return an id as text in one form: 3.0 as "3", with forward slashes and composed accents."""
     whole = isinstance(value, float) and value.is_integer()
     text = str(int(value) if whole else value).replace("\\", "/").removeprefix("./")
     return unicodedata.normalize("NFC", text)
 
 
-@_remembered
+@_cached_per_index
 def texts_of(ids: pd.Index, spell: Callable[[Any], str] = text_of) -> pd.Index:
+    """Return all ids as the text that `spell` makes of them."""
     # As objects, since pandas' own strings cannot hold the name of every file.
     return pd.Index(list(map(spell, ids.tolist())), dtype=object)
 
 
-@_remembered
+@_cached_per_index
 def are_row_numbers(ids: pd.Index) -> bool:
-    """Whether these are the numbers from 0, in any order."""
+    """Return whether the ids are the numbers from 0, in any order."""
     texts = texts_of(ids)
     return all(map(str.isdecimal, texts)) and set(texts) == set(map(str, range(len(ids))))
 
 
-def _bare(name: str) -> str:
+def _without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(SUFFIXES) else name
 
 
-def _last(name: str) -> str:
+def _file_name(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _number(name: str) -> str:
-    """A spreadsheet turns the name 0012 into the number 12."""
-    return str(int(stem)) if (stem := _bare(_last(name))).isdecimal() else stem
+def _without_leading_zeros(name: str) -> str:
+    """Return a file's stem as a spreadsheet keeps it, which turns the name 0012 into 12."""
+    return str(int(stem)) if (stem := _without_suffix(_file_name(name))).isdecimal() else stem
 
 
 SHORTER: tuple[Callable[[str], str], ...] = (
     lambda name: name.partition("/")[2] or name,
-    _last,
-    _bare,
-    lambda name: _bare(_last(name)),
-    _number,
+    _file_name,
+    _without_suffix,
+    lambda name: _without_suffix(_file_name(name)),
+    _without_leading_zeros,
 )

@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
-from repdiff.readers.missing_labels import sure_marks, unlabelled, warn_if_missing_label_marker
+from repdiff.readers.missing_labels import (
+    missing_label_markers,
+    unlabelled,
+    warn_if_missing_label_marker,
+)
 from repdiff.readers.opening import open_unchecked
 from repdiff.readers.roles import label_values
 from repdiff.readers.source import Source, as_text, check_held
@@ -18,17 +22,17 @@ from repdiff.readers.source import Source, as_text, check_held
 def open_labels(
     parts: Sequence[tuple[Any, str, int | None]], several: bool = False
 ) -> list[Source]:
-    """One task's labels for each of its parts, such as training and test rows, read alike.
+    """Open one task's labels for each of its parts, such as training and test rows, in one form.
 
     A part is what was given, its name, and its number of samples if that is known. The values are
     a vector of classes, or a boolean matrix whose `columns` are the labels that a sample can
     have. Rows without a label are masked. With `several`, a matrix is made of any input.
     """
-    sources = [_opened(*part) for part in parts]
+    sources = [_load_labels(*part) for part in parts]
     if several or any(map(_has_several, sources)):
-        sources = _indicators(sources)
+        sources = _as_indicators(sources)
     else:
-        sources = _classes(sources)
+        sources = _as_classes(sources)
     for source in sources:
         if lost := np.count_nonzero(unlabelled(source.values)):
             warn(
@@ -40,8 +44,8 @@ def open_labels(
 
 
 def open_groups(given: Any, name: str, count: int | None) -> Source:
-    """The group of each sample, as whole numbers or text."""
-    source = _opened(given, name, count)
+    """Open the group of each sample, as whole numbers or text."""
+    source = _load_labels(given, name, count)
     if source.values.shape[1:] not in ((), (1,)) or _holds_lists(np.asarray(source.values)):
         raise InputError(f"{source.name} must name one group for each sample. Pick one column.")
     values, missing = label_values(source)
@@ -52,13 +56,13 @@ def open_groups(given: Any, name: str, count: int | None) -> Source:
     return replace(source, values=values.astype(np.int64) if values.dtype.kind == "f" else values)
 
 
-def _opened(given: Any, name: str, count: int | None) -> Source:
-    """Lists of labels become a vector of objects, and masked values None."""
+def _load_labels(given: Any, name: str, count: int | None) -> Source:
+    """Load labels into memory. Lists become a vector of objects, and masked values become None."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
     if isinstance(given, pd.Series) and any(map(_is_list, given)):
         ids = open_unchecked(pd.Series(0, given.index), name, "labels", count)
-        return replace(ids, values=_opened(given.tolist(), name, count).values)
+        return replace(ids, values=_load_labels(given.tolist(), name, count).values)
     if isinstance(given, list | tuple) and _are_lists(given):
         return Source.of(name, np.fromiter(given, object))
     if np.ma.is_masked(given):
@@ -69,7 +73,7 @@ def _opened(given: Any, name: str, count: int | None) -> Source:
 
 
 def _are_lists(given: Any) -> bool:
-    """Rows of one length are an array, unless they are sets."""
+    """Return whether the rows are lists of labels. Rows of one length are a matrix, unless sets."""
     lengths = [len(cell) for cell in given if _is_list(cell)]
     ragged = len(lengths) < len(given) or len(set(lengths)) > 1
     sets = any(isinstance(cell, set | frozenset) for cell in given)
@@ -86,7 +90,10 @@ def _holds_lists(values: np.ndarray) -> bool:
 
 
 def _has_several(source: Source) -> bool:
-    """One-hot rows are more often one label each, in the wrong form."""
+    """Return whether a sample can have several labels.
+
+    One-hot rows do not count: they are more often single labels in the wrong form.
+    """
     values = np.asarray(source.values)
     if (marks := _indicator(values)) is None:
         return _holds_lists(values)
@@ -94,7 +101,7 @@ def _has_several(source: Source) -> bool:
 
 
 def _indicator(values: np.ndarray) -> np.ndarray | None:
-    """A matrix of 0 and 1, or of −1 and 1, as booleans. None for anything else."""
+    """Return a matrix of 0 and 1, or of −1 and 1, as booleans. Anything else gives None."""
     if values.ndim != 2 or values.shape[1] < 2:
         return None
     values = np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
@@ -102,30 +109,32 @@ def _indicator(values: np.ndarray) -> np.ndarray | None:
     present, absent, negative, ignored = (values == x for x in (1, 0, -1, -100))
     if not (missing | present | absent | negative | ignored).all():
         return None
-    return _masked(present, (missing | ignored | (negative & absent.any())).any(axis=1))
+    return _mask_rows(present, (missing | ignored | (negative & absent.any())).any(axis=1))
 
 
-def _masked(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _mask_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if not rows.any():
         return values
     return np.ma.masked_array(values, np.broadcast_to(rows, values.T.shape).T.copy())
 
 
-def _classes(sources: Sequence[Source]) -> list[Source]:
+def _as_classes(sources: Sequence[Source]) -> list[Source]:
+    """Return each source as a vector of classes, in which rows without a label are masked."""
     found = [label_values(source) for source in sources]
     numbers = [values[~missing] for values, missing in found if values.dtype.kind in "iuf"]
-    marks = sure_marks(np.unique(np.concatenate(numbers))) if numbers else []
+    marks = missing_label_markers(np.unique(np.concatenate(numbers))) if numbers else []
     results = []
     for source, (values, missing) in zip(sources, found, strict=True):
         missing = missing | np.isin(values, marks) if values.dtype.kind in "if" else missing
         warn_if_missing_label_marker(
             source.name, values[~missing], "put None or an empty cell in its place"
         )
-        results.append(replace(source, values=_masked(values, missing), columns=None))
+        results.append(replace(source, values=_mask_rows(values, missing), columns=None))
     return results
 
 
-def _indicators(sources: Sequence[Source]) -> list[Source]:
+def _as_indicators(sources: Sequence[Source]) -> list[Source]:
+    """Return each source as a boolean matrix with a column for each label."""
     matrices = [_indicator(np.asarray(source.values)) for source in sources]
     if all(matrix is not None for matrix in matrices):
         return [
@@ -143,13 +152,16 @@ def _indicators(sources: Sequence[Source]) -> list[Source]:
 
 
 def _from_lists(sources: Sequence[Source]) -> list[Source]:
-    """A column for each label that any part has. A mark in a list pads it."""
-    lists = [list(map(_listed, np.asarray(source.values))) for source in sources]
+    """Turn lists of labels into matrices with a column for each label of any part.
+
+    A marker such as −1 in a list is padding.
+    """
+    lists = [list(map(_as_list, np.asarray(source.values))) for source in sources]
     flat = [
         replace(source, values=np.fromiter(itertools.chain(*filter(None, rows)), object))
         for source, rows in zip(sources, lists, strict=True)
     ]
-    labels = [np.asanyarray(each.values) for each in _classes(flat)]
+    labels = [np.asanyarray(each.values) for each in _as_classes(flat)]
     known = [np.ma.compressed(each) for each in labels if np.ma.count(each)]
     if not known:
         raise InputError(f"No sample of {sources[0].name} has any label. Give some of them one.")
@@ -165,11 +177,11 @@ def _from_lists(sources: Sequence[Source]) -> list[Source]:
         matrix[owners, np.searchsorted(names, np.ma.compressed(values))] = True
         missing = np.array([row is None for row in rows]) | ((sizes > 0) & ~matrix.any(axis=1))
         columns = tuple(map(str, names.tolist()))
-        results.append(replace(source, values=_masked(matrix, missing), columns=columns))
+        results.append(replace(source, values=_mask_rows(matrix, missing), columns=columns))
     return results
 
 
-def _listed(cell: Any) -> list | None:
+def _as_list(cell: Any) -> list | None:
     if _is_list(cell):
         return cell.tolist() if hasattr(cell, "tolist") else list(cell)
     return None if pd.isna(cell) else [cell]

@@ -18,12 +18,15 @@ class Location:
         return str(self.path) if self.key is None else f"{self.path}:{self.key}"
 
     def adding(self, item: str) -> str:
-        """What to pass in place of this location to make one more choice, for a message."""
+        """Return, for a message, this location in quotes with one more choice after its colon."""
         return f"'{self}{':' if self.key is None else ','}{item}'"
 
 
 def locate(given: str | os.PathLike[str]) -> Location:
-    """Paths may hold colons too, so the path is the longest part before a colon that exists."""
+    """Split `path:key` into its parts.
+
+    A path may hold colons too, so it is the longest part before a colon that exists.
+    """
     text = os.fspath(given)
     cuts = [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]
     for cut in cuts:

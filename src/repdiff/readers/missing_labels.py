@@ -8,7 +8,7 @@ import pandas as pd
 
 from repdiff.errors import warn
 
-# scikit-learn's mark for an unlabelled sample, and the index that torch's losses ignore.
+# scikit-learn's marker for an unlabelled sample, and the index that torch's losses ignore.
 _CONVENTIONS = (-1, -100)
 # The ends of the integer types, and runs of nines.
 _ENDS = [2**bits - less for bits in (7, 15, 31) for less in (0, 1)] + [255, 65535, 2**32 - 1]
@@ -21,36 +21,41 @@ _WORDS = re.compile(
 
 
 def unlabelled(labels: Any) -> np.ndarray:
-    """Which rows of a vector or matrix of labels are masked, as having none."""
+    """Return which rows of a vector or matrix of labels are masked, as having none."""
     return np.asarray(np.ma.getmaskarray(labels).any(axis=tuple(range(1, labels.ndim))))
 
 
-def sure_marks(classes: np.ndarray) -> list[int]:
-    """Which of these sorted, distinct values stand for no label: −1 and −100 beside 0, 1, ….
+def missing_label_markers(classes: np.ndarray) -> list[int]:
+    """Return those of the sorted, distinct `classes` that surely stand for no label.
+
+    They are −1 and −100, beside classes that count from 0. The classes −1, 0 and 1 may be a rating
+    scale, and so may any with other negative values, so those have no marker.
 
     The classes −1, 0 and 1 may be a scale, and so may any with other negative values.
     """
     if classes.dtype.kind not in "if":
         return []
-    marks = [mark for mark in _CONVENTIONS if mark in classes]
-    rest = classes[~np.isin(classes, marks)]
+    markers = [marker for marker in _CONVENTIONS if marker in classes]
+    rest = classes[~np.isin(classes, markers)]
     if len(rest) < 2 or rest[0] != 0 or (rest != np.round(rest)).any():
         return []
-    return [mark for mark in marks if rest.tolist() != [0, -mark]]
+    return [marker for marker in markers if rest.tolist() != [0, -marker]]
 
 
 def warn_if_missing_label_marker(name: str, values: np.ndarray | pd.Series, remedy: str) -> None:
     """Warn of each value that is kept, although it may stand for no label."""
     counts = pd.Series(values).value_counts()
     counts = counts[counts > 0]
-    for mark in _doubtful(np.asarray(counts.index.infer_objects())):
+    for marker in _possible_markers(np.asarray(counts.index.infer_objects())):
         warn(
-            f"{name} has {mark!r} in {counts.loc[mark]:,} row(s), which was taken as it stands. If "
-            f"it marks samples without a label, {remedy}. If not, give it another name or number."
+            f"{name} has {marker!r} in {counts.loc[marker]:,} row(s), which was taken as it "
+            f"stands. If it marks samples without a label, {remedy}. If not, give it another name "
+            "or number."
         )
 
 
-def _doubtful(classes: np.ndarray) -> list:
+def _possible_markers(classes: np.ndarray) -> list:
+    """Return the classes that look like markers of a missing label, such as 999 or "unknown"."""
     if classes.dtype.kind not in "biuf":
         plain = {each: str(each).strip(" <>[]()_#").casefold() for each in classes.tolist()}
         return [each for each, word in plain.items() if _WORDS.fullmatch(word)]
@@ -58,8 +63,8 @@ def _doubtful(classes: np.ndarray) -> list:
     if len(classes) < 3 or not like.any():
         return []
     rest = classes[~like].astype(float) if not like.all() else np.zeros(1)
-    low, high, marks = rest.min(), rest.max(), classes[like]
-    # A class that the others run up to, as 99 among a hundred, is no mark.
-    apart = np.maximum(low - marks, marks - high) > max(1, (high - low) / 4)
+    low, high, markers = rest.min(), rest.max(), classes[like]
+    # A class that the others run up to, as 99 among a hundred, is no marker.
+    apart = np.maximum(low - markers, markers - high) > max(1, (high - low) / 4)
     counted = low >= 0 and (rest == np.round(rest)).all()
-    return marks[apart | ((marks < 0) & counted)].tolist()
+    return markers[apart | ((markers < 0) & counted)].tolist()

@@ -20,53 +20,60 @@ _NUMBER_LIKE = re.compile(
     r"|[-+−]?\d*[.,]\d+\s?[^\W\d]{1,3}|[-+]?inf(inity)?|true|false",
     re.IGNORECASE,
 )
-_SPOILT = re.compile(
+_BROKEN_NUMBER = re.compile(
     r"#?(DIV/0|VALUE|REF|NUM|NULL|NAME)[!?]"
     r"|(about|approx\.?|ca?\.|[~≈<>≤≥])? ?[-+−]?[\d.,]*\d[?*]*"
 )
 
 
-def tidy(cell: str) -> str:
-    """A cell without its padding, and with accents in one form."""
+def normalise_cell(cell: str) -> str:
+    """Return a cell without its padding, and with accents in one form."""
     return unicodedata.normalize("NFC", cell.strip())
 
 
 def is_missing(cell: str) -> bool:
+    """Return whether a cell is empty, or holds a word for a missing value such as "NA"."""
     return cell.lower() in _MISSING
 
 
 def is_number_like(cell: str) -> bool:
+    """Return whether a cell is meant as a number, even an unreadable one such as "0.5 mm"."""
     return _NUMBER_LIKE.fullmatch(cell) is not None
 
 
-def is_spoilt(cell: str) -> bool:
-    """Whether this stands where a number should, as "#DIV/0!" or "about 0.5", and is no name."""
-    return _SPOILT.fullmatch(unicodedata.normalize("NFKC", cell)) is not None
+def is_broken_number(cell: str) -> bool:
+    """Return whether a cell stands in for a number, as "#DIV/0!" or "about 0.5" do."""
+    return _BROKEN_NUMBER.fullmatch(unicodedata.normalize("NFKC", cell)) is not None
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
-    """Whether more than half of the cells that hold anything are meant as numbers."""
+    """Return whether more than half of the cells that hold anything are meant as numbers."""
     filled = [cell for cell in cells if not is_missing(cell)]
     return 2 * sum(map(is_number_like, filled)) > len(filled)
 
 
-def spelled(cell: str, comma: bool) -> str:
-    """A cell as Python spells numbers. With decimal commas, a point spoils it on purpose."""
+def python_spelling(cell: str, comma: bool) -> str:
+    """Respell a number as Python writes it.
+
+    With decimal commas, a point makes it unreadable on purpose, since it may mark thousands.
+    """
     cell = cell.strip().replace("−", "-")
     return cell.replace(".", "?").replace(",", ".") if comma else cell
 
 
 def value_of(cell: str, comma: bool) -> float:
-    """The number in a cell, or NaN."""
-    cell = spelled(cell, comma)
+    """Return the number in a cell, or NaN."""
+    cell = python_spelling(cell, comma)
     return float(cell) if _NUMBER.fullmatch(cell) else _TRUTHS.get(cell.lower(), math.nan)
 
 
-def rounding(cells: Sequence[str], values: np.ndarray) -> tuple[float, np.ndarray | None]:
-    """The eps of the type that a matrix was printed from, and each column's error from printing.
+def printed_rounding(cells: Sequence[str], values: np.ndarray) -> tuple[float, np.ndarray | None]:
+    """Estimate how much a matrix was rounded before and while it was printed.
 
-    `cells` are some of its values as `spelled`. Programs print a fixed number of decimals or of
-    significant digits, and may drop final zeros, so the longest cells show the format.
+    Return the eps of the type that it was printed from, and each column's error from printing, or
+    None if the eps covers that. `cells` are some of its values in `python_spelling`. Programs print
+    a fixed number of decimals or of significant digits, and may drop final zeros, so the longest
+    cells show the format.
     """
     numbers = [Decimal(cell) for cell in cells if _NUMBER.fullmatch(cell)]
     numbers = [number for number in numbers if 1e-300 < abs(number) < 1e300]

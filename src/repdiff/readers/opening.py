@@ -1,4 +1,7 @@
-"""The one way in for what users pass. A format's library is imported on demand."""
+"""Opening whatever users pass as data.
+
+The library of a format is imported only when it is needed.
+"""
 
 import os
 from collections.abc import Iterator
@@ -56,21 +59,21 @@ _TABLES = {
 
 
 def open_input(given: Any, name: str, role: Role, count: int | None = None) -> Source:
-    """An array, a tensor, a data frame, a Zarr array or group, `path` or `path:key`.
+    """Open an array, a tensor, a data frame, a Zarr array or group, `path` or `path:key`.
 
     Features are checked in type and shape, and read no further than that takes. `count`, the
-    number of samples if it is known, settles a header in doubt. docs/files.md has the rules.
+    number of samples if it is known, resolves an ambiguous header. docs/files.md has the rules.
     """
     return _AS[role](open_unchecked(given, name, role, count))
 
 
 def is_zarr(given: Any) -> bool:
-    """Whether this is a Zarr array or group, without the time that importing Zarr takes."""
+    """Return whether this is a Zarr array or group, without the time that importing Zarr takes."""
     return type(given).__module__.startswith("zarr.")
 
 
 def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Source:
-    """What `open_input` finds, before it is checked for its role."""
+    """Open an input as `open_input` does, but without checking that it suits its role."""
     if isinstance(given, Source):
         return given
     if isinstance(given, str | os.PathLike):
@@ -80,13 +83,13 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
     if is_zarr(given):
         from repdiff.readers.zarr_files import from_node
 
-        return _stored(replace(from_node(given), name=name), role)
+        return _warn_if_unfilled(replace(from_node(given), name=name), role)
     if type(given).__module__ == "h5py._hl.dataset":
         from repdiff.readers.hdf5 import from_dataset
 
-        return _stored(Source.of(name, from_dataset(given, name)), role)
+        return _warn_if_unfilled(Source.of(name, from_dataset(given, name)), role)
     if isinstance(given, np.memmap):
-        return _stored(Source.of(name, np.asarray(given)), role)
+        return _warn_if_unfilled(Source.of(name, np.asarray(given)), role)
     if hasattr(given, "obsm") and hasattr(given, "obs_names"):
         raise InputError(
             f"{name} is an AnnData object. Pass one of its matrices, such as .X or .obsm['X_pca']."
@@ -111,19 +114,20 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
     return Source.of(name, values)
 
 
-def _stored(source: Source, role: Role) -> Source:
-    """An array on disk, which a job may have left half filled."""
+def _warn_if_unfilled(source: Source, role: Role) -> Source:
+    """Return an array that is on disk, with a warning if a job may have left it half filled."""
     if role == "features":
         warn_if_blank_rows(source.name, source.values)
     return source
 
 
 def holds_table(where: Location) -> bool:
+    """Return whether the file's suffix is that of a table."""
     return FORMATS.get(where.path.suffix.lower()) in _TABLES
 
 
 def open_table(where: Location, role: Role, count: int | None = None) -> Table:
-    """The table in a file, before its columns are told apart."""
+    """Read the table in a file, without telling its ids from its data."""
     with _reading(where) as kind:
         if kind not in _TABLES:
             raise InputError(f"{where.path} is no table. Save it as CSV, JSON Lines or Parquet.")
@@ -134,11 +138,12 @@ def _from_file(where: Location, role: Role, count: int | None) -> Source:
     with _reading(where) as kind:
         if kind in _TABLES:
             return from_table(_TABLES[kind](where, role, count), role)
-        return _stored(_array(where, kind, role), role)
+        return _warn_if_unfilled(_open_array(where, kind, role), role)
 
 
 @contextmanager
 def _reading(where: Location) -> Iterator[str]:
+    """Check a file, yield the name of its format, and explain errors of access within the block."""
     kind = "Zarr" if where.path.is_dir() else FORMATS.get(where.path.suffix.lower())
     if kind is None:
         raise InputError(
@@ -167,7 +172,7 @@ def _check_file(where: Location, kind: str) -> None:
         )
 
 
-def _array(where: Location, kind: str, role: Role) -> Source:
+def _open_array(where: Location, kind: str, role: Role) -> Source:
     if kind == "AnnData":
         from repdiff.readers.anndata_files import open_h5ad
 

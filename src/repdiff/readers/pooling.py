@@ -23,7 +23,10 @@ def pooled_rows(
     pool: str = "mean",
     mask: np.ndarray | None = None,
 ) -> Rows:
-    """The samples `order` of maps (n, c, h, w), token sequences (n, t, d) or plain features."""
+    """Pool maps (n, c, h, w) or token sequences (n, t, d) into rows of features, on demand.
+
+    Plain features pass through. `order` picks and orders the samples, and `mask` is 0 at padding.
+    """
     check_choice("pool", pool, POOLS)
     shape = values.shape
     count = shape[0] if order is None else len(order)
@@ -49,7 +52,7 @@ def pooled_rows(
     real = real if order is None else real[order]
 
     def positions(start: int, stop: int) -> np.ndarray:
-        """Samples × positions × features, with zeros for the padding."""
+        """Return a block as samples × positions × features, with zeros for the padding."""
         block = read(start, stop)
         if len(shape) > 3:
             block = block.reshape(len(block), width, -1).transpose(0, 2, 1)
@@ -58,7 +61,7 @@ def pooled_rows(
     if pool == "positions":
         ends = np.cumsum(real.sum(axis=1))
 
-        def spread(start: int, stop: int) -> np.ndarray:
+        def read_positions(start: int, stop: int) -> np.ndarray:
             first, last = np.searchsorted(ends, [start, stop - 1], side="right")
             skipped = ends[first - 1] if first else 0
             block = positions(first, last + 1)[real[first : last + 1]]
@@ -67,9 +70,9 @@ def pooled_rows(
         def sample(row: int) -> int:
             return origin(int(np.searchsorted(ends, row, side="right")))
 
-        return Rows(name, int(ends[-1]), width, eps, spread, sample)
+        return Rows(name, int(ends[-1]), width, eps, read_positions, sample)
 
-    def reduced(start: int, stop: int) -> np.ndarray:
+    def pool_block(start: int, stop: int) -> np.ndarray:
         block, kept = positions(start, stop), real[start:stop]
         if pool == "mean":
             return block.sum(axis=1, dtype=np.float64) / kept.sum(axis=1, keepdims=True)
@@ -81,7 +84,9 @@ def pooled_rows(
 
     def in_steps(start: int, stop: int) -> np.ndarray:
         step = max(1, BLOCK_VALUES // math.prod(shape[1:]))
-        return np.concatenate([reduced(i, min(i + step, stop)) for i in range(start, stop, step)])
+        return np.concatenate(
+            [pool_block(i, min(i + step, stop)) for i in range(start, stop, step)]
+        )
 
     features = math.prod(shape[1:]) if pool == "flatten" else width
     return Rows(name, count, features, eps, in_steps, origin)

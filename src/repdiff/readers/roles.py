@@ -12,10 +12,10 @@ from repdiff.errors import InputError, warn
 from repdiff.readers.column_names import plain_name
 from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
-from repdiff.readers.numerals import mostly_numbers, rounding
+from repdiff.readers.numerals import mostly_numbers, printed_rounding
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Role, Source, as_text, check_held, format_names
-from repdiff.readers.suspect_columns import check_strays
+from repdiff.readers.suspect_columns import warn_if_label_column
 from repdiff.readers.table import Table, choices_of
 from repdiff.rows import EPS64, load, precision
 
@@ -23,7 +23,7 @@ _CELLS_FOR_ROUNDING = 5000
 
 
 def as_features(source: Source) -> Source:
-    """Real numbers with rows and columns, none of which is read."""
+    """Check that a source has rows and columns of real numbers, without reading any of them."""
     name, shape, dtype = source.name, source.values.shape, source.values.dtype
     if not shape or dtype.kind not in "biuf":
         raise InputError(
@@ -36,7 +36,7 @@ def as_features(source: Source) -> Source:
 
 
 def as_labels(source: Source) -> Source:
-    """A class for every row, as a NumPy vector. `open_labels` allows rows with none or several."""
+    """Read a class for every row, as a NumPy vector. `open_labels` allows none or several."""
     values, missing = label_values(source)
     if missing.any():
         raise InputError(
@@ -47,7 +47,7 @@ def as_labels(source: Source) -> Source:
 
 
 def label_values(source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """A vector of whole numbers or of text, and which of its rows hold nothing."""
+    """Return labels as a vector of whole numbers or text, and which of its rows hold nothing."""
     name, shape = source.name, source.values.shape
     if not shape or shape[1:] not in ((), (1,)):
         raise InputError(
@@ -78,7 +78,7 @@ def label_values(source: Source) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_factors(source: Source) -> Source:
-    """A finite matrix with a column for each factor, named in `columns`. Text is `coded`."""
+    """Read a finite matrix with a named column for each factor. Text becomes class numbers."""
     shape = source.values.shape
     if len(shape) == 1 and source.values.dtype.kind in "SUT":
         codes = class_codes(source.name, as_text(np.asarray(source.values[...])))
@@ -95,7 +95,7 @@ def as_factors(source: Source) -> Source:
 
 
 def as_targets(source: Source) -> Source:
-    """Numbers to regress on, of shape (n,) or (n, k)."""
+    """Read the targets of a regression, in the shape (n,) or (n, k)."""
     source = as_factors(source)
     if source.coded:
         raise InputError(
@@ -109,7 +109,7 @@ def as_targets(source: Source) -> Source:
 
 
 def class_codes(name: str, classes: np.ndarray | pd.Series) -> np.ndarray:
-    """The position of each value among the sorted ones, and NaN where it is missing."""
+    """Return the position of each value among the sorted ones, and NaN where it is missing."""
     _warn_if_spellings_differ(name, classes)
     warn_if_missing_label_marker(name, classes, "remove those samples")
     codes = pd.Categorical(classes).codes
@@ -117,7 +117,7 @@ def class_codes(name: str, classes: np.ndarray | pd.Series) -> np.ndarray:
 
 
 def _warn_if_spellings_differ(name: str, classes: np.ndarray | pd.Series) -> None:
-    """A rare "Cat" or "cat." beside "cat" is a slip more often than a class."""
+    """Warn of a rare "Cat" or "cat." beside "cat", which is more often a typo than a class."""
     commonest: dict[str, tuple[str, int]] = {}
     for spelling, count in pd.Series(classes).value_counts().items():
         plain = unicodedata.normalize("NFKC", str(spelling)).casefold().strip(" .,;*_'\"")
@@ -130,7 +130,7 @@ def _warn_if_spellings_differ(name: str, classes: np.ndarray | pd.Series) -> Non
 
 
 def from_table(table: Table, role: Role) -> Source:
-    """The columns that are chosen after a file's colon, or else all but the ids."""
+    """Take the columns that are chosen after a file's colon, or else all but the ids."""
     if not table.columns or not len(table.columns[0]):
         raise InputError(f"{table} has no rows. Give it one for each sample.")
     data, ids, index = split_columns(table, role)
@@ -148,7 +148,7 @@ def from_table(table: Table, role: Role) -> Source:
         raise InputError(table.faults[at])
     if role == "labels" and len(data) > 1:
         columns = [table.columns[at] for at in data]
-        source = _joined(table, data, columns, [table.names[at] for at in data])
+        source = _join_columns(table, data, columns, [table.names[at] for at in data])
     elif role == "labels":
         source = Source(str(table.origin), table.columns[data[0]], EPS64)
     else:
@@ -157,7 +157,7 @@ def from_table(table: Table, role: Role) -> Source:
 
 
 def _label_columns(table: Table, data: Sequence[int]) -> list[int]:
-    """The one that is named so, or else all, if each says whether a sample has some label."""
+    """Choose the column named "label", or else all of them if each holds only 0 and 1."""
     names = [table.names[at] for at in data]
     named = [name for name in names if plain_name(name) in ("label", "labels")]
     if len(named) == 1:
@@ -173,7 +173,7 @@ def _label_columns(table: Table, data: Sequence[int]) -> list[int]:
 
 
 def _beside_text(table: Table, data: list[int]) -> list[int]:
-    """The one column of lists, if all the others are text, as in a file of embedded documents."""
+    """Choose the one column of lists if all others are text, as in a file of embedded documents."""
     lists = [at for at in data if table.columns[at].ndim > 1]
     texts = [at for at in data if _is_prose(table.columns[at])]
     return lists if len(lists) == 1 and len(texts) == len(data) - 1 else data
@@ -204,15 +204,15 @@ def _features(table: Table, data: Sequence[int]) -> Source:
                 f"make it the sample ids with {table.how(f'id={name}', f'set_index({name!r})')}."
             )
     if not chosen and not vectors:
-        check_strays(table, data)
-    source = _joined(table, data, columns, names if table.headed and not vectors else None)
+        warn_if_label_column(table, data)
+    source = _join_columns(table, data, columns, names if table.headed and not vectors else None)
     rows = max(2, _CELLS_FOR_ROUNDING // len(data))
     if not (
         cells := [x for at in data for x in (table.printed[at] if table.printed else [])[:rows]]
     ):
         return source
     values = np.asarray(source.values)
-    eps, noise = rounding(cells, values.reshape(-1, values.shape[-1]))
+    eps, noise = printed_rounding(cells, values.reshape(-1, values.shape[-1]))
     return replace(source, eps=eps, noise=noise if values.ndim == 2 else None)
 
 
@@ -228,10 +228,10 @@ def _factors(table: Table, data: Sequence[int]) -> Source:
             coded.append(name)
         names += [name] if column.ndim == 1 else [f"{name}_{i}" for i in range(column.shape[1])]
         columns.append(column)
-    return replace(_joined(table, data, columns, names), coded=tuple(coded))
+    return replace(_join_columns(table, data, columns, names), coded=tuple(coded))
 
 
-def _joined(
+def _join_columns(
     table: Table, data: Sequence[int], columns: Sequence[np.ndarray], names: Sequence[str] | None
 ) -> Source:
     values = table.joined.get(tuple(data))

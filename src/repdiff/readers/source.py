@@ -22,7 +22,7 @@ _LISTED = 20
 
 @dataclass(frozen=True, eq=False)
 class LazyArray:
-    """Rows that are read when they are asked for, most cheaply `step` at a time."""
+    """An array whose rows are read when they are asked for, most cheaply `step` at a time."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -89,7 +89,7 @@ def check_held(values: int, name: object) -> None:
 
 
 def pick(where: Location, keys: Sequence[str], read: Callable[[str], Array]) -> Source:
-    """The array that `where` names, or else the only one besides the ids.
+    """Open the array that `where` names, or else the only one, with the ids stored beside it.
 
     Keys nest by slashes, and that of a file which is a single array is empty.
     """
@@ -115,14 +115,14 @@ def pick(where: Location, keys: Sequence[str], read: Callable[[str], Array]) -> 
 
 
 def as_text(values: np.ndarray) -> np.ndarray:
-    """Byte strings and NumPy's variable-width strings as ordinary ones. Others are unchanged."""
+    """Convert bytes and NumPy's variable-width strings to ordinary strings, and leave the rest."""
     if values.dtype.kind == "S":
         return np.char.decode(values, "utf-8", "backslashreplace")
     return np.array(values.tolist(), dtype=str) if values.dtype.kind == "T" else values
 
 
 def as_ids(values: np.ndarray) -> pd.Index:
-    """Ids as text or as integers. MATLAB and spreadsheets keep integers as floats."""
+    """Return ids as text or as integers. MATLAB and spreadsheets keep integers as floats."""
     if values.dtype.kind == "f" and np.all((np.abs(values) < 2**53) & (values == values.round())):
         values = values.astype(np.int64)
     if values.dtype.kind in "iuf":
@@ -131,12 +131,12 @@ def as_ids(values: np.ndarray) -> pd.Index:
 
 
 def format_names(names: Sequence[str]) -> str:
-    """Names for a message, which stays short however many there are."""
+    """Join names for a message, leaving out all after the first twenty."""
     return ", ".join([*names[:_LISTED], *["…"] * (len(names) > _LISTED)])
 
 
 def chosen_key(where: Location, keys: Sequence[str], ids: Sequence[str]) -> str:
-    """The key that `where` names, or else the only one that is not a name of `ids`."""
+    """Return the key that `where` names, or else the only one that is not a name of `ids`."""
     if where.key is not None:
         if (key := where.key if where.key in keys else where.key.strip("/")) in keys:
             return key

@@ -12,7 +12,7 @@ from repdiff.rows import BLOCK_VALUES
 
 
 def from_sparse(matrix: Any, name: str) -> LazyArray:
-    """A SciPy matrix or array of any format and rank."""
+    """Wrap a SciPy sparse matrix or array of any format and rank, after checking its indices."""
     try:
         if matrix.format in ("csr", "csc", "bsr"):
             # SciPy trusts the indices, and would write outside the dense result.
@@ -34,7 +34,7 @@ def _dense_rows(matrix: Any, shape: tuple[int, ...]) -> LazyArray:
 
 
 def from_sparse_tensor(tensor: Any) -> LazyArray:
-    """A torch tensor on the CPU in any sparse layout, whose last axes may be dense."""
+    """Wrap a sparse torch tensor on the CPU. It may have any layout, and dense last axes."""
     import torch
     from scipy.sparse import csr_array
 

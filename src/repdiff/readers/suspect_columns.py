@@ -12,7 +12,7 @@ from repdiff.readers.columns import is_distinct, is_whole
 from repdiff.readers.table import Table
 
 # Words for what is noted about a sample. With a number at its end, a name is one of a series.
-_NOTE = re.compile(
+_METADATA = re.compile(
     r"(.+_)?(labels?|lbl|class(es)?|targets?|category|cluster|split|fold|group|batch|digit|gt"
     r"|truth|pred(icted|iction)?|outcome|subject|patient|participant|speaker|session|condition"
     r"|species|idx|index|id|y_(true|train|test|hat))(_.*\D)?"
@@ -20,11 +20,14 @@ _NOTE = re.compile(
 _FEWEST_ROWS, _FEWEST_MEASURED, _DOMINANT = 30, 3, 10
 
 
-def check_strays(table: Table, data: Sequence[int]) -> None:
-    """A file is refused for a name that is plain. All else is kept, with a warning."""
+def warn_if_label_column(table: Table, data: Sequence[int]) -> None:
+    """Warn of each column among the features that is more likely labels, groups or ids.
+
+    A file is refused instead if the column's name leaves little room for error, as "label" does.
+    """
     plain = {at: plain_name(table.names[at]) for at in data}
     whole = [at for at in data if is_whole(table.columns[at])]
-    reasons = _by_value(table, data, whole)
+    reasons = _suspects_by_value(table, data, whole)
     for at, name in plain.items():
         if LABEL.fullmatch(name) or (name == "y" and "x" not in plain.values()):
             reasons[at] = "looks like labels"
@@ -34,9 +37,9 @@ def check_strays(table: Table, data: Sequence[int]) -> None:
                     f"feature. Drop it with {table.dropping(table.names[at])}, or keep every "
                     f"column with {table.how('*', '')}."
                 )
-    # Whole numbers that all differ have been doubted as ids.
+    # Whole numbers that all differ were already checked as possible ids.
     for at in (at for at in whole if not is_distinct(table.columns[at])):
-        if _NOTE.fullmatch(plain[at]):
+        if _METADATA.fullmatch(plain[at]):
             reasons.setdefault(at, "is named like labels or ids")
         elif table.frame is not None and table.frame.dtypes.iloc[at - 1] == "category":
             reasons[at] = "holds categories"
@@ -48,8 +51,11 @@ def check_strays(table: Table, data: Sequence[int]) -> None:
         )
 
 
-def _by_value(table: Table, data: Sequence[int], whole: Sequence[int]) -> dict[int, str]:
-    """Among measurements, a few whole columns stand out that are classes or drown the rest."""
+def _suspects_by_value(table: Table, data: Sequence[int], whole: Sequence[int]) -> dict[int, str]:
+    """Find the few columns of whole numbers, among real ones, that look like classes or ids.
+
+    Return the reason for each, by its position.
+    """
     count, measured = len(table.columns[0]), len(data) - len(whole)
     if not whole or count < _FEWEST_ROWS or measured < max(_FEWEST_MEASURED, len(whole)):
         return {}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
-from repdiff.readers.cells import PrintedLists, are_printed, is_list, stacked
+from repdiff.readers.cells import PrintedLists, are_printed, is_list, stack_cells
 from repdiff.readers.column_names import names_ids
 from repdiff.readers.ids import is_text
 from repdiff.readers.location import Location
@@ -60,15 +60,15 @@ class Table:
         return str(self.origin.path if isinstance(self.origin, Location) else self.origin)
 
     def how(self, choice: str, call: str) -> str:
-        """For a message: the choice to make after a file's colon, or the call for a frame."""
+        """Return the advice to give: the `choice` after a file's colon, or a frame's `call`."""
         return self.origin.adding(choice) if isinstance(self.origin, Location) else call
 
     def dropping(self, name: str) -> str:
-        """For a message: how to leave out a column."""
+        """Return advice for a message on how to leave out a column."""
         return self.how(f"-{name}", f"drop(columns={name!r})")
 
     def positions(self, patterns: Sequence[str]) -> list[int]:
-        """The columns that each name or pattern matches, in the order of the patterns."""
+        """Return the columns that each name or pattern matches, in the order of the patterns."""
         found, names = [], list(enumerate(self.names))
         for pattern in patterns:
             matches = [at for at, name in names if name == pattern] or [
@@ -83,7 +83,7 @@ class Table:
 
 
 def choices_of(origin: Location | str) -> Choices:
-    """A data frame has none, since pandas picks columns."""
+    """Parse what follows a file's colon. A data frame has no choices, as pandas picks columns."""
     take, drop, settings = [], [], {}
     key = origin.key if isinstance(origin, Location) else None
     for item in filter(None, map(str.strip, (key or "").split(","))):
@@ -103,13 +103,18 @@ def choices_of(origin: Location | str) -> Choices:
 def table_of(
     frame: pd.DataFrame, origin: Location | str, role: Role, indexed: bool = True
 ) -> Table:
-    """A user's frame, or that of a file, which is `indexed` only if it keeps an index."""
-    names, columns = list(map(str, frame.columns)), [_column(each) for _, each in frame.items()]
+    """Turn a data frame into a `Table`, with its index as the first column if it is `indexed`."""
+    names, columns = (
+        list(map(str, frame.columns)),
+        [_column_values(each) for _, each in frame.items()],
+    )
     index, own = frame.index, None if isinstance(origin, Location) else frame
     if indexed:
         ids = index if index.nlevels == 1 else index.map(lambda levels: "/".join(map(str, levels)))
         # A user's index serves as it is, and making objects of its text would take long.
-        first = np.empty(len(ids), object) if own is not None and is_text(ids) else _column(ids)
+        first = (
+            np.empty(len(ids), object) if own is not None and is_text(ids) else _column_values(ids)
+        )
         names, columns = [str(index.name or ""), *names], [first, *columns]
     alike = own is not None and set(frame.dtypes) == {columns[-1].dtype} != {np.dtype(object)}
     joined = {tuple(range(1, len(names))): frame.to_numpy()} if alike else {}
@@ -120,7 +125,7 @@ def table_of(
         if cells.dtype != object or (indexed and at == 0):
             continue
         if not is_text(cells) and any(map(is_list, cells)):
-            columns[at], fault = stacked(cells, ragged=role == "labels")
+            columns[at], fault = stack_cells(cells, ragged=role == "labels")
         elif role == "features" and not names_ids(names[at]) and are_printed(cells[:200]):
             lists = PrintedLists()
             lists.extend(cells, range(len(cells)))
@@ -132,7 +137,7 @@ def table_of(
     return table
 
 
-def _column(series: pd.Series | pd.Index) -> np.ndarray:
+def _column_values(series: pd.Series | pd.Index) -> np.ndarray:
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object).infer_objects()
     if series.dtype.kind in "biufc":

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
-from repdiff.readers.csv.reader import check_text_size, lines_of, open_text, table_in
+from repdiff.readers.csv.reader import check_text_size, lines_of, open_text, read_table
 from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.location import Location
 from repdiff.readers.source import Role, check_held, format_names
@@ -22,6 +22,7 @@ _BLOCK_RECORDS, _PRINTED_VALUES = 512, 5000
 
 
 def read_parquet(where: Location, role: Role, count: int | None) -> Table:
+    """Read a Parquet file, after checking from its metadata that it fits in memory."""
     from pyarrow import parquet
 
     with where.path.open("rb") as stream, decoding(where.path, "Parquet"):
@@ -35,6 +36,7 @@ def read_parquet(where: Location, role: Role, count: int | None) -> Table:
 
 
 def read_feather(where: Location, role: Role, count: int | None) -> Table:
+    """Read a Feather or Arrow file."""
     from pyarrow import feather
 
     with where.path.open("rb") as stream, decoding(where.path, "Feather"):
@@ -45,7 +47,7 @@ def read_feather(where: Location, role: Role, count: int | None) -> Table:
 
 
 def _from_arrow(where: Location, table: Any, role: Role) -> Table:
-    """The index that pandas stored in the table is a column, and so is each field of a struct."""
+    """Convert an Arrow table. An index from pandas becomes a column, as does each struct field."""
     with decoding(where.path, "a table"):
         indexed = (table.schema.pandas_metadata or {}).get("index_columns")
         frame = table.flatten().to_pandas()
@@ -53,7 +55,7 @@ def _from_arrow(where: Location, table: Any, role: Role) -> Table:
 
 
 def read_json_lines(where: Location, role: Role, count: int | None) -> Table:
-    """An object on each line. Any other value is the one cell of a column named `0`."""
+    """Read a file with a JSON object on each line. Other values go into a column named `0`."""
     blocks = []
     with open_text(where) as file:
         records = _records(where, lines_of(where, file))
@@ -75,7 +77,7 @@ def _records(where: Location, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
         if not line.strip():
             continue
         try:
-            found = json.loads(line, object_pairs_hook=_fields)
+            found = json.loads(line, object_pairs_hook=_flatten_fields)
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{where.path}, line {number}, is not JSON ({getattr(error, 'msg', error)}). Give "
@@ -85,8 +87,8 @@ def _records(where: Location, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
         yield found if isinstance(found, dict) else {"0": _compact(found)}
 
 
-def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The fields of an inner object are named as in `meta.label`."""
+def _flatten_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Flatten a JSON object, naming the fields of an inner object as in `meta.label`."""
     fields = {}
     for key, value in pairs:
         for inner, cell in value.items() if isinstance(value, dict) else [(None, value)]:
@@ -97,28 +99,28 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _compact(value: Any) -> Any:
-    """A list of floats takes four times the memory of an array."""
+    """Turn a list of floats into an array, which takes a quarter of the memory."""
     floats = isinstance(value, list) and {float} <= set(map(type, value)) <= {float, int}
     return np.array(value, np.float64) if floats else value
 
 
 def read_excel(where: Location, role: Role, count: int | None) -> Table:
-    """A sheet has titles, headers and typed numbers as a text table does, so it is read as one."""
+    """Read a sheet of a workbook as a text table, since it has titles and headers as those do."""
     require_extra(where.path, "openpyxl", "excel")
     with decoding(where.path, "an Excel workbook"):
         with zipfile.ZipFile(where.path) as archive:
             check_text_size(where, sum(entry.file_size for entry in archive.infolist()))
         with pd.ExcelFile(where.path, engine="openpyxl") as book:
             cells = pd.read_excel(
-                book, _sheet(where, book), header=None, dtype=object, na_filter=False
+                book, _choose_sheet(where, book), header=None, dtype=object, na_filter=False
             )
     with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
         filled = cells.loc[:, (cells != "").any()]
         filled.to_csv(file, sep="\t", header=False, index=False, lineterminator="\n")
-        return table_in(where, file, role, count, "\t")
+        return read_table(where, file, role, count, "\t")
 
 
-def _sheet(where: Location, book: pd.ExcelFile) -> str:
+def _choose_sheet(where: Location, book: pd.ExcelFile) -> str:
     chosen = choices_of(where).sheet
     if chosen in book.sheet_names:
         return str(chosen)

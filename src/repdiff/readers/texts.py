@@ -11,11 +11,11 @@ from repdiff.readers.table import Table, choices_of
 
 
 def open_texts(given: str) -> Source:
-    """A vector of texts, with ids if they come from a table that has some."""
+    """Read a vector of texts, with ids if they come from a table that has some."""
     where = locate(given)
     suffix = where.path.suffix.lower()
     if where.key is not None or FORMATS.get(suffix, "text") != "text":
-        return _column(where, open_table(where, "texts"))
+        return _text_column(where, open_table(where, "texts"))
     if suffix in (".csv", ".tsv"):
         warn(
             f"Each line of {where.path} was taken for one text, with any header and all columns. "
@@ -29,7 +29,7 @@ def open_texts(given: str) -> Source:
     return Source.of(given, np.array(texts, object))
 
 
-def _column(where: Location, table: Table) -> Source:
+def _text_column(where: Location, table: Table) -> Source:
     take = choices_of(where).take
     found = table.positions(take) if take else range(len(table.names))
     if len(found) != 1:

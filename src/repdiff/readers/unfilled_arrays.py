@@ -16,8 +16,11 @@ _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
 _CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
 
 
-def checked_chunks(name: object, values: LazyArray, stored: int, chunks: int) -> LazyArray:
-    """Warn if fewer chunks are stored than the array has. The result gets no second warning."""
+def warn_if_chunks_missing(name: object, values: LazyArray, stored: int, chunks: int) -> LazyArray:
+    """Warn if fewer chunks are stored than the array has, and return the array.
+
+    After a warning it has no fill value, so that `warn_if_blank_rows` does not warn again.
+    """
     if stored >= chunks:
         return values
     # Zarr leaves out a chunk of zeros, such as one of the first class among sorted labels.
@@ -31,12 +34,12 @@ def checked_chunks(name: object, values: LazyArray, stored: int, chunks: int) ->
 
 
 def warn_if_blank_rows(name: object, values: Array) -> None:
-    """Look at some of the rows for those that hold nothing, where the others make that odd."""
+    """Warn if sampled rows hold only the fill value, in a way that the others make unlikely."""
     fill = values.fill if isinstance(values, LazyArray) else 0
     width = math.prod(values.shape[1:])
     if fill is None or width < 2 or values.shape[0] < 2 or values.dtype.kind not in "biuf":
         return
-    rows = _probed(values.shape[0], width, isinstance(values, LazyArray) and values.chunked)
+    rows = _sampled_rows(values.shape[0], width, isinstance(values, LazyArray) and values.chunked)
     empty = np.reshape(values[rows], (len(rows), width)) == fill
     blank = empty.all(axis=1)
     if blank.all() or not blank.any():
@@ -47,15 +50,15 @@ def warn_if_blank_rows(name: object, values: Array) -> None:
         limit = _CHANCE_AT_THE_END if stop == len(rows) else _CHANCE_ANYWHERE / len(rows)
         if share ** (stop - start) < limit:
             place = f"rows such as {rows[start]:,} and {rows[stop - 1]:,}"
-            _warn_if_few_rows(name, fill, place if stop - start > 1 else "its last row")
+            _warn_of_blank_rows(name, fill, place if stop - start > 1 else "its last row")
             return
     # Workers that take turns leave no runs.
     if blank.sum() > max(4, len(rows) / 20) and not empty[~blank].any():
-        _warn_if_few_rows(name, fill, f"about {blank.mean():.0%} of its rows")
+        _warn_of_blank_rows(name, fill, f"about {blank.mean():.0%} of its rows")
 
 
-def _probed(count: int, width: int, chunked: bool) -> np.ndarray:
-    """Evenly spread windows of rows. Of chunks, which are dear to decode, only the outer ones."""
+def _sampled_rows(count: int, width: int, chunked: bool) -> np.ndarray:
+    """Choose evenly spread windows of rows. Chunks are slow to decode, so they get only two."""
     if count * width <= _MOST_VALUES:
         return np.arange(count)
     most = int(np.clip(_MOST_VALUES // width, 8, _WINDOWS * _WINDOW_ROWS))
@@ -64,7 +67,7 @@ def _probed(count: int, width: int, chunked: bool) -> np.ndarray:
     return np.unique(np.linspace(0, count - size, windows, dtype=int)[:, None] + np.arange(size))
 
 
-def _warn_if_few_rows(name: object, fill: object, place: str) -> None:
+def _warn_of_blank_rows(name: object, fill: object, place: str) -> None:
     warn(
         f"{name} holds nothing but {fill} in {place}, unlike its other rows. If those were never "
         "written, as when a job stops early, write the array again."

@@ -11,7 +11,7 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists
-from repdiff.readers.csv.layout import ragged
+from repdiff.readers.csv.layout import ragged_row_error
 from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import is_number_like, mostly_numbers
@@ -24,7 +24,10 @@ _HEAD_LINES, _FEWEST_WORDS = 20, 6
 
 
 def vector_shape(where: Location, lines: Iterable[str]) -> tuple[int | None, int] | None:
-    """The number of words, if a first line gives it, and the width. None for any other text."""
+    """Recognise word vectors from the first lines of a text, and return None for any other text.
+
+    The result is the number of words, if a first line gives it, and the width of the vectors.
+    """
     choices, head = choices_of(where), list(islice(filter(str.strip, lines), _HEAD_LINES))
     if choices.sep or choices.header or choices.decimal or choices.take or choices.drop:
         return None
@@ -46,13 +49,14 @@ def vector_shape(where: Location, lines: Iterable[str]) -> tuple[int | None, int
 def read_printed_vectors(
     where: Location, lines: Iterable[str], count: int | None, width: int
 ) -> Table:
+    """Read lines that each hold a word and `width` numbers."""
     rows: Iterator[tuple[int, str]] = (row for row in enumerate(lines, 1) if row[1].strip())
     words, lists = [], PrintedLists()
     for number, line in islice(rows, count is not None, None):
         word, *cells = line.rstrip().rsplit(" ", width)
         # A few of GloVe's words have spaces.
         if len(cells) < width or (" " in word and is_number_like(word.rpartition(" ")[2])):
-            raise ragged(where, number, len(line.split()), width + 1)
+            raise ragged_row_error(where, number, len(line.split()), width + 1)
         words.append(word)
         check_held(len(words) * width, where.path)
         lists.extend([" ".join(cells)], [number])
@@ -67,6 +71,7 @@ def read_printed_vectors(
 
 
 def read_binary_vectors(where: Location, role: Role, count: int | None) -> Table:
+    """Read word2vec's binary format, and check that it holds the words that it announces."""
     with where.path.open("rb") as file:
         first = file.readline(100)
     if not (shape := _SHAPE.fullmatch(first.decode("latin-1"))):

@@ -18,12 +18,12 @@ from zarr.storage import LocalStore
 from repdiff.errors import InputError
 from repdiff.readers.location import Location
 from repdiff.readers.source import LazyArray, Source, as_ids, chosen_key, pick
-from repdiff.readers.unfilled_arrays import checked_chunks
+from repdiff.readers.unfilled_arrays import warn_if_chunks_missing
 from repdiff.store import zarrs
 
 
 def node_at(where: Location) -> zarr.Array | zarr.Group:
-    """The array or group in a folder."""
+    """Open the array or group in a folder."""
     try:
         return zarr.open(LocalStore(where.path, read_only=True), mode="r")
     except zarr.errors.NodeNotFoundError as error:
@@ -33,7 +33,7 @@ def node_at(where: Location) -> zarr.Array | zarr.Group:
 
 
 def from_node(node: zarr.Array | zarr.Group, where: Location | None = None) -> Source:
-    """An open array, or the array of an open group that `where` picks."""
+    """Wrap an open Zarr array, or the array of an open group that `where` picks."""
     on_disk = node.store.root / node.path if isinstance(node.store, LocalStore) else None
     where = where or Location(on_disk or Path(str(node.store_path)))
     if isinstance(node, zarr.Array):
@@ -55,7 +55,7 @@ def from_node(node: zarr.Array | zarr.Group, where: Location | None = None) -> S
 
 
 def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:
-    """The rows of an array. Ours are refused if a chunk is missing, and others' doubted."""
+    """Wrap a Zarr array. A missing chunk is an error in ours, and gets a warning in any other."""
     zarrs.check_chunks(array)
     step = array.chunks[0] if array.ndim else 1
     values = LazyArray(array.shape, np.dtype(array.dtype), partial(zarrs.read_rows, array), step)
@@ -66,11 +66,11 @@ def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:
     # Format 2 may have no fill value, and then reads zeros.
     values = replace(values, fill=array.fill_value or values.dtype.type(), chunked=True)
     stored = sync(_chunks_in_shards(array)) if array.shards else array.nchunks_initialized
-    return checked_chunks(name, values, stored, array.nchunks)
+    return warn_if_chunks_missing(name, values, stored, array.nchunks)
 
 
 def _in_usual_layout(values: LazyArray, attributes: Mapping[str, Any]) -> LazyArray:
-    """An unpooled layer as (n, tokens, features) or (n, channels, ...), which pooling expects."""
+    """Move the axes of an unpooled layer to (n, tokens, features) or (n, channels, ...)."""
     axes = attributes.get("taken", {}).get("layout", "").split(" × ")
     if values.ndim < 3 or "channels" not in axes:
         return values
@@ -82,7 +82,7 @@ def _in_usual_layout(values: LazyArray, attributes: Mapping[str, Any]) -> LazyAr
 
 
 async def _chunks_in_shards(array: zarr.Array) -> int:
-    """Zarr's own count takes every shard for full, so read the index that each one has."""
+    """Count the stored chunks from each shard's index. Zarr's own count takes shards for full."""
     assert array.shards
     assert isinstance(array.metadata, ArrayV3Metadata)
     codec = next(each for each in array.metadata.codecs if isinstance(each, ShardingCodec))

@@ -1,15 +1,15 @@
-"""Whether the first row of a table holds names or a sample, and what such names mean."""
+"""Deciding whether the first row of a text table holds the names of its columns, or a sample."""
 
 from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.column_names import LABEL, names_ids, plain_name
 from repdiff.readers.location import Location
-from repdiff.readers.numerals import is_missing, is_number_like, is_spoilt, mostly_numbers
+from repdiff.readers.numerals import is_broken_number, is_missing, is_number_like, mostly_numbers
 from repdiff.readers.source import Role
 
 
 def header_evidence(first: list[str], body: list[list[str]]) -> bool:
-    """Whether the row has words above numbers, or a name that is known and does not recur."""
+    """Return whether the row has words above numbers, or a known name that does not recur."""
     if len(first) > 1 and not first[0] and first[1]:
         # An index has no name, as pandas and R write it.
         index = {row[0] for row in body}
@@ -18,7 +18,7 @@ def header_evidence(first: list[str], body: list[list[str]]) -> bool:
         if len(index) == len(body) and counted and not recurs:
             return True
     words = over_numbers = 0
-    counting = _counts(list(filter(is_number_like, first)))
+    counting = _count_up(list(filter(is_number_like, first)))
     for at, cell in enumerate(first):
         column = [row[at] for row in body if at < len(row)]
         if is_missing(cell) or cell in column:
@@ -29,15 +29,15 @@ def header_evidence(first: list[str], body: list[list[str]]) -> bool:
             return True
         if mostly_numbers(column) or are_printed(column[:8]):
             over_numbers += 1
-            words += not (is_number_like(cell) or is_spoilt(cell) or are_printed([cell]))
+            words += not (is_number_like(cell) or is_broken_number(cell) or are_printed([cell]))
     return 2 * words > over_numbers
 
 
 def names_classes(first: list[str], body: list[list[str]]) -> bool:
-    """Whether a row of words stands above columns of classes, in none of which it recurs."""
+    """Return whether a row of words stands above columns of classes, in none of which it recurs."""
     columns = [(cell, [row[at] for row in body]) for at, cell in enumerate(first) if cell]
     classes = [(cell, column) for cell, column in columns if len(set(column)) < len(column)]
-    words = not any(is_number_like(cell) or is_spoilt(cell) for cell in first)
+    words = not any(is_number_like(cell) or is_broken_number(cell) for cell in first)
     return words and bool(classes) and not any(cell in column for cell, column in classes)
 
 
@@ -49,7 +49,11 @@ def is_header(
     spare: int | None,
     role: Role,
 ) -> bool:
-    """`spare` is 1 or 0 if the number of samples is known, and matches with a header or without."""
+    """Decide whether the `first` row holds names, and refuse the file if that cannot be told.
+
+    `spare` is the file's number of rows minus the number of samples, where that is known. So 1
+    speaks for a header, and 0 against.
+    """
     if not body:
         return not mostly_numbers(first)
     if header_evidence(first, body):
@@ -63,14 +67,14 @@ def is_header(
         return False
     # Whole numbers are names if they count the columns, or stand above fractions.
     unlike = any(
-        _fractions([row[at] for row in body], zeros=cell != "0")
+        _are_fractions([row[at] for row in body], zeros=cell != "0")
         for at, cell in numbers.items()
         if cell != "0" or len(cells) == 1
     )
-    counts = _counts(cells)
+    counts = _count_up(cells)
     if counts and (unlike or len(cells) > 3):
         return True
-    numbered = len(first) > 1 and _counts([first[0], *(row[0] for row in body)])
+    numbered = len(first) > 1 and _count_up([first[0], *(row[0] for row in body)])
     if numbered or not (counts or unlike):
         return False
     shown = f"{where.path}, line {line}, is {','.join(first)[:40]!r}"
@@ -88,13 +92,13 @@ def is_header(
     )
 
 
-def _fractions(column: list[str], zeros: bool) -> bool:
-    """Whether no cell is written as a whole number, except perhaps some `zeros`."""
+def _are_fractions(column: list[str], zeros: bool) -> bool:
+    """Return whether no cell is written as a whole number, except perhaps some `zeros`."""
     cells = [cell for cell in column if not (zeros and cell == "0")]
     return bool(cells) and not any(cell.lstrip("-").isdecimal() for cell in cells)
 
 
-def _counts(cells: list[str]) -> bool:
-    """pandas names columns 0, 1, 2, …, and other programs count from 1."""
+def _count_up(cells: list[str]) -> bool:
+    """Return whether the cells are 0, 1, 2, …, as pandas names columns, or 1, 2, 3, …."""
     starts = (0, 1) if len(cells) > 1 else (0,)
     return any(cells == [str(start + at) for at in range(len(cells))] for start in starts)

@@ -11,7 +11,7 @@ from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.csv.header import header_evidence, is_header, names_classes
 from repdiff.readers.location import Location
-from repdiff.readers.numerals import FRACTION, is_number_like, mostly_numbers, tidy
+from repdiff.readers.numerals import FRACTION, is_number_like, mostly_numbers, normalise_cell
 from repdiff.readers.source import Role
 from repdiff.readers.table import SEPARATORS, Choices, choices_of
 
@@ -28,7 +28,11 @@ _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class CsvLayout:
-    """`sample` is the first rows of data, which begin after `lines_above` lines."""
+    """How to parse a text table.
+
+    `comma` is whether decimals follow a comma. `sample` has the first rows of data, which begin
+    after `lines_above` lines.
+    """
 
     separator: str
     comma: bool
@@ -42,7 +46,7 @@ class CsvLayout:
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """The number of its last line and the cells, for each row that holds anything."""
+    """Yield each row that holds anything, as the number of its last line and its cells."""
     if separator == " ":
         lines = (f"{line.strip()}\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -51,17 +55,19 @@ def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
             yield reader.line_num, cells
 
 
-def layout_of(
+def detect_layout(
     where: Location, lines: Iterable[str], role: Role, spare: int | None, separator: str | None
 ) -> CsvLayout:
-    """The layout that the first lines show.
+    """Work out a table's layout from its first lines.
 
     `spare` is how many more rows the file holds than there are samples, where that is known.
     """
     choices, head = choices_of(where), _head(lines)
     flat = ["".join(row).replace("\n", " ", len(row) - 1) for row in head]
-    separator = separator or _separator(where, flat, choices, role)
-    rows = [(line, list(map(tidy, cells))) for line, cells in rows_of(chain(*head), separator)]
+    separator = separator or _detect_separator(where, flat, choices, role)
+    rows = [
+        (line, list(map(normalise_cell, cells))) for line, cells in rows_of(chain(*head), separator)
+    ]
     if not rows:
         raise InputError(f"{where.path} is empty. Export it again.")
     width = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
@@ -75,7 +81,7 @@ def layout_of(
     if _names_all_but_row_names(first, body):
         names, headed = ["", *names], True
     elif len(names) != width:
-        raise ragged(where, line, len(names), width)
+        raise ragged_row_error(where, line, len(names), width)
     elif choices.header is not None:
         headed = choices.header == "yes"
     elif named is not None:
@@ -86,21 +92,21 @@ def layout_of(
     if headed and not rest:
         raise InputError(f"{where.path} has a header, but no rows. Export it again.")
     sample = body if headed else [first, *body]
-    comma = _decimal_comma(where, sample, separator, choices)
+    comma = _has_decimal_comma(where, sample, separator, choices)
     above = [0, *(line for line, _ in rows)][skipped + headed]
     return CsvLayout(separator, comma, names if headed else None, above, sample)
 
 
-def ragged(where: Location, line: int, cells: int, width: int) -> InputError:
-    """The error for a row of another length than the rest."""
+def ragged_row_error(where: Location, line: int, cells: int, width: int) -> InputError:
+    """Return the error for a row of another length than the rest."""
     return InputError(
-        f"{where.path}, line {line}, has {cells} cell(s) where the table has {width}. Mend or "
+        f"{where.path}, line {line}, has {cells} cell(s) where the table has {width}. Fix or "
         "remove that line. If it is the last, the file may be truncated."
     )
 
 
 def lines_by_row(lines: Iterable[str]) -> Iterator[list[str]]:
-    """The lines of each row, whatever the separator. A quoted cell may go on in the next line."""
+    """Yield the lines of each row, whatever the separator. A quoted cell may span lines."""
     row: list[str] = []
     for line in lines:
         within = '"' * bool(row) + line
@@ -122,17 +128,20 @@ def _head(lines: Iterable[str]) -> list[list[str]]:
 
 
 def _naming_row(rows: Sequence[Row], choices: Choices, width: int | None = None) -> int | None:
-    """The first row that has the names of the columns which were asked for, and so is a header."""
+    """Find the first row that names all the columns that were asked for, and so is the header."""
     wanted = {name.casefold() for name in choices.take if not is_number_like(name)}
     if wanted and choices.header != "no":
         for at, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
-            if wanted <= {tidy(cell).casefold() for cell in cells} and width in (None, len(cells)):
+            if wanted <= {normalise_cell(cell).casefold() for cell in cells} and width in (
+                None,
+                len(cells),
+            ):
                 return at
     return None
 
 
-def _separator(where: Location, head: Sequence[str], choices: Choices, role: Role) -> str:
-    """A mark that parts most rows. Tabs are rare within cells, so a single column gets that."""
+def _detect_separator(where: Location, head: Sequence[str], choices: Choices, role: Role) -> str:
+    """Return a character that splits most rows. A single column gets a tab, which cells lack."""
     if choices.sep is not None:
         return SEPARATORS[choices.sep]
     # Prose is full of marks, but a header that is known shows the one that counts.
@@ -147,28 +156,32 @@ def _separator(where: Location, head: Sequence[str], choices: Choices, role: Rol
     lines = filled[-20:]
     if role == "features" and are_printed(lines) and all(x.strip()[-1] in "])}" for x in lines[1:]):
         return "\t"  # A list on each line.
-    marks = [mark for mark in "\t;|," if _mostly_parted(lines, mark)]
+    candidates = [mark for mark in "\t;|," if _splits_most_lines(lines, mark)]
     if choices.decimal == "comma" and '"' not in "".join(lines):
-        marks = [mark for mark in marks if mark != ","]
-    if len(marks) > 1 and "\t" not in marks:
-        return _likeliest(where, filled, marks)
-    spaced = not marks and _mostly_parted(lines, " ") and _spaced_numbers(lines)
-    return " " if spaced else [*marks, "\t"][0]
+        candidates = [mark for mark in candidates if mark != ","]
+    if len(candidates) > 1 and "\t" not in candidates:
+        return _choose_separator(where, filled, candidates)
+    spaced = not candidates and _splits_most_lines(lines, " ") and _spaced_numbers(lines)
+    return " " if spaced else [*candidates, "\t"][0]
 
 
-def _likeliest(where: Location, lines: Sequence[str], marks: Sequence[str]) -> str:
-    """The first mark, unless quotes or a header show another. Later ones are commoner in cells."""
-    first, last = marks[0], lines[len(lines) // 2 :]
+def _choose_separator(where: Location, lines: Sequence[str], candidates: Sequence[str]) -> str:
+    """Choose among several characters that each split most rows, and warn if that stays unclear.
+
+    The first is taken unless quotes or a header show another, since the later ones are more common
+    within cells.
+    """
+    first, last = candidates[0], lines[len(lines) // 2 :]
     cells = (cell.strip() for _, row in rows_of(last, first) for cell in row)
     words = "".join(cell for cell in cells if not is_number_like(cell))
-    if not (rivals := [mark for mark in marks[1:] if mark in words]):
+    if not (rivals := [mark for mark in candidates[1:] if mark in words]):
         return first
     from clevercsv.normal_form import detect_dialect_normal  # It is slow to import.
 
-    if quoted := detect_dialect_normal("".join(last[-5:]), delimiters=marks):
+    if quoted := detect_dialect_normal("".join(last[-5:]), delimiters=candidates):
         return str(quoted.delimiter)
     # A separator parts every line below the titles, and parts them alike.
-    top = {m: max((at for at, x in rows_of(lines, m) if len(x) < 2), default=0) for m in marks}
+    top = {m: max((at for at, x in rows_of(lines, m) if len(x) < 2), default=0) for m in candidates}
     widths = {m: {len(row) for _, row in rows_of(lines[top[first] :], m)} for m in rivals}
     if not (rivals := [m for m in rivals if top[m] <= top[first] and len(widths[m]) < 2]):
         return first
@@ -186,13 +199,13 @@ def _likeliest(where: Location, lines: Sequence[str], marks: Sequence[str]) -> s
     return taken
 
 
-def _mostly_parted(lines: Sequence[str], mark: str) -> bool:
+def _splits_most_lines(lines: Sequence[str], mark: str) -> bool:
     parted = [len(cells) > 1 for _, cells in rows_of(lines, mark)]
     return 2 * sum(parted) > len(parted)
 
 
 def _spaced_numbers(lines: Sequence[str]) -> bool:
-    """Spaces part the columns that `numpy.savetxt` writes, but not the words of a label."""
+    """Return whether spaces separate numbers, as in `numpy.savetxt`, and not a label's words."""
     rows = [cells for _, cells in rows_of(lines[len(lines) // 2 :], " ")]
     cells = [cell for row in rows for cell in row]
     numbers = all(len(row) > 1 and all(map(is_number_like, row[1:])) for row in rows)
@@ -200,7 +213,7 @@ def _spaced_numbers(lines: Sequence[str]) -> bool:
 
 
 def _title_rows(rows: Sequence[Row], width: int) -> int:
-    """How many rows stand above the table. A row that begins with a number is never among them."""
+    """Count the rows above the table. A row that begins with a number is never among them."""
     top = rows[: min(len(rows) - 1, _MOST_TITLE_ROWS)]
 
     def body(at: int) -> list[list[str]]:
@@ -229,7 +242,7 @@ def _title_rows(rows: Sequence[Row], width: int) -> int:
 
 
 def _names_all_but_row_names(cells: list[str], body: list[list[str]]) -> bool:
-    """R's write.table gives the column of row names no cell in the header."""
+    """Return whether the row is a header from R's write.table, which lacks the first cell."""
     if len(cells) < 2 or not body or len(cells) != len(body[0]) - 1:
         return False
     row_names = {row[0] for row in body}
@@ -239,7 +252,7 @@ def _names_all_but_row_names(cells: list[str], body: list[list[str]]) -> bool:
 
 
 def _refuse_split_numbers(where: Location, rows: Sequence[Row]) -> None:
-    """One column with decimal commas looks like two columns of whole numbers."""
+    """Refuse two columns of whole numbers that may be one column with decimal commas."""
     pairs = [cells for _, cells in rows if len(cells) == 2]
     if not all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in pairs):
         return
@@ -252,9 +265,10 @@ def _refuse_split_numbers(where: Location, rows: Sequence[Row]) -> None:
         )
 
 
-def _decimal_comma(
+def _has_decimal_comma(
     where: Location, sample: list[list[str]], separator: str, choices: Choices
 ) -> bool:
+    """Decide whether decimals follow a comma, and refuse ambiguous numbers such as 1,234."""
     if choices.decimal is not None:
         return choices.decimal == "comma"
     fractions = [found for row in sample for cell in row if (found := FRACTION.fullmatch(cell))]

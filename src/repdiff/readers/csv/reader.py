@@ -15,9 +15,21 @@ import pandas as pd
 from repdiff.errors import InputError
 from repdiff.readers.cells import PrintedLists, are_printed
 from repdiff.readers.column_names import names_ids
-from repdiff.readers.csv.layout import CsvLayout, layout_of, lines_by_row, ragged, rows_of
+from repdiff.readers.csv.layout import (
+    CsvLayout,
+    detect_layout,
+    lines_by_row,
+    ragged_row_error,
+    rows_of,
+)
 from repdiff.readers.location import Location
-from repdiff.readers.numerals import is_missing, mostly_numbers, spelled, tidy, value_of
+from repdiff.readers.numerals import (
+    is_missing,
+    mostly_numbers,
+    normalise_cell,
+    python_spelling,
+    value_of,
+)
 from repdiff.readers.source import Role, check_held
 from repdiff.readers.table import Table, choices_of
 from repdiff.readers.word_vectors import read_printed_vectors, vector_shape
@@ -37,14 +49,15 @@ _POINT = "\uffff"  # No character, and so in no text.
 
 
 def read_text(where: Location, role: Role, count: int | None) -> Table:
-    """A table of text. `count`, the number of samples if it is known, can settle the header."""
+    """Read a text file as a table. The number of samples, `count`, can decide about a header."""
     with open_text(where) as file:
         if role == "features" and (shape := vector_shape(where, lines_of(where, file))):
             return read_printed_vectors(where, lines_of(where, file), *shape)
-        return table_in(where, file, role, count)
+        return read_table(where, file, role, count)
 
 
 def check_text_size(where: Location, size: int) -> None:
+    """Refuse more text than is reasonable to parse."""
     if size > MOST_TEXT_BYTES:
         raise InputError(
             f"{where.path} has {size / 2**30:.1f} GiB of text, and the limit is "
@@ -54,6 +67,7 @@ def check_text_size(where: Location, size: int) -> None:
 
 @contextmanager
 def open_text(where: Location) -> Iterator[TextIO]:
+    """Open a file as UTF-8, and explain an error of decoding within the block."""
     check_text_size(where, where.path.stat().st_size)
     try:
         with where.path.open(encoding="utf-8-sig") as file:
@@ -64,19 +78,22 @@ def open_text(where: Location) -> Iterator[TextIO]:
         ) from error
 
 
-def table_in(
+def read_table(
     where: Location, file: TextIO, role: Role, count: int | None, separator: str | None = None
 ) -> Table:
-    """The table in an open file, whose `separator` may be known."""
+    """Read the table in an open file. Its `separator` is detected unless it is given."""
     limit = csv.field_size_limit(MOST_LINE_CHARACTERS)  # A list in a cell can be long.
     try:
         spare = None
         if count is not None:
-            spare = sum(_is_filled(row[0]) for row in lines_by_row(_unfenced(where, file))) - count
-        layout = layout_of(where, _unfenced(where, file), role, spare, separator)
+            spare = (
+                sum(_is_filled(row[0]) for row in lines_by_row(_lines_without_fences(where, file)))
+                - count
+            )
+        layout = detect_layout(where, _lines_without_fences(where, file), role, spare, separator)
         if role == "texts":
-            return _prose(where, file, layout)
-        return _table(where, _body(where, file, layout), layout, role)
+            return _read_text_columns(where, file, layout)
+        return _parse_table(where, _data_rows(where, file, layout), layout, role)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(
             f"{where.path} is not a table ({str(error).strip()}). Check its quotes."
@@ -90,7 +107,7 @@ def _is_filled(line: str) -> bool:
 
 
 def lines_of(where: Location, file: TextIO) -> Iterator[str]:
-    """Every line, from the start."""
+    """Yield every line from the start of the file, refusing a huge one or one with NUL bytes."""
     file.seek(0)
     while line := file.readline(MOST_LINE_CHARACTERS + 1):
         if len(line) > MOST_LINE_CHARACTERS:
@@ -105,12 +122,16 @@ def lines_of(where: Location, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _unfenced(where: Location, file: TextIO) -> Iterator[str]:
+def _lines_without_fences(where: Location, file: TextIO) -> Iterator[str]:
+    """Yield the lines with Markdown's code fences blanked out."""
     return ("\n" if line.startswith("```") else line for line in lines_of(where, file))
 
 
-def _prose(where: Location, file: TextIO, layout: CsvLayout) -> Table:
-    """The chosen column as it was written, where "NA" is a text and a stray quote is an error."""
+def _read_text_columns(where: Location, file: TextIO, layout: CsvLayout) -> Table:
+    """Read a table of texts.
+
+    The chosen column stays as written, so "NA" is a text, and a stray quote is an error.
+    """
     names = layout.header or [str(at) for at in range(layout.width)]
     body = islice(lines_of(where, file), layout.lines_above, None)
     reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
@@ -121,7 +142,9 @@ def _prose(where: Location, file: TextIO, layout: CsvLayout) -> Table:
             if blank or cells == ["```"]:
                 continue
             if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
-                raise ragged(where, layout.lines_above + reader.line_num, len(cells), len(names))
+                raise ragged_row_error(
+                    where, layout.lines_above + reader.line_num, len(cells), len(names)
+                )
             rows.append(cells[: len(names)])
     except csv.Error as error:
         raise csv.Error(f"line {layout.lines_above + reader.line_num}: {error}") from error
@@ -130,15 +153,20 @@ def _prose(where: Location, file: TextIO, layout: CsvLayout) -> Table:
     for at, column in enumerate(zip(*rows, strict=True)):
         typed = np.array(column, object)
         if at not in chosen:
-            typed, _ = _typed(list(map(tidy, column)), layout.comma, names_ids(names[at]), True)
+            typed, _ = _convert_column(
+                list(map(normalise_cell, column)), layout.comma, names_ids(names[at]), True
+            )
         table.columns.append(typed)
     return table
 
 
-def _body(where: Location, file: TextIO, layout: CsvLayout) -> Iterator[tuple[int, str]]:
-    """The line and the text of each row of data. pandas would pad a short one without a word."""
+def _data_rows(where: Location, file: TextIO, layout: CsvLayout) -> Iterator[tuple[int, str]]:
+    """Yield the line number and the text of each row of data.
+
+    A short row is refused, since pandas would silently pad it.
+    """
     separator, width = layout.separator, layout.width
-    lines = islice(enumerate(_unfenced(where, file), 1), layout.lines_above, None)
+    lines = islice(enumerate(_lines_without_fences(where, file), 1), layout.lines_above, None)
     for number, line in lines:
         if not (filled := line.strip()):
             continue
@@ -153,13 +181,16 @@ def _body(where: Location, file: TextIO, layout: CsvLayout) -> Iterator[tuple[in
         # A cell may go on in the next line, and empty cells may follow the last.
         for used, cells in islice(rows_of(chain([line], (x for _, x in lines)), separator), 1):
             if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise ragged(where, number + used - 1, len(cells), width)
+                raise ragged_row_error(where, number + used - 1, len(cells), width)
             escaped = (cell.replace('"', '""') for cell in cells[:width])
             yield number + used - 1, separator.join(f'"{cell}"' for cell in escaped)
 
 
-def _parsed(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[str]]) -> np.ndarray:
-    """The cells as numbers, with NaN for what is none. The columns `texts` are added to those."""
+def _parse_block(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[str]]) -> np.ndarray:
+    """Parse rows into a matrix with NaN for what is no number.
+
+    The cells of the columns in `texts` are appended there instead.
+    """
     # Among decimal commas a point may mark thousands, and pandas would take it for decimals.
     point = _POINT if layout.comma else "."
     frame = pd.read_csv(
@@ -171,7 +202,7 @@ def _parsed(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[str]])
         na_filter=False,
         low_memory=False,
         decimal="," if layout.comma else ".",
-        converters=dict.fromkeys(texts, lambda cell: tidy(cell.replace(point, "."))),
+        converters=dict.fromkeys(texts, lambda cell: normalise_cell(cell.replace(point, "."))),
         **_EXACT,
     )
     if frame.shape != (len(rows), layout.width):
@@ -185,9 +216,10 @@ def _parsed(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[str]])
     return frame.to_numpy(np.float64)
 
 
-def _table(
+def _parse_table(
     where: Location, body: Iterator[tuple[int, str]], layout: CsvLayout, role: Role
 ) -> Table:
+    """Parse the rows of data, a block at a time, into columns of numbers, lists or text."""
     names = layout.header or [str(at) for at in range(layout.width)]
     samples, chosen = list(zip(*layout.sample, strict=True)), choices_of(where).id
     ids = {at for at, name in enumerate(names) if name == chosen or names_ids(name)}
@@ -220,7 +252,7 @@ def _table(
     while block := list(islice(body, max(fewest, 0 if lists else len(lines) // 16))):
         lines += [line for line, _ in block]
         check_held(len(lines) * layout.width, where.path)
-        values = _parsed([row for _, row in block], layout, texts)[:, numeric]
+        values = _parse_block([row for _, row in block], layout, texts)[:, numeric]
         held += values.tobytes()
         for at, column in lists.items():
             column.extend(texts[at], lines[-len(block) :])
@@ -232,10 +264,10 @@ def _table(
                 if at in faults:
                     break
                 if not is_missing(cell := cells_of(text)[at]) or role != "labels":
-                    faults[at] = _fault(where, line, names[at], cell, layout.comma)
+                    faults[at] = _describe_bad_cell(where, line, names[at], cell, layout.comma)
     matrix = np.frombuffer(held).reshape(len(lines), len(numeric))
     columns = dict(zip(numeric, matrix.T, strict=True))
-    printed = [[spelled(cell, layout.comma) for cell in cells] for cells in samples]
+    printed = [[python_spelling(cell, layout.comma) for cell in cells] for cells in samples]
     for at, column in lists.items():
         del texts[at]
         columns[at], printed[at] = column.matrix(), column.printed
@@ -243,9 +275,9 @@ def _table(
             line, cause = column.fault
             faults[at] = f"{where.path}, line {line}, column {names[at]!r}, {cause}"
     for at, cells in texts.items():
-        columns[at], row = _typed(cells, layout.comma, at in ids, role == "labels")
+        columns[at], row = _convert_column(cells, layout.comma, at in ids, role == "labels")
         if row is not None:
-            faults[at] = _fault(where, lines[row], names[at], cells[row], layout.comma)
+            faults[at] = _describe_bad_cell(where, lines[row], names[at], cells[row], layout.comma)
     first = last[0]
     if _SUMMARY.fullmatch(first) and last[1:] and texts.get(0, [first]).count(first) == 1:
         raise InputError(f"{where.path}, line {lines[-1]}, is a row of {first!r}. Remove it.")
@@ -265,8 +297,13 @@ def _table(
     )
 
 
-def _typed(cells: list[str], comma: bool, ids: bool, gaps: bool) -> tuple[np.ndarray, int | None]:
-    """A column as integers, floats or text, and the first row that spoils it, `gaps` aside."""
+def _convert_column(
+    cells: list[str], comma: bool, ids: bool, gaps: bool
+) -> tuple[np.ndarray, int | None]:
+    """Convert cells to integers, floats or text, and return them with the first faulty row, if any.
+
+    With `gaps`, missing numbers are no fault.
+    """
     if all(map(_WHOLE.fullmatch, cells)):
         return np.array([int(re.split("[.,]", cell)[0]) for cell in cells]), None
     counts = Counter(cells)
@@ -283,13 +320,13 @@ def _typed(cells: list[str], comma: bool, ids: bool, gaps: bool) -> tuple[np.nda
     return np.array([None if is_missing(cell) else cell for cell in cells], dtype=object), row
 
 
-def _fault(where: Location, line: int, name: str, cell: str, comma: bool) -> str:
+def _describe_bad_cell(where: Location, line: int, name: str, cell: str, comma: bool) -> str:
     place = f"{where.path}, line {line}, column {name!r},"
     if is_missing(cell):
         held = f"holds {cell!r}" if cell else "is empty"
         return f"{place} {held}. Fill in the value, or remove that sample from every input."
     example = "-1234,5" if comma else "-1234.5"
     return (
-        f"{place} holds {cell[:40]!r}, which is not a finite number written like {example}. Mend "
+        f"{place} holds {cell[:40]!r}, which is not a finite number written like {example}. Fix "
         "the value, or remove the line if it is no sample."
     )

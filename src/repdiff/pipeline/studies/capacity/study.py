@@ -107,7 +107,7 @@ class CapacityJobs:
         elif "repository" in settings and self.config.imagenet_weights:
             if not (path := Path(self.config.imagenet_weights)).is_file():
                 raise InputError(
-                    f"capacity.imagenet_weights: there is no file {path}. Mend the path, or remove "
+                    f"capacity.imagenet_weights: there is no file {path}. Fix the path, or remove "
                     "the key to have the weights downloaded."
                 )
             weights["file"] = self.data.present(path)
