@@ -92,7 +92,7 @@ def test_a_head_that_stops_early_says_so(task, monkeypatch):
 def test_td_sq_is_the_gap_between_least_squares_predictions(task, rng):
     a, b, _ = task
     for y in (a[:, 7] + rng.normal(size=900), a[:, 5:] + 10):
-        u, v = (LinearRegression().fit(x[:600], y[:600]).fit_head(x[600:]) for x in (a, b))
+        u, v = (LinearRegression().fit(x[:600], y[:600]).predict(x[600:]) for x in (a, b))
         found = transfer(np.hstack([a * 1e-6, a, np.ones_like(a)]), b, y, "regression")
         assert found.td_sq == pytest.approx(np.mean((u - v) ** 2))
         assert found.mse_b == pytest.approx(np.mean((v - y[600:]) ** 2))
