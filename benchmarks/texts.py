@@ -25,7 +25,7 @@ from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.cache.machine import keep_freed_memory
 from repdiff.pipeline.jobs.layers import write_layers
-from repdiff.samples.dataset import Samples
+from repdiff.samples.opening import open_dataset
 from repdiff.store.features import open_layers
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,12 +44,7 @@ def routes(texts: list[str], scratch: Path) -> dict[str, Callable[[], np.ndarray
     model = SentenceTransformer(str(folder), device="cpu")
     model.encode(texts[:64])
     spec = ModelSpec("minilm", KINDS["huggingface"].load, folder=folder)
-    samples = Samples(
-        "texts",
-        len(texts),
-        rows={"test": np.arange(len(texts))},
-        reader=lambda rows: lambda i, j: [texts[n] for n in rows[i:j]],
-    )
+    samples = {"test": open_dataset(texts)}
 
     def extracting() -> np.ndarray:
         loader, out = DataLoader(texts, batch_size=32), scratch / "f.zarr"

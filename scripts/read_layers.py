@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from repdiff.models.spec import open_spec
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.layers import with_arrays, write_layers
-from repdiff.pipeline.jobs.samples import open_samples
+from repdiff.pipeline.jobs.samples import open_samples, split_samples
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
@@ -12,6 +12,7 @@ with cached(snakemake) as run:
     settings, device = run.settings, snakemake.config["device"]
     spec = open_spec(settings["model"], run.cache, run.files)
     samples = open_samples(settings["samples"], run.cache, run.files)
+    splits = split_samples(samples, settings["samples"], run.files)
     spec, layers = with_arrays(spec, settings["layers"], settings.get("maybe_arrays"))
-    facts = write_layers(run.out, spec, layers, samples, device, run.provenance)
+    facts = write_layers(run.out, spec, layers, splits, device, run.provenance)
     run.facts.update(facts)

@@ -11,7 +11,7 @@ import pytest
 
 import repdiff
 from repdiff.cli.main import main
-from repdiff.comparison import tasks
+from repdiff.comparison.files import HeadOptions, split_files
 from repdiff.measures.heads import Head
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions
@@ -39,8 +39,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def parts(seed=0):
-    task = tasks.Task(Head(seed=seed), "y.npy", 0.2, {}, None, ReadOptions())
-    return tasks.parts({"a": open_input(A, "a", "features")}, task, ReadOptions())
+    task = HeadOptions(Head(seed=seed), "y.npy", None, 0.2)
+    return split_files({"a": open_input(A, "a", "features")}, task, ReadOptions())
 
 
 def test_json_of_two_inputs_is_one_object_and_nothing_else(run):
@@ -66,13 +66,15 @@ def test_flags_reach_the_measures(run):
 @pytest.mark.usefixtures("run")
 def test_the_split_holds_out_a_share_of_each_class_and_follows_the_seed():
     train, test = parts()
-    assert sorted([*train.chosen, *test.chosen]) == list(range(600))
+    assert sorted([*train.data.rows, *test.data.rows]) == list(range(600))
     assert np.bincount(test.labels).tolist() == np.round(np.bincount(Y) / 5).tolist()
-    assert test.chosen.tolist() == parts()[1].chosen.tolist() != parts(1)[1].chosen.tolist()
+    assert (
+        test.data.rows.tolist() == parts()[1].data.rows.tolist() != parts(1)[1].data.rows.tolist()
+    )
 
 
 def test_labels_add_td_with_accuracies_and_its_excess_in_the_tables(run):
-    rows = [(A[part.chosen], B[part.chosen], Y[part.chosen]) for part in parts()]
+    rows = [(A[part.data.rows], B[part.data.rows], Y[part.data.rows]) for part in parts()]
     expected = repdiff.transfer(*rows, floor=True)
     found = json.loads(run("a.npy b.npy --labels y.npy --json")[1])
     assert found == repdiff.compare(A, B) | {"td_cls": expected.td_cls}

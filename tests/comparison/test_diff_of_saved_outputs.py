@@ -1,6 +1,7 @@
 """`repdiff.diff` on outputs that were saved, against direct computation."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -168,10 +169,12 @@ def test_embeddings_give_the_librarys_measures_and_each_samples_neighbours():
 
 
 def test_with_labels_heads_are_fitted_on_half_as_transfer_fits_them():
-    from repdiff.samples.holdout import stratified_by_id
+    from repdiff.samples.holdout import hold_out
+    from repdiff.samples.opening import open_dataset
 
     train, test = (
-        (A[rows], B[rows], CLASSES[rows]) for rows in stratified_by_id(CLASSES, None, 0.5, 0)
+        (A[rows], B[rows], CLASSES[rows])
+        for rows in hold_out(replace(open_dataset(A), labels=CLASSES), 0.5, 0)
     )
     right = repdiff.transfer(train, test, floor=True)
     summary = embeddings(labels=CLASSES).summary

@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.heads import fit_halves, fit_head
 from repdiff.measures import logistic
 from repdiff.measures.discrepancy import td_cls, td_soft
 from repdiff.measures.heads import Head, fit_linear
@@ -216,5 +216,8 @@ def test_a_class_that_a_head_never_saw_has_the_probability_zero(rng):
     found = fit_head(as_rows(x), y, as_rows(x[:50]), Head(), floor=True)
     assert found.classes.tolist() == [0, 2, 3]
     assert found.accuracy(y[:50]) > 0.9
-    assert np.array_equal(found.over(np.arange(5)), np.insert(found.outputs, [1, 3], 0, axis=1))
-    assert sorted(half[:, 1].any() for half in found.halves) == [False, True]
+    assert np.array_equal(
+        found.over(np.arange(5)).outputs, np.insert(found.outputs, [1, 3], 0, axis=1)
+    )
+    halves = fit_halves(found, as_rows(x), y, as_rows(x[:50]), Head())
+    assert sorted(half.outputs[:, 1].any() for half in halves) == [False, True]

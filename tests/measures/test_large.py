@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import repdiff
 from repdiff import rows
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.heads import fit_halves, fit_head
 from repdiff.measures import kernels, logistic, pair, representation, whitening
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES
@@ -128,14 +128,20 @@ def test_ranks_from_inner_products_keep_the_ties_of_repeated_rows(inner, monkeyp
 def test_a_head_from_a_temporary_file_is_the_head_from_memory(c, monkeypatch):
     x, _ = related(900, 12)
     y = np.ma.masked_array(x[:, :3].argmax(axis=1) ^ (np.arange(900) % 9 == 0), x[:, 4] > 3)
-    held = fit_head(as_rows(x), y, as_rows(x), Head(C=c), floor=True)
+
+    def whole_and_halves():
+        task = as_rows(x), y, as_rows(x), Head(C=c)
+        whole = fit_head(*task)
+        return whole, np.array([half.outputs for half in fit_halves(whole, *task)])
+
+    held, held_halves = whole_and_halves()
     monkeypatch.setattr(logistic, "MOST_HELD", 0)
     monkeypatch.setattr(logistic, "_BLOCK_VALUES", 1)
     monkeypatch.setattr(rows, "BLOCK_VALUES", 1000)
-    spilled = fit_head(as_rows(x), y, as_rows(x), Head(C=c), floor=True)
+    spilled, spilled_halves = whole_and_halves()
     assert spilled.C == held.C
     assert spilled.outputs == pytest.approx(held.outputs, abs=1e-4)
-    assert np.array(spilled.halves) == pytest.approx(np.array(held.halves), abs=1e-4)
+    assert spilled_halves == pytest.approx(held_halves, abs=1e-4)
 
 
 def test_the_memory_of_a_head_and_its_floor_does_not_hold_the_rows(monkeypatch):

@@ -1,5 +1,7 @@
 """Disentanglement scores, loss–data curves and description lengths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,8 @@ from repdiff import InputError, ReliabilityWarning, data_curve, description_leng
 from repdiff.comparison.heads import fit_head
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
-from repdiff.samples.holdout import stratified_by_id
+from repdiff.samples.holdout import hold_out
+from repdiff.samples.opening import open_dataset
 
 GRID = np.indices((4, 5, 6)).reshape(3, -1).T
 RNG = np.random.default_rng(0)
@@ -74,7 +77,7 @@ def test_a_curve_ends_at_the_loss_of_a_head_on_all_training_rows():
     curve = data_curve(X, np.array(list("abc"))[Y], seeds=[0, 1])
     assert list(curve) == ["rows", "seed", "measure", "value"]
     losses = curve.query("measure == 'loss'").pivot(index="rows", columns="seed", values="value")
-    train, test = stratified_by_id(Y, None, 0.2, 0)
+    train, test = hold_out(replace(open_dataset(X), labels=Y), 0.2, 0)
     guess, n = fit_head(as_rows(X[train]), Y[train], as_rows(X[test]), Head()).outputs, len(train)
     assert losses.loc[n].tolist() == pytest.approx(
         [log_loss(Y[test], (n * guess + 1) / (n + 3))] * 2

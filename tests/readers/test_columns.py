@@ -15,7 +15,7 @@ from repdiff.readers.labels import open_labels
 from repdiff.readers.opening import open_input
 from repdiff.readers.texts import open_texts
 from repdiff.rows import EPS32
-from repdiff.samples.dataset import Samples
+from repdiff.samples.join import look_up, match_order
 
 
 def to_json_lines(frame, path):
@@ -232,9 +232,9 @@ def test_a_table_without_ids_gives_both_texts_and_their_labels(suffix, saved):
     given = {"kind": "text", "key": "compare.text", "given": {"file": "f", "member": "text"}}
     given |= {"rows": {"test": 32}, "first": True}
     samples = open_samples(given, None, {"f": path})
-    assert next(samples.batches("test", 32)).inputs == texts
+    assert next(samples.batches(32)).inputs == texts
     labels = open_input(f"{path}:verdict", "y", "labels", 32)
-    rows = samples.rows_in(labels, subset=True, named=True)
+    rows = look_up(samples.index, labels, named=True)
     assert labels.values[rows].tolist() == WORDS[:32].tolist()
 
 
@@ -260,8 +260,8 @@ def test_a_csv_file_without_a_column_is_still_read_by_lines(tmp_path):
 
 
 def test_matching_one_index_leaves_nothing_behind_for_the_next():
-    samples = Samples("s", len(IDS), pd.Index(IDS))
+    reference = features(NAMED.set_axis(IDS))
     for seed in range(20):
         order = np.random.default_rng(seed).permutation(len(IDS))
         source = features(NAMED.set_axis(np.array(IDS)[order]))
-        np.testing.assert_array_equal(samples.rows_in(source, subset=False), np.argsort(order))
+        np.testing.assert_array_equal(match_order(reference, source), np.argsort(order))

@@ -10,7 +10,7 @@ import pytest
 import repdiff
 from repdiff import InputError
 from repdiff.readers.source import Source
-from repdiff.samples.dataset import Samples
+from repdiff.samples.join import SampleIndex, look_up, match_order
 
 FILES = ["cat/01.png", "cat/02.png", "dog/10.jpg"]
 
@@ -22,7 +22,7 @@ def table(ids):
 
 
 def samples(ids, **fields):
-    return replace(Samples.of(table(ids)), **fields)
+    return replace(SampleIndex.of(table(ids)), **fields)
 
 
 @pytest.mark.parametrize(
@@ -39,13 +39,13 @@ def samples(ids, **fields):
     ],
 )
 def test_files_are_found_by_path_name_stem_or_row_number(ids):
-    assert samples(FILES).rows_in(table(ids), subset=True).tolist() == [1, 2, 0]
+    assert look_up(samples(FILES), table(ids)).tolist() == [1, 2, 0]
 
 
 def test_a_file_needs_only_the_rows_that_were_drawn():
-    drawn = samples(10, rows={"test": np.array([3, 7])})
-    assert drawn.rows_in(table([7, 3, 5]), subset=True, split="test").tolist() == [1, 0]
-    assert drawn.rows_in(table(10), subset=True, split="test").tolist() == [3, 7]
+    index, drawn = samples(10), np.array([3, 7])
+    assert look_up(index, table([7, 3, 5]), drawn).tolist() == [1, 0]
+    assert look_up(index, table(10), drawn).tolist() == [3, 7]
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,18 @@ def test_a_file_needs_only_the_rows_that_were_drawn():
 )
 def test_what_cannot_be_aligned_is_refused(other, wanted, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        wanted.rows_in(table(other), subset=True)
+        look_up(wanted, table(other))
 
 
 def test_numbers_in_a_table_of_labels_are_the_files_names():
-    found = samples(["a/1.png", "b/0.png"]).rows_in(table([0, 1]), subset=True, named=True)
+    found = look_up(samples(["a/1.png", "b/0.png"]), table([0, 1]), named=True)
     assert found.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("ids", [["dog\\10.jpg", "./cat/01.png", "cat/02.png"], [10, 1, 2]])
 def test_two_inputs_of_a_function_are_matched_as_files_are(ids):
     a = pd.DataFrame([1.0, 2.0, 5.0], FILES)
-    assert samples(FILES).rows_in(table(ids), subset=False).tolist() == [1, 2, 0]
+    assert match_order(table(FILES), table(ids)).tolist() == [1, 2, 0]
     with warnings.catch_warnings(action="ignore"):
         assert repdiff.compare(a, pd.DataFrame([5.0, 1.0, 2.0], ids))["cka"] == pytest.approx(1)
 
@@ -87,10 +87,10 @@ def test_two_inputs_of_a_function_are_matched_as_files_are(ids):
 def test_between_two_inputs_neither_row_numbers_nor_pairs_pass_for_names(other):
     for ours, theirs in itertools.permutations([["0.png", "1.png"], other]):
         with pytest.raises(InputError, match="is missing from"):
-            samples(ours).rows_in(table(theirs), subset=False)
+            match_order(table(ours), table(theirs))
 
 
 def test_a_file_whose_name_is_not_utf_8_hides_no_other():
     ids = pd.Index(["a/\udce9.png", "a/b.png"], dtype=object)
-    drawn = Samples("folder", 2, ids, rows={"test": np.array([1])})
-    assert drawn.rows_in(table(["c.png", "b.png"]), subset=True, split="test").tolist() == [1]
+    index = SampleIndex("folder", 2, ids)
+    assert look_up(index, table(["c.png", "b.png"]), np.array([1])).tolist() == [1]

@@ -6,7 +6,7 @@ from typing import Any
 from repdiff.comparison.predictions import between_predictions
 from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
 from repdiff.comparison.tasks import check_triples, open_splits
-from repdiff.comparison.transfers import Transfer, transfer_of
+from repdiff.comparison.transfers import Transfer, measure_transfer
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.measures.sweep import Settings
@@ -56,7 +56,7 @@ def transfer(
     """
     check_triples(train, test)
     head = Head(task, C, scaling, checked_rank_tol(rank_tol), ReadOptions(seed=seed).seed, ridge)
-    return transfer_of(*open_splits(train, test, head, pool, mask, groups=groups), head, floor)
+    return measure_transfer(*open_splits(train, test, head, pool, mask, groups=groups), head, floor)
 
 
 def compare_predictions(

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from repdiff.comparison.linear_map import Alignment, alignment_of
+from repdiff.comparison.linear_map import Alignment, fit_alignment
 from repdiff.comparison.similarity import (
     all_pairs,
     best_layers,
@@ -183,4 +183,4 @@ def align(
         >>> round(found.r2, 6), np.allclose(found.apply(3 * x[:, ::-1] + 1), x)
         (1.0, True)
     """
-    return alignment_of(a, b, method, ReadOptions(pool, mask, seed=seed))
+    return fit_alignment(a, b, method, ReadOptions(pool, mask, seed=seed))

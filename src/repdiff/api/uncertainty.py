@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from repdiff.comparison.intervals import Interval, of_features, of_predictions
+from repdiff.comparison.intervals import Interval, estimate_cka, estimate_transfer
 from repdiff.comparison.similarity import checked_rank_tol
 from repdiff.comparison.tasks import check_triples, is_pair, open_split, open_splits
 from repdiff.errors import InputError
@@ -73,7 +73,7 @@ def interval(
         head = Head(kind, C, scaling, checked_rank_tol(rank_tol), seed, ridge)
         both = groups if is_pair(groups) else (None, groups)
         splits = open_splits(train, test, head, pool, mask, versus, both)
-        return of_predictions(measure, *splits, head, level, shuffles)
+        return estimate_transfer(measure, *splits, head, level, shuffles)
     if measure != "cka_debiased":
         resolve_options(measure)
         raise InputError(
@@ -88,4 +88,6 @@ def interval(
         )
     inputs = {"a": a, "b": b} | ({} if versus is None else {"versus": versus})
     split = open_split(inputs, reading, groups)
-    return of_features([*map(Representation, split.features)], level, shuffles, seed, split.groups)
+    return estimate_cka(
+        [*map(Representation, split.features)], level, shuffles, seed, split.data.groups
+    )

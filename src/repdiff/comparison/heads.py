@@ -1,62 +1,90 @@
-"""What linear heads say of test rows."""
+"""Fit a linear head on a representation, and compare the predictions of two such heads.
 
+Every route takes these two steps, `fit_head` and `compare_heads`. The workflow stores the result
+of the first, so that one head serves all the pairs of its model.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from repdiff.errors import InputError
+from repdiff.comparison.units import FEWEST_GROUPS, number_groups
+from repdiff.errors import InputError, warn
+from repdiff.measures import discrepancy, intervals
 from repdiff.measures.heads import Groups, Head, LinearHead, fit_linear
+from repdiff.measures.intervals import Estimate
+from repdiff.measures.maps import ridge_map
 from repdiff.readers.missing_labels import unlabelled
-from repdiff.rows import Rows, subset
-from repdiff.samples.holdout import held_groups, places_in_class, strata
+from repdiff.rows import MOST_VALUES, Rows, as_rows, load, select, subset
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.holdout import held_groups, hold_out, places_in_class, strata
+
+# Each of these measures is the mean of a term that each test row has.
+_ROW_TERMS = {
+    "td_cls": discrepancy.label_differences,
+    "td_soft": discrepancy.probability_differences,
+    "td_sq": discrepancy.squared_differences,
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """For each test row, the `outputs` of a `LinearHead`.
+    """What one head says of the test rows.
 
     Attributes:
+        outputs: for each test row, those of a `LinearHead`.
+        classes: the ascending classes of a head that chooses one.
         C, ridge: the penalty that the head was given, or chose.
-        halves: if the floor was asked for, the outputs of two more heads, each fitted on half the
-            rows. Their discrepancy is what the luck of the training rows causes by itself.
+        floor: the noise floor, if it was asked for. It has each TD between two more heads, which
+            are fitted on disjoint halves of the training rows.
+        halves: with the floor of a classifier, the `labels` of those two heads, side by side on
+            the last axis.
+        head: the map itself. Predictions that were read from a store have none.
     """
 
     outputs: np.ndarray
     classes: np.ndarray | None = None
     C: float | None = None
     ridge: float | None = None
-    halves: tuple[np.ndarray, ...] = ()
+    floor: Mapping[str, float] | None = None
+    halves: np.ndarray | None = None
     head: LinearHead | None = None
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
-        """A class for each row, or else whether it has each of several labels."""
-        likeliest = self.outputs.argmax(axis=-1)
-        return likeliest.astype(bool) if self.classes is None else self.classes[likeliest]
+        """The class of each row, or else whether it has each of several labels."""
+        most_likely = self.outputs.argmax(axis=-1)
+        return most_likely.astype(bool) if self.classes is None else self.classes[most_likely]
+
+    def are_right(self, truth: np.ndarray) -> np.ndarray:
+        """Tell of each row that has a label whether it is wholly right."""
+        known = ~unlabelled(truth)
+        return ~_differ(self.labels[known], np.asarray(truth)[known])
 
     def accuracy(self, truth: np.ndarray) -> float | None:
-        """The share of the labelled rows that are wholly right, if there are any."""
-        known = ~unlabelled(truth)
-        right = self.labels[known] == np.asarray(truth)[known]
-        return float(right.reshape(len(right), -1).all(axis=1).mean()) if known.any() else None
+        """Return the share of the labelled rows that are wholly right, if there are any."""
+        right = self.are_right(truth)
+        return float(right.mean()) if len(right) else None
 
-    def over(self, classes: np.ndarray | None) -> np.ndarray:
-        """The outputs for more, sorted classes. One that no training row has gets 0."""
+    def over(self, classes: np.ndarray | None) -> "Predictions":
+        """Spread the outputs over more, sorted classes. One that no training row has gets 0."""
         if classes is None or self.classes is None:
-            return self.outputs
+            return self
         probabilities = np.zeros((len(self.outputs), len(classes)))
         probabilities[:, np.searchsorted(classes, self.classes)] = self.outputs
-        return probabilities
+        return replace(self, outputs=probabilities, classes=classes, head=None)
 
 
 def fit_head(
     train: Rows, y: np.ndarray, test: Rows, head: Head, floor: bool = False, groups: Groups = None
 ) -> Predictions:
-    """Fit `head` on the training rows and their labels or targets `y`, and apply it.
+    """Fit `head` on the training rows and their labels or targets `y`, and apply it to `test`.
 
-    Rows whose labels are masked are left out.
+    Rows whose labels are masked are left out. The noise `floor` costs two more fits.
     """
-    train, y, groups = _labelled(train, y, groups)
+    train, y, groups = _keep_labelled(train, y, groups)
     fitted = fit_linear(train, y, head, groups)
     whole = Predictions(fitted.outputs(test), fitted.classes, fitted.C, fitted.ridge, head=fitted)
     return add_floor(whole, train, y, test, head, groups) if floor else whole
@@ -65,8 +93,19 @@ def fit_head(
 def add_floor(
     whole: Predictions, train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
 ) -> Predictions:
-    """Add the `halves`, which are fitted with the penalty that all rows chose."""
-    train, y, groups = _labelled(train, y, groups)
+    """Give predictions their noise floor. The other arguments are those that made them."""
+    first, second = fit_halves(whole, train, y, test, head, groups)
+    if head.kind == "regression":
+        return replace(whole, floor=compare_heads(first, second, ["td_sq"]).values)
+    floor = compare_heads(first, second, ["td_cls", "td_soft"]).values
+    return replace(whole, floor=floor, halves=np.stack([first.labels, second.labels], axis=-1))
+
+
+def fit_halves(
+    whole: Predictions, train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
+) -> list[Predictions]:
+    """Fit a head on each half of the training rows, with the penalty that all of them chose."""
+    train, y, groups = _keep_labelled(train, y, groups)
     head = replace(head, C=whole.C or 1.0, ridge=whole.ridge or 0.0)
     labels = np.zeros(len(y), int) if whole.C is None else strata(y)
     if groups is not None:
@@ -76,14 +115,13 @@ def add_floor(
     else:
         # Each class is halved. Alternating the half that takes its odd row keeps the halves equal.
         first = (places_in_class(labels, head.seed) + labels) % 2 == 0
-    halves = (
+    return [
         fit_head(subset(train, rows), y[rows], test, head).over(whole.classes)
         for rows in map(np.flatnonzero, (first, ~first))
-    )
-    return replace(whole, halves=tuple(halves))
+    ]
 
 
-def _labelled(rows: Rows, y: np.ndarray, groups: Groups) -> tuple[Rows, np.ndarray, Groups]:
+def _keep_labelled(rows: Rows, y: np.ndarray, groups: Groups) -> tuple[Rows, np.ndarray, Groups]:
     if not np.ma.is_masked(y):
         return rows, np.asarray(y), groups
     if len(kept := np.flatnonzero(~unlabelled(y))) < 2:
@@ -92,3 +130,158 @@ def _labelled(rows: Rows, y: np.ndarray, groups: Groups) -> tuple[Rows, np.ndarr
         )
     groups = None if groups is None else groups[kept]
     return subset(rows, kept), np.asarray(y)[kept], groups
+
+
+@dataclass(frozen=True, eq=False)
+class HeadComparison:
+    """How the heads on two representations, a and b, differ.
+
+    Attributes:
+        terms: for each measure, the term of each test row. Those of `accuracy_a` and `accuracy_b`
+            say whether that head is right, and leave out rows without a label.
+        floor_a, floor_b: each head's noise floor, if it has one.
+    """
+
+    terms: Mapping[str, np.ndarray]
+    floor_a: Mapping[str, float] | None
+    floor_b: Mapping[str, float] | None
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Each measure, which is the mean of its terms. One that has no terms is left out."""
+        return {name: float(np.mean(terms)) for name, terms in self.terms.items() if len(terms)}
+
+
+def compare_heads(
+    a: Predictions,
+    b: Predictions,
+    measures: Iterable[str],
+    truth: np.ndarray | None = None,
+    swapped: Mapping[str, Rows] | None = None,
+) -> HeadComparison:
+    """Compare two heads on the same test rows, in no more ways than are asked for.
+
+    Args:
+        measures: any of td_cls, td_soft, td_sq and td_excess. The last needs both noise floors.
+        truth: the test rows' labels, which add the accuracies, or their targets, which add
+            `mse_a` and `mse_b`.
+        swapped: the result of `swap_features`, which adds td_kept and td_aligned.
+    """
+    terms = {
+        name: _excess_terms(a, b) if name == "td_excess" else _ROW_TERMS[name](a.outputs, b.outputs)
+        for name in measures
+    }
+    for name, features in (swapped or {}).items():
+        assert a.head is not None
+        terms[name] = discrepancy.label_differences(a.outputs, a.head.outputs(features))
+    if truth is not None and a.ridge is None:
+        terms |= {"accuracy_a": a.are_right(truth), "accuracy_b": b.are_right(truth)}
+    elif truth is not None:
+        targets = truth.reshape(len(truth), -1)
+        terms["mse_a"] = discrepancy.squared_differences(a.outputs, targets)
+        terms["mse_b"] = discrepancy.squared_differences(b.outputs, targets)
+    return HeadComparison(terms, a.floor, b.floor)
+
+
+def swap_features(
+    train: Sequence[Rows], test_b: Rows, seed: int, groups: Groups, *, align: bool
+) -> dict[str, Rows]:
+    """Return b's test rows in each form that a's head can take, under the name of its measure.
+
+    td_kept takes them as they are, at equal widths. With `align`, td_aligned takes them after a
+    ridge map from b to a, if that fits into memory. Neither needs labels, so both serve any task.
+    """
+    a, b = train
+    swapped = {"td_kept": test_b} if a.width == b.width else {}
+    if align and a.width * max(b.width, test_b.count) <= MOST_VALUES:
+        mapped = ridge_map(a, b, seed, groups).outputs(test_b)
+        swapped["td_aligned"] = as_rows(mapped, f"{test_b.name}, aligned")
+    return swapped
+
+
+def estimate_td(found: HeadComparison, name: str, groups: Groups, level: float = 0.95) -> Estimate:
+    """Give one TD its interval over the test rows, or over their groups.
+
+    Only td_excess takes `groups` in any form. For the others, they are numbers from 0.
+    """
+    terms = found.terms[name]
+    if name == "td_excess":
+        if len(terms if groups is None else np.unique(groups)) < FEWEST_GROUPS:
+            return Estimate(float(terms.mean()), -1.0, 1.0)
+        return intervals.mean(terms, level, number_groups(groups))
+    if terms.dtype == bool:
+        return intervals.share(terms, level, groups)
+    estimate = intervals.positive_mean(terms, level, groups)
+    return replace(estimate, high=min(estimate.high, 1.0)) if name == "td_soft" else estimate
+
+
+def _excess_terms(a: Predictions, b: Predictions) -> np.ndarray:
+    assert a.halves is not None
+    assert b.halves is not None
+    first, second = ([each[..., 0], each[..., 1]] for each in (a.halves, b.halves))
+    return discrepancy.excess_differences(first, second, _differ)
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Tell of each row whether its class, or any of its labels, differs."""
+    return np.asarray((first != second).any(axis=tuple(range(1, first.ndim))))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutComparison:
+    """Two heads that were fitted on some labelled samples, compared on the others.
+
+    Attributes:
+        estimates: td_cls, td_excess, td_kept and td_aligned, as far as each can be had, with
+            95 % intervals.
+        right_old, right_new: for each test sample, whether that head is right.
+        groups: the group of each test sample, if they have groups.
+        train, test: the places of the training and the test samples.
+        share: the share of each class, or of the groups, that was held out.
+    """
+
+    estimates: dict[str, Estimate]
+    right_old: np.ndarray
+    right_new: np.ndarray
+    groups: np.ndarray | None
+    train: np.ndarray
+    test: np.ndarray
+    share: float
+
+
+def split_for_heads(data: Dataset, share: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places of the training and the test samples, if heads can be fitted on them.
+
+    It reads no features, so it can refuse a comparison before any model runs.
+    """
+    train, test = hold_out(data, share, seed=0)
+    if len(set(strata(np.asarray(data.labels)[train]))) < 2 or len(test) < 2:
+        raise InputError("Heads need at least two classes, with several samples each. Give more.")
+    return train, test
+
+
+def compare_heads_on(old: Rows, new: Rows, data: Dataset, share: float = 0.5) -> HeldOutComparison:
+    """Hold out some samples, fit a head on each representation of the rest, and compare the two.
+
+    `old` and `new` have a row for each sample of `data`, whose `labels` are the task. Its
+    `groups`, if it has any, are numbers from 0.
+    """
+    parts, head = split_for_heads(data, share), Head()
+    loaded = [(rows, load(rows)) for rows in (old, new)]
+    train, test = ([select(rows, matrix, part) for rows, matrix in loaded] for part in parts)
+    y, truth = (np.asarray(data.labels)[part] for part in parts)
+    train_groups, test_groups = (None if data.groups is None else data.groups[p] for p in parts)
+
+    heads = [fit_head(train[side], y, test[side], head, groups=train_groups) for side in (0, 1)]
+    measures = ["td_cls"]
+    try:
+        heads = [add_floor(heads[i], train[i], y, test[i], head, train_groups) for i in (0, 1)]
+        measures.append("td_excess")
+    except InputError as error:
+        warn(f"There is no td_excess, as half of the training rows give no head: {error}")
+    swapped = swap_features(train, test[1], head.seed, train_groups, align=True)
+    found = compare_heads(heads[0], heads[1], measures, truth, swapped)
+
+    estimates = {name: estimate_td(found, name, test_groups) for name in [*measures, *swapped]}
+    right = found.terms["accuracy_a"], found.terms["accuracy_b"]
+    return HeldOutComparison(estimates, *right, test_groups, *parts, share)

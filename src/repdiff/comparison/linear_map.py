@@ -49,7 +49,7 @@ class Alignment:
         return self._map.outputs(found)
 
 
-def alignment_of(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment:
+def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment:
     """Fit the map on four fifths of the rows to score it, and then on all."""
     check_choice("method", method, ("procrustes", "ridge"))
     fit = procrustes_map if method == "procrustes" else partial(ridge_map, seed=reading.seed)
@@ -60,9 +60,9 @@ def alignment_of(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment
     check_varies(Representation(x))
     held = fifths(np.zeros(x.count), None, reading.seed) == 4
     targets, inputs, kept = load(x), load(y), np.flatnonzero(~held)
-    trial = fit(select(x, targets, kept), select(y, inputs, kept))
-    errors = trial.outputs(select(y, inputs, np.flatnonzero(held))) - targets[held]
-    r2 = 1 - np.sum(errors**2) / np.sum((targets[held] - trial.bias) ** 2)
+    first_fit = fit(select(x, targets, kept), select(y, inputs, kept))
+    errors = first_fit.outputs(select(y, inputs, np.flatnonzero(held))) - targets[held]
+    r2 = 1 - np.sum(errors**2) / np.sum((targets[held] - first_fit.bias) ** 2)
     like = Source("b", np.empty(0), y.eps, columns=split.sources["b"].columns)
     pool = reading.pool if isinstance(reading.pool, str) else reading.pool.get("b", "mean")
     return Alignment(method, float(r2), fit(x, y), like, pool)

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.tasks import labels_like
 from repdiff.errors import InputError, warn
 from repdiff.measures.predictions import Terms, labelled_terms, measured, terms
 from repdiff.measures.registry import WITH_TRUTH
 from repdiff.measures.sweep import Settings
-from repdiff.readers.labels import open_labels
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows, checked_blocks
-from repdiff.samples.join import ReadOptions, choose_reference, join_rows
+from repdiff.samples.join import ReadOptions, choose_reference, join_rows, join_values
+from repdiff.samples.metadata import open_classes
 
 # Probabilities in half precision, or printed with two digits, sum to 1 no better than this.
 _SLACK = 0.03
@@ -98,17 +97,7 @@ def probabilities_in(rows: Rows) -> Iterator[np.ndarray]:
 
 def _true_columns(y: Any, reference: Source, names: Sequence[str] | None) -> np.ndarray:
     source = open_classes(y, "y", reference.count)
-    return columns_of(source.name, labels_like(reference, source), reference.values.shape[1], names)
-
-
-def open_classes(given: Any, name: str, count: int | None) -> Source:
-    """One class for each sample that has a label."""
-    (source,) = open_labels([(given, name, count)])
-    if source.values.ndim > 1:
-        raise InputError(f"{source.name} has several labels for each sample. Give one class each.")
-    if unlabelled(source.values).all():
-        raise InputError(f"No sample of {source.name} has a label. Leave it out.")
-    return source
+    return columns_of(source.name, join_values(reference, source), reference.values.shape[1], names)
 
 
 def columns_of(

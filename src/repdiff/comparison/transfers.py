@@ -1,19 +1,23 @@
 """How the heads on two representations differ, task by task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import Predictions, fit_head
-from repdiff.comparison.intervals import excess
-from repdiff.comparison.tasks import MatchedRows
-from repdiff.measures.discrepancy import label_differences, td_cls, td_soft, td_sq
+from repdiff.comparison.heads import (
+    Predictions,
+    compare_heads,
+    estimate_td,
+    fit_head,
+    swap_features,
+)
+from repdiff.comparison.tasks import JoinedInputs, TaskLabels
 from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate
-from repdiff.measures.maps import ridge_map
-from repdiff.rows import MOST_VALUES, Rows, as_rows
+from repdiff.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +29,7 @@ class Transfer:
         td_soft: the mean total variation distance between the class probabilities.
         td_kept: at equal widths, the share whose label changes when a's head is given b.
         td_aligned: with `floor=True`, the same after a ridge map from b to a.
-        td_excess: with `floor=True`, how far `td_cls` exceeds the luck of the training rows: its
+        td_excess: with `floor=True`, how far `td_cls` exceeds the noise floor: its
             `value`, and the `low` and `high` of a 95 % interval over test inputs or groups.
         td_sq: for regression, the mean squared difference between the predictions.
         accuracy_a, accuracy_b: the share of labelled test inputs that each head gets right.
@@ -70,12 +74,29 @@ class Transfer:
     td_excess: Estimate | None = None
 
 
-def transfer_of(train: MatchedRows, test: MatchedRows, head: Head, floor: bool) -> Transfer:
-    """The result of the only task, or of the worst one with all of them beside it."""
-    aligned = None
-    if floor and head.kind != "regression":
-        aligned = aligned_with(train.features, test.features[1], head.seed, train.groups)
-    results = {name: _one_task(train, test, name, head, floor, aligned) for name in train.labels}
+def measure_transfer(
+    train: JoinedInputs,
+    test: JoinedInputs,
+    tasks: Mapping[str | None, TaskLabels],
+    head: Head,
+    floor: bool,
+) -> Transfer:
+    """Return the result of the only task, or of the worst one with all of them beside it."""
+    swapped, groups = {}, train.data.groups
+    if head.kind != "regression":
+        swapped = swap_features(train.features, test.features[1], head.seed, groups, align=floor)
+    ids = None if test.data.index.ids is None else test.data.ids
+    results = {}
+    for name, task in tasks.items():
+        a, b = (
+            fit_head(x, task.train, x_test, head, floor, groups)
+            for x, x_test in zip(train.features, test.features, strict=True)
+        )
+        if head.kind == "regression":
+            found = _compare_regressions(a, b, task.test)
+        else:
+            found = _compare_classifiers(a, b, task, swapped, test.data.groups)
+        results[name] = replace(found, task=name, ids=ids)
     if None in results:
         return results[None]
     named = {name: each for name, each in results.items() if name is not None}
@@ -84,56 +105,13 @@ def transfer_of(train: MatchedRows, test: MatchedRows, head: Head, floor: bool) 
     return replace(worst, td_soft=max(softs, default=None), tasks=named)
 
 
-def aligned_with(train: Sequence[Rows], tests: Rows, seed: int, groups: Groups) -> Rows | None:
-    """The test rows of b in a's space. It needs no labels, so it serves every task."""
-    a, b = train
-    if max(a.width * b.width, a.width * tests.count) > MOST_VALUES:
-        return None
-    mapping = ridge_map(a, b, seed, groups)
-    return as_rows(mapping.outputs(tests), f"{tests.name}, aligned")
-
-
-def _one_task(
-    train: MatchedRows,
-    test: MatchedRows,
-    name: str | None,
-    head: Head,
-    floor: bool,
-    aligned: Rows | None,
-) -> Transfer:
-    a, b = (
-        fit_head(x, train.labels[name], x_test, head, floor, train.groups)
-        for x, x_test in zip(train.features, test.features, strict=True)
-    )
-    regression = head.kind == "regression"
-    truth = test.labels[name]
-    result = _of_targets(a, b, truth) if regression else _of_classes(a, b, truth, train.names[name])
-    if floor:
-        tds = (td_sq,) if regression else (td_cls, td_soft)
-        floor_a, floor_b = ({td.__name__: td(*each.halves) for td in tds} for each in (a, b))
-        result = replace(result, floor_a=floor_a, floor_b=floor_b)
-    if not regression:
-        same_width = train.features[0].width == train.features[1].width
-        result = replace(
-            result,
-            td_kept=_with_kept_head(a, test.features[1] if same_width else None),
-            td_aligned=_with_kept_head(a, aligned),
-            td_excess=excess(a, b, test.groups) if floor else None,
-        )
-    ids = test.samples.ids
-    return replace(result, task=name, ids=None if ids is None else ids.to_numpy())
-
-
-def _with_kept_head(old: Predictions, rows: Rows | None) -> float | None:
-    return None if rows is None or old.head is None else td_cls(old.outputs, old.head.outputs(rows))
-
-
-def _of_targets(a: Predictions, b: Predictions, truth: np.ndarray) -> Transfer:
-    targets = truth.reshape(len(truth), -1)
+def _compare_regressions(a: Predictions, b: Predictions, truth: np.ndarray) -> Transfer:
+    found = compare_heads(a, b, ["td_sq"], truth)
+    values: dict[str, Any] = found.values
     return Transfer(
-        td_sq=td_sq(a.outputs, b.outputs),
-        mse_a=td_sq(a.outputs, targets),
-        mse_b=td_sq(b.outputs, targets),
+        **values,
+        floor_a=found.floor_a,
+        floor_b=found.floor_b,
         ridge_a=a.ridge,
         ridge_b=b.ridge,
         predicted_a=a.outputs.reshape(truth.shape),
@@ -141,21 +119,25 @@ def _of_targets(a: Predictions, b: Predictions, truth: np.ndarray) -> Transfer:
     )
 
 
-def _of_classes(
-    a: Predictions, b: Predictions, truth: np.ndarray, names: tuple[str, ...] | None
+def _compare_classifiers(
+    a: Predictions, b: Predictions, task: TaskLabels, swapped: Mapping[str, Rows], groups: Groups
 ) -> Transfer:
-    disagree = label_differences(a.outputs, b.outputs)
-    if truth.ndim == 1:
+    measures = ["td_cls", "td_soft", *(["td_excess"] if a.floor else [])]
+    found = compare_heads(a, b, measures, task.test, swapped)
+    values: dict[str, Any] = found.values
+    if a.floor:
+        values["td_excess"] = estimate_td(found, "td_excess", groups)
+    disagree, names = found.terms["td_cls"], task.names
+    if task.test.ndim == 1:
         clashes = pd.DataFrame({"class_a": a.labels[disagree], "class_b": b.labels[disagree]})
         confusions = clashes.value_counts().reset_index(name="count")
     else:
-        names = names or tuple(map(str, range(truth.shape[1])))
+        names = names or tuple(map(str, range(task.test.shape[1])))
         confusions = _by_label(a.labels, b.labels, names)
     return Transfer(
-        td_cls=td_cls(a.outputs, b.outputs),
-        td_soft=td_soft(a.outputs, b.outputs),
-        accuracy_a=a.accuracy(truth),
-        accuracy_b=b.accuracy(truth),
+        **values,
+        floor_a=found.floor_a,
+        floor_b=found.floor_b,
         C_a=a.C,
         C_b=b.C,
         disagree=disagree,

@@ -14,7 +14,7 @@ from repdiff.errors import InputError
 from repdiff.readers.folders import ImageFolder, list_images, load_image
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
-from repdiff.samples.dataset import Samples
+from repdiff.samples.join import SampleIndex, look_up
 
 MAX_SIDE = 1024
 _BLOCK_VALUES = 1 << 24
@@ -28,7 +28,7 @@ class OwnImages:
     """`fit` has the `size`, `resize` and `channels` of the configuration."""
 
     source: ImageFolder | Source
-    samples: Samples
+    samples: SampleIndex
     fit: Mapping[str, Any]
 
     @classmethod
@@ -38,15 +38,15 @@ class OwnImages:
             folder = list_images(path)
             ids = pd.Index(folder.ids, dtype=object)
             # People's order of files is not ours: they put 2.png before 10.png.
-            return cls(folder, Samples(str(path), len(ids), ids, ordered=False), fit)
+            return cls(folder, SampleIndex(str(path), len(ids), ids, ordered=False), fit)
         source = open_input(given, given, "features")
-        return cls(source, Samples.of(source), fit)
+        return cls(source, SampleIndex.of(source), fit)
 
     def rows_in(self, table: Source) -> np.ndarray:
         """The row of a table of labels or factors that belongs to each image."""
         if self.samples.ids is None and table.ids is not None and is_string_dtype(table.ids):
             table = replace(table, ids=None)  # With no names to match, order decides.
-        return self.samples.rows_in(table, subset=True, named=True)
+        return look_up(self.samples, table, named=True)
 
     def shape(self) -> tuple[int, int, int]:
         """Channels, height and width. Without a `size`, they are those of the first image."""

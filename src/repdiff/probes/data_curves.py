@@ -97,7 +97,7 @@ def probabilities_by_size(
                 # Few rows are the point here. Warnings about the features come at the last size.
                 if size < max(sizes):
                     warnings.simplefilter("ignore", ReliabilityWarning)
-                guess = fit_head(rows, labels, shown, head).over(classes)
+                guess = fit_head(rows, labels, shown, head).over(classes).outputs
         else:
             guess = np.tile((labels[:, None] == classes).mean(axis=0), (shown.count, 1))
         yield size, guess

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.tasks import held_out
+from repdiff.comparison.files import hold_out_inputs
 from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
 from repdiff.measures.sweep import Settings
@@ -50,12 +50,12 @@ def curve_over_rows(
     if not (isinstance(share, Real) and 0 < share < 1):
         raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
     sources = {"features": open_input(features, "features", "features")}
-    train, test = held_out(sources, labels, "labels", ReadOptions(pool), share, head)
+    train, test = hold_out_inputs(sources, labels, "labels", ReadOptions(pool), share, head)
     if len(np.unique(train.labels)) < 2:
         raise InputError("The labels have a single class. A data curve needs at least two.")
     most = len(train.labels)
     sizes = default_sizes(most) if sizes is None else _checked_sizes(sizes, most)
-    x, x_test = train.rows("features"), test.rows("features")
+    x, x_test = train.features("features"), test.features("features")
     rows = [
         (size, seed, measure, value)
         for seed in seeds

@@ -1,4 +1,4 @@
-"""Which samples are held out. The draws differ, and published numbers depend on each."""
+"""The hold-out of every comparison, and the draws behind it. Published numbers depend on them."""
 
 import re
 
@@ -6,6 +6,38 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
+from repdiff.readers.missing_labels import unlabelled
+from repdiff.samples.dataset import Dataset
+
+
+def hold_out(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the places of the training and the test samples, among those that have a label.
+
+    `share` of each class is held out, but never all of it. Samples are drawn, and returned, in the
+    order of their ids, so the order of the files changes nothing. If there are groups, `share` of
+    the groups is held out instead, each as a whole.
+    """
+    known = labelled_places(data)
+    classes = strata(np.asarray(data.labels)[known])
+    if data.groups is not None:
+        held = held_groups(data.groups[known], classes, share, seed)
+        return known[~held], known[held]
+    order = _natural_order(pd.Index(data.ids[known]))
+    sizes, known, classes = np.bincount(classes), known[order], classes[order]
+    held = places_in_class(classes, seed) < np.minimum(np.round(share * sizes), sizes - 1)[classes]
+    if not held.any():
+        raise InputError(
+            f"The labels have {len(sizes)} classes for {len(known)} samples, which leaves no test "
+            f"rows at a share of {share}. Check that they are classes, and not ids."
+        )
+    return known[~held], known[held]
+
+
+def labelled_places(data: Dataset) -> np.ndarray:
+    """Find the samples that have a label, and refuse data without any."""
+    if not len(known := np.flatnonzero(~unlabelled(data.labels))):
+        raise InputError(f"No sample of {data.name} has a label. Give some of them one.")
+    return known
 
 
 def strata(y: np.ndarray) -> np.ndarray:
@@ -61,34 +93,6 @@ def warn_if_groups_shared(train: np.ndarray, test: np.ndarray) -> None:
             "rows, which flatters the heads. Keep each group on one side, or name different "
             "groups differently."
         )
-
-
-def stratified_by_id(
-    labels: np.ndarray, ids: pd.Index | None, share: float, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Training and test rows, with `share` of each class held out, but never all of it.
-
-    Samples with ids are drawn in the order of their ids, so the files' order changes nothing.
-    """
-    order = np.arange(len(labels)) if ids is None else _natural_order(ids)
-    _, codes, sizes = np.unique(labels[order], return_inverse=True, return_counts=True)
-    held = places_in_class(codes, seed) < np.minimum(np.round(share * sizes), sizes - 1)[codes]
-    if not held.any():
-        raise InputError(
-            f"The labels have {len(sizes)} classes for {len(order)} samples, which leaves no test "
-            f"rows at a share of {share}. Check that they are classes, and not ids."
-        )
-    return order[~held], order[held]
-
-
-def held_evenly(count: int, labels: np.ndarray | None, share: float) -> np.ndarray:
-    """Which rows are for testing: `share` of all, spread evenly over any classes."""
-    order = np.random.RandomState(1).permutation(count)
-    if labels is not None:
-        order = order[np.argsort(labels[order], kind="stable")]
-    held = np.empty(count, dtype=bool)
-    held[order] = np.diff(np.floor(np.arange(count + 1) * share)) > 0
-    return held
 
 
 def _natural_order(ids: pd.Index) -> np.ndarray:

@@ -1,6 +1,10 @@
-"""Match the rows of several inputs, by id where they have ids and otherwise by position."""
+"""Match the rows of several inputs, by id where they have ids and otherwise by position.
 
-from collections.abc import Collection, Mapping, Sequence
+`match_order` joins two inputs that must hold the same samples, and `look_up` finds given samples
+in a file about them, which may hold more. No other code matches rows.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -9,11 +13,29 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
+from repdiff.readers.ids import SHORTER, are_row_numbers, are_unique, places_in, text_of, texts_of
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
-from repdiff.samples.dataset import Samples
+
+
+@dataclass(frozen=True, eq=False)
+class SampleIndex:
+    """All the samples of a file, a folder or a data set, known by `ids` or else by their order.
+
+    Attributes:
+        ordered: the user can be taken to know that order.
+    """
+
+    name: str
+    count: int
+    ids: pd.Index | None = None
+    ordered: bool = True
+
+    @classmethod
+    def of(cls, source: Source) -> "SampleIndex":
+        return cls(source.name, source.count, source.ids)
 
 
 @dataclass(frozen=True)
@@ -62,7 +84,7 @@ def check_count(keyword: str, value: Any, least: int) -> None:
 
 
 def match_order(reference: Source, source: Source) -> np.ndarray | None:
-    """Which row of `source` belongs to each row of `leader`, or None if they agree already."""
+    """Find the row of `source` for each row of `reference`, or None if they agree already."""
     plain, other = (reference, source) if reference.ids is None else (source, reference)
     if _shuffles(plain, other):
         warn(
@@ -72,7 +94,7 @@ def match_order(reference: Source, source: Source) -> np.ndarray | None:
         )
         counted = replace(plain, ids=pd.RangeIndex(plain.count) + plain.first_number)
         reference, source = (counted, source) if plain is reference else (reference, counted)
-    order = Samples.of(reference).rows_in(source, subset=False)
+    order = _match_all(SampleIndex.of(reference), source)
     by_position = reference.ids is None or source.ids is None
     if by_position and other.from_file and any(_shuffled_numbers(other, n) for n in (0, 1)):
         warn(
@@ -108,7 +130,7 @@ def check_pairable(a: Rows, b: Rows) -> None:
 
 
 def choose_reference(sources: Collection[Source]) -> Source:
-    """The source that lends the others its ids. The first one's rows keep their order."""
+    """Pick the source that lends the others its ids. The first one's rows keep their order."""
     first = next(iter(sources))
     reference = next((each for each in sources if each.ids is not None), first)
     return first if _shuffles(first, reference) else reference
@@ -117,7 +139,7 @@ def choose_reference(sources: Collection[Source]) -> Source:
 def join_rows(
     sources: Mapping[str, Source], reading: ReadOptions
 ) -> tuple[list[Rows], pd.Index | None]:
-    """The rows of every source in the order of the first, and their ids."""
+    """Return the rows of every source in the order of the reference, and their ids."""
     reference = choose_reference(sources.values())
     rows = [reading.rows(key, each, match_order(reference, each)) for key, each in sources.items()]
     for other in rows[1:]:
@@ -125,3 +147,144 @@ def join_rows(
     chosen = reading.chosen(reference.count)
     ids = reference.ids if reference.ids is None or chosen is None else reference.ids[chosen]
     return rows, ids if ids is not None and len(ids) == rows[0].count else None
+
+
+def join_values(reference: Source, column: Source) -> np.ndarray:
+    """Return the label, target or group in `column` for each row of `reference`."""
+    values, order = np.asanyarray(column.values), match_order(reference, column)
+    return values if order is None else values[order]
+
+
+def look_up(
+    index: SampleIndex, source: Source, rows: np.ndarray | None = None, *, named: bool = False
+) -> np.ndarray:
+    """Find the row of `source` for each of the samples `rows`, or for all.
+
+    The source is a file about these samples, which may have more, or only those that are asked
+    for. An id that is a path may be shortened, down to its stem. Without ids, order decides.
+
+    If the samples have no ids, the source's ids are their row numbers. So are the ids 0 to n − 1
+    that `repdiff.extract` gives to files, unless the source is `named`: a table in which people
+    list the files by name.
+    """
+    rows = np.arange(index.count) if rows is None else rows
+    if source.ids is None:
+        _require_order(index, source)
+        if source.count != index.count:
+            raise InputError(
+                f"{source.name} has {source.count:,} rows and no ids, and {index.name} has "
+                f"{index.count:,}. Give it one row for each, in order, or give it ids."
+            )
+        return rows
+    _check_ids(index.name, index.ids)
+    _check_ids(source.name, source.ids)
+    if index.ids is None:
+        found = _by_number(index, source, rows)
+    else:
+        found = _by_name(index.ids, source.ids, rows, subset=True)
+        if not named and source.count == index.count and are_row_numbers(source.ids):
+            found = _by_name_or_number(index, source, rows, found)
+    if len(missing := rows[found < 0]):
+        raise InputError(
+            f"{source.name} has no row for {len(missing):,} of the samples of {index.name}, "
+            f"such as {text_of(_id(index, missing[0]))!r}. Its own ids look like "
+            f"{text_of(_id(source, 0))!r}. Give it every sample."
+        )
+    return found
+
+
+def _match_all(index: SampleIndex, source: Source) -> np.ndarray:
+    """Find the row of `source` for each sample, and refuse a sample that either side lacks."""
+    rows = np.arange(index.count)
+    _check_ids(index.name, index.ids)
+    _check_ids(source.name, source.ids)
+    if index.ids is None or source.ids is None:
+        if source.count != index.count:
+            raise InputError(
+                f"{index.name} has {index.count} rows and {source.name} has {source.count}. Both "
+                "need one row for each of the same samples."
+            )
+        return rows
+    found = _by_name(index.ids, source.ids, rows, subset=False)
+    if len(missing := rows[found < 0]) or source.count > index.count:
+        has, lacks = (index, source) if len(missing) else (source, index)
+        lost = missing if len(missing) else np.setdiff1d(np.arange(source.count), found)
+        raise InputError(
+            f"The sample id {_id(has, lost[0])!r} of {has.name} is missing from {lacks.name}, "
+            f"whose first is {_id(lacks, 0)!r} ({index.name} has {index.count} rows and "
+            f"{source.name} has {source.count}). Give both the same samples."
+        )
+    return found
+
+
+def _by_number(index: SampleIndex, source: Source, rows: np.ndarray) -> np.ndarray:
+    _require_order(index, source)
+    numbers = list(texts_of(source.ids))
+    for text in numbers:
+        if not (text.isdecimal() and int(text) < index.count):
+            raise InputError(
+                f"{source.name} has the id {text!r}, and the samples of {index.name} are known "
+                f"by their rows, from 0 to {index.count - 1}. Use those, or remove the ids."
+            )
+    places = np.full(index.count, -1)
+    places[list(map(int, numbers))] = range(source.count)
+    return places[rows]
+
+
+def _by_name_or_number(
+    index: SampleIndex, source: Source, rows: np.ndarray, by_name: np.ndarray
+) -> np.ndarray:
+    names = texts_of(index.ids)
+    if all(map(str.isdigit, names)):
+        return by_name
+    by_number = _by_number(index, source, rows)
+    if (by_name >= 0).all() and not np.array_equal(by_name, by_number):
+        raise InputError(
+            f"The ids of {source.name} may be row numbers, or the numbers in names such as "
+            f"{names[0]!r}. Give it those whole names as ids."
+        )
+    return by_number
+
+
+def _require_order(index: SampleIndex, source: Source) -> None:
+    if not index.ordered:
+        example = "" if index.ids is None else f", such as {index.ids[0]}"
+        raise InputError(
+            f"{source.name} does not name its rows, and the order of {index.name} is "
+            f"ambiguous. Give it an `id` for each row{example}."
+        )
+
+
+def _id(owner: SampleIndex | Source, row: int) -> object:
+    return row if owner.ids is None else owner.ids[row : row + 1].tolist()[0]
+
+
+def _check_ids(name: str, ids: pd.Index | None) -> None:
+    if ids is not None and ids.nlevels == 1 and ids.hasnans:
+        raise InputError(f"Row {np.argmax(ids.isna())} of {name} has no sample id. Give it one.")
+    if ids is not None and not are_unique(ids):
+        repeated = ids[ids.duplicated()].tolist()[0]
+        raise InputError(f"{name} repeats the sample id {repeated!r}. Make ids unique.")
+
+
+def _by_name(ours: pd.Index, theirs: pd.Index, rows: np.ndarray, subset: bool) -> np.ndarray:
+    """Find the row of each name, or −1, under the spelling that finds the most."""
+    best = np.full(len(rows), -1)
+    for names, known in _spellings(ours, theirs, subset):
+        if are_unique(names) and are_unique(known):
+            best = min(best, places_in(known, names)[rows], key=lambda found: np.sum(found < 0))
+            if (best >= 0).all():
+                break
+    return best
+
+
+def _spellings(ours: pd.Index, theirs: pd.Index, subset: bool) -> Iterator[list[pd.Index]]:
+    """Only one side is shortened at a time, or `cat/1.png` would pass for `dog/1.png`."""
+    yield [ours, theirs]
+    # Text files cannot tell the id 7 from the id "7".
+    yield [ours := texts_of(ours), theirs := texts_of(theirs)]
+    # Between equals, nothing tells row numbers from the numbers in names.
+    if subset or not (are_row_numbers(ours) or are_row_numbers(theirs)):
+        for shorten in SHORTER:
+            yield [texts_of(ours, shorten), theirs]
+            yield [ours, texts_of(theirs, shorten)]

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from repdiff.comparison.diff.classes import Classes
-from repdiff.comparison.diff.data import Data
 from repdiff.comparison.diff.findings import (
     Findings,
     better_or_worse,
@@ -22,6 +21,7 @@ from repdiff.measures.discrepancy import probability_differences
 from repdiff.measures.predictions import labelled_terms, terms
 from repdiff.report.gallery import Change, shown
 from repdiff.rows import Rows, checked_blocks
+from repdiff.samples.dataset import Dataset
 
 
 def hold_probabilities(rows: Rows) -> bool:
@@ -63,7 +63,7 @@ def between_classifiers(
     classes: Classes,
     truth: np.ndarray | None,
     groups: np.ndarray | None,
-    data: Data,
+    data: Dataset,
 ) -> Findings:
     """`old` and `new` are probabilities, and `truth` has the column of each label, or −1."""
     plain, labelled, start = [], [], 0

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.data import Data
 from repdiff.comparison.diff.drift import ROUNDING
 from repdiff.comparison.diff.findings import (
     ACCURACIES,
@@ -27,6 +26,7 @@ from repdiff.measures.predictions import answer_terms
 from repdiff.measures.tokens import token_terms
 from repdiff.report.gallery import SHOWN, Change, Shown, Token, shown
 from repdiff.samples.batch import Batch
+from repdiff.samples.dataset import Dataset
 from repdiff.store.features import Block
 
 # Their logits take 200 MB for each model of GPT-2's vocabulary.
@@ -38,7 +38,7 @@ _SUMMED = ("disagreement", "kl", "js", "change", "loss_old", "loss_new", *ACCURA
 _KEPT = ("size", *_SUMMED, "old", "new", "label", "largest")
 
 
-def in_batches(data: Data, tokens: Callable[[Any], Any]) -> Iterator[Batch]:
+def in_batches(data: Dataset, tokens: Callable[[Any], Any]) -> Iterator[Batch]:
     """Texts of like lengths together, the shortest first, as tokens."""
     texts = data.inputs(range(data.count))
     lengths = np.concatenate(
@@ -70,7 +70,7 @@ class Tally:
         self._places.append(old.ids)
         self._rows.append(np.array([*map(self._text, old.ids, old.outputs, new.outputs)]))
 
-    def findings(self, groups: np.ndarray | None, data: Data) -> Findings:
+    def findings(self, groups: np.ndarray | None, data: Dataset) -> Findings:
         table = np.concatenate(self._rows)[np.argsort(np.concatenate(self._places))]
         rows = dict(zip(_KEPT, table.T, strict=True))
         sizes = rows["size"].astype(int)

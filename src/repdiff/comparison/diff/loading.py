@@ -17,17 +17,21 @@ from repdiff.extraction.texts import are_texts
 from repdiff.models.preprocessing import load_pair, vocabulary_of
 from repdiff.models.resolve import ResolvedModel, Titled, named_model
 from repdiff.models.spec import ModelSpec
+from repdiff.samples.dataset import Dataset
 
 _BATCH = {True: 32, False: 64}
 _AS_EMBEDDINGS = "The vocabularies differ, so the models are compared as embeddings of each text."
 
 
 def with_models(plan: DiffPlan, scratch: Path) -> DiffPlan:
-    request, data, first = plan.request, plan.data, plan.data.first()
+    request, data, first = plan.request, plan.data, plan.data.first_inputs()
     if are_texts(first):
         # The models' outlines need no padding, and the shortest text shows them soonest.
         first = [
-            min(data.inputs(range(min(64, data.count))) if data.settled else first, key=len)
+            min(
+                data.inputs(range(min(64, data.count))) if isinstance(data, Dataset) else first,
+                key=len,
+            )
         ] * 3
     named = {}
     for side in (side for side in SIDES if side not in plan.saved):
@@ -48,12 +52,15 @@ def with_models(plan: DiffPlan, scratch: Path) -> DiffPlan:
         }
     encoders, notes = load_pair(list(named.values()), plan.kind, first, request.device)
     plan.notes += notes
-    data.second_is_input = any(len(each.feeder.needed) > 1 for each in encoders if each.feeder)
+    second_is_input = any(len(each.feeder.needed) > 1 for each in encoders if each.feeder)
     models = list(map(partial(outlined, kind=plan.kind, inputs=first), named.values(), encoders))
     size = _BATCH[are_texts(first)]
-    if plan.kind == "language" and not are_texts(first):
-        size = max(1, TOKENS_AT_ONCE // int(np.shape(first)[-1])) if data.settled else 0
-    plan.batches = partial(data.batches, size)
+    if isinstance(data, Dataset):
+        if plan.kind == "language" and not are_texts(first):
+            size = max(1, TOKENS_AT_ONCE // int(np.shape(first)[-1]))
+        plan.batches = partial(data.batches, size)
+    else:
+        plan.batches = partial(data.batches, second_is_input=second_is_input)
     widths = {(model.outline.shape or (0,))[-1] for model in models}
     if plan.kind == "language" and len(widths) > 1 and not same_words:
         _as_embeddings(plan, None)
@@ -122,7 +129,7 @@ def _token_by_token(plan: DiffPlan, models: list[Model], texts: bool) -> list[Mo
         tokens: Any = min(ways, key=lambda way: way.limit)  # type: ignore[attr-defined]
         plan.tokenizer, batches = tokens.tokenizer, plan.batches
         changes["prepare"] = dict
-        if plan.data.settled:
+        if isinstance(plan.data, Dataset):
             plan.batches = partial(in_batches, plan.data, tokens)
         else:
             plan.batches = lambda: (each._replace(inputs=tokens(each.inputs)) for each in batches())

@@ -6,25 +6,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.annotations import Metadata
 from repdiff.comparison.diff.classifiers import (
     as_probabilities,
     between_classifiers,
     hold_probabilities,
 )
 from repdiff.comparison.diff.drift import Drift, Layer, drift_of
-from repdiff.comparison.diff.embeddings import between_embeddings, held_out
+from repdiff.comparison.diff.embeddings import between_embeddings
 from repdiff.comparison.diff.findings import Findings
 from repdiff.comparison.diff.plan import SIDES, DiffPlan
+from repdiff.comparison.heads import split_for_heads
 from repdiff.errors import InputError, warn
 from repdiff.progress import progress_bar
 from repdiff.readers.pooling import pooled_rows
+from repdiff.samples.dataset import Dataset
 
 OUTPUT = "output"
 Layers = dict[str, dict[str, Layer]]
 
 
-def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, Layers]:
+def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Dataset, Layers]:
     """Also each side's layers, with its `output` whether or not that was asked for."""
     layers: Layers = {}
     if plan.models:
@@ -33,23 +34,21 @@ def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, 
 
         tally = Tally(plan.tokenizer)
         see = tally.add if plan.kind == "language" else None
-        passes = plan.data.count * len(plan.models)
+        passes = (plan.data.count or 0) * len(plan.models)
         with progress_bar("Running the models", passes, "passes") as advance:
             layers = run(plan.models, plan.batches(), scratch, advance, see)
-    else:
-        for _ in plan.batches():
-            pass
+    data = plan.data if isinstance(plan.data, Dataset) else plan.data.finish()
     for side, source in plan.saved.items():
-        order = plan.data.rows_in(source, by_people=False)
+        order = data.rows_in(source, named=False)
         flat = "flatten" if plan.kind == "classifier" else "mean"
         layers[side] = {
             OUTPUT: Layer(pooled_rows(source.name, source.values, source.eps, order, flat))
         }
-    if plan.data.count < 2:
+    if data.count < 2:
         raise InputError("data gives a single sample. Give at least two.")
-    known = plan.annotations.of_samples(plan.data)
+    known = plan.annotate(data)
     if plan.kind == "language":
-        found = tally.findings(known.groups, plan.data)
+        found = tally.findings(known.groups, known)
     else:
         found, known = (_of_classes if plan.kind == "classifier" else _of_features)(
             plan, layers, known
@@ -61,15 +60,15 @@ def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Metadata, 
     return found, drift, known, layers
 
 
-def _of_classes(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findings, Metadata]:
+def _of_classes(plan: DiffPlan, layers: Layers, known: Dataset) -> tuple[Findings, Dataset]:
     assert plan.classes
     classes, truth = plan.classes, None
     if plan.annotations.labels and known.labels is not None:
         truth = classes.columns(plan.annotations.labels.name, known.labels)
-    elif (own := plan.data.own_labels) is not None and len(set(own.tolist())) > 1:
+    elif (own := known.classes) is not None and len(set(own.tolist())) > 1:
         classes = classes.named_by(own)
         try:
-            truth = classes.columns(plan.data.samples.name, own)
+            truth = classes.columns(known.name, own)
         except InputError as error:
             known = _as_slices(known, own, error)
         if classes is not plan.classes:
@@ -86,21 +85,21 @@ def _of_classes(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findin
         # Scores in different forms would look like drift.
         for side, layer, rows in zip(SIDES, given, (old, new), strict=True):
             layers[side][OUTPUT] = replace(layer, rows=rows)
-    return between_classifiers(old, new, classes, truth, known.groups, plan.data), known
+    return between_classifiers(old, new, classes, truth, known.groups, known), known
 
 
-def _of_features(plan: DiffPlan, layers: Layers, known: Metadata) -> tuple[Findings, Metadata]:
+def _of_features(plan: DiffPlan, layers: Layers, known: Dataset) -> tuple[Findings, Dataset]:
     labels = known.labels
-    if labels is None and (own := plan.data.own_labels) is not None and len(set(own.tolist())) > 1:
+    if labels is None and (own := known.classes) is not None and len(set(own.tolist())) > 1:
         try:
-            held_out(own, known.groups, plan.data)
+            split_for_heads(replace(known, labels=own))
             labels = own
         except InputError as error:
             known = _as_slices(known, own, error)
     old, new = (layers[side][OUTPUT].rows for side in SIDES)
-    return between_embeddings(old, new, labels, known.groups, plan.data), known
+    return between_embeddings(old, new, labels, known.groups, known), known
 
 
-def _as_slices(known: Metadata, own: np.ndarray, cause: InputError) -> Metadata:
+def _as_slices(known: Dataset, own: np.ndarray, cause: InputError) -> Dataset:
     warn(f"The data's own classes serve as slices, and not as labels. {cause}")
-    return replace(known, slices={"data's class": pd.Categorical(own)} | known.slices)
+    return replace(known, slices={"data's class": pd.Categorical(own), **known.slices})

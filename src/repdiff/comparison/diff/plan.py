@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from repdiff.comparison.diff import embeddings, findings
-from repdiff.comparison.diff.annotations import Annotations
 from repdiff.comparison.diff.classes import Classes
-from repdiff.comparison.diff.data import Data
+from repdiff.comparison.units import number_groups
 from repdiff.errors import InputError
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.metadata import Metadata
 
 if TYPE_CHECKING:
     from repdiff.comparison.diff.models import Model
+    from repdiff.extraction.stream import BatchStream
 
 KINDS = ("classifier", "language", "embedding")
 SIDES = ("old", "new")
@@ -53,8 +55,8 @@ class DiffPlan:
 
     request: DiffRequest
     kind: str
-    data: Data
-    annotations: Annotations
+    data: "Dataset | BatchStream"
+    annotations: Metadata
     saved: dict[str, Source]
     models: dict[str, "Model"] = field(default_factory=dict)
     batches: Callable[[], Iterator[Batch]] = lambda: iter(())
@@ -62,12 +64,17 @@ class DiffPlan:
     classes: Classes | None = None
     notes: list[str] = field(default_factory=list)
 
+    def annotate(self, data: Dataset) -> Dataset:
+        data = self.annotations.attach_to(data)
+        return replace(data, groups=number_groups(data.groups))
+
     @property
     def measures(self) -> list[str]:
         """Those that the summary can have."""
         if self.kind == "language":
             return [*findings.UNLABELLED, *findings.LABELLED, "perplexity_old", "perplexity_new"]
-        labelled = self.annotations.labels is not None or self.data.own_labels is not None
+        classes = self.data.classes if isinstance(self.data, Dataset) else None
+        labelled = self.annotations.labels is not None or classes is not None
         if self.kind == "classifier":
             return [*findings.UNLABELLED, *findings.LABELLED * labelled]
         return [*embeddings.UNLABELLED, *embeddings.WITH_HEADS * labelled]

@@ -1,18 +1,25 @@
 """Open what was given, and refuse every mistake that can be seen before the long work starts."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repdiff.comparison.diff import embeddings
-from repdiff.comparison.diff.annotations import Annotations
 from repdiff.comparison.diff.classes import Outputs, classes_of
-from repdiff.comparison.diff.data import Data, of_outputs, open_data
 from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, check_kind
 from repdiff.comparison.diff.saved import saved_outputs
+from repdiff.comparison.heads import split_for_heads
 from repdiff.errors import InputError, check_choice
 from repdiff.readers.source import Source
+from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import check_count, choose_reference
+from repdiff.samples.metadata import open_metadata
+from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
+
+if TYPE_CHECKING:
+    from repdiff.extraction.stream import BatchStream
 
 
 def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
@@ -23,8 +30,8 @@ def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
     found = {side: saved_outputs(request.given(side), side) for side in SIDES}
     saved = {side: source for side, source in found.items() if source is not None}
     data = _data(request, saved)
-    count = data.samples.count or None
-    annotations = Annotations.of(request.labels, request.groups, request.slices, count)
+    count = data.index.count if isinstance(data, Dataset) else data.count
+    annotations = open_metadata(request.labels, request.groups, request.slices, count)
     plan = DiffPlan(request, request.kind or "", data, annotations, saved)
     _check_rows(plan)
     if len(saved) < 2:
@@ -40,36 +47,39 @@ def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
             plan.classes.columns(labels.name, np.asanyarray(labels.values))
     if plan.kind == "embedding" and data.count:
         embeddings.check_count(data.count)
-        if data.settled and (known := annotations.of_samples(data)).labels is not None:
-            embeddings.held_out(known.labels, known.groups, data)
+        if isinstance(data, Dataset) and annotations.labels is not None:
+            split_for_heads(plan.annotate(data))
     return plan
 
 
-def _data(request: DiffRequest, saved: dict[str, Source]) -> Data:
+def _data(request: DiffRequest, saved: dict[str, Source]) -> "Dataset | BatchStream":
     if request.data is None:
         if len(saved) < 2:
             raise InputError(
                 "A model needs data= to run on: a folder of images, a file of texts, a column such "
                 "as reviews.csv:text, or an array."
             )
-        return of_outputs(choose_reference(saved.values()), request.rows)
-    if (data := open_data(request.data, request.rows)) is not None:
-        return data
+        return choose_samples(open_dataset(choose_reference(saved.values())), request.rows)
+    if not holds_batches(request.data):
+        return choose_samples(open_dataset(request.data), request.rows)
     if request.rows is not None:
         raise InputError("rows= cannot draw from a loader. Give it a Subset of the data set.")
-    from repdiff.comparison.diff.loaders import Loaded
+    from repdiff.extraction.stream import BatchStream
 
-    return Loaded(request.data)
+    return BatchStream(request.data)
 
 
 def _check_rows(plan: DiffPlan) -> None:
     """A loader's ids show only as it runs, but the number of its samples may be known."""
-    data, annotations = plan.data, plan.annotations
-    if data.count:
-        (annotations if data.settled else annotations.by_position()).of_samples(data)
-        for source in plan.saved.values():
-            if data.settled or source.ids is None:
-                data.rows_in(source, by_people=False)
+    data, saved = plan.data, list(plan.saved.values())
+    if not isinstance(data, Dataset):
+        if (preview := data.preview()) is None:
+            return
+        data, saved = preview, [source for source in saved if source.ids is None]
+        plan = replace(plan, annotations=plan.annotations.without_ids())
+    plan.annotate(data)
+    for source in saved:
+        data.rows_in(source, named=False)
 
 
 def _check_saved(plan: DiffPlan) -> None:
@@ -85,8 +95,6 @@ def _check_saved(plan: DiffPlan) -> None:
             "The two tables have their columns in different orders, so features would meet the "
             "wrong ones. Give both the same order."
         )
-    if not plan.data.settled:
-        plan.batches = lambda: plan.data.batches(0)
 
 
 def _outputs(plan: DiffPlan, side: str) -> Outputs:

@@ -116,13 +116,13 @@ def _assembled(plan: DiffPlan, scratch: Path, doubts: list[str]) -> Diff:
     change, changed = found.samples["change"].to_numpy(), found.changed > 0
     order = np.lexsort((-change, ~changed))
     samples = found.samples.iloc[order].reset_index(drop=True)
-    samples.insert(0, "id", plan.data.ids[order])
+    samples.insert(0, "id", known.ids[order])
     slices, overall = sliced(found, known.slices), overall_rate(found)
     groups = "" if known.groups is None else f" in {known.groups.max() + 1:,} groups"
-    source = "" if plan.data.reference else f"{plan.data.samples.name}, "
+    source = "" if known.reference else f"{known.name}, "
     details = Details(
         titles={side: plan.request.title(side) for side in SIDES},
-        data=f"{source}{plan.data.count:,} samples{groups}",
+        data=f"{source}{known.count:,} samples{groups}",
         sentences=[*found.verdict, _where(drift), *hardest_hit(slices, overall)],
         notes=[note[0].upper() + note[1:] for note in plan.notes],
         warnings=doubts,

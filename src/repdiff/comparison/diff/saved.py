@@ -4,11 +4,11 @@ import os
 import re
 from typing import Any
 
-from repdiff.comparison.diff.data import is_zarr_folder
 from repdiff.errors import InputError
 from repdiff.readers.location import locate
 from repdiff.readers.opening import FORMATS, open_input
 from repdiff.readers.source import Source
+from repdiff.samples.opening import is_zarr_folder
 
 _LIBRARY = re.compile(r"(hf|timm|torchvision|cifar_resnet):.")
 _FUNCTION = re.compile(r"([^:@]+):\w+(\.\w+)*(@.+)?")

@@ -1,7 +1,6 @@
 """A file of features in the place of a model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,7 +11,7 @@ from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
 from repdiff.rows import check_finite
 from repdiff.samples.batch import Batch
-from repdiff.samples.dataset import Samples
+from repdiff.samples.join import SampleIndex, look_up
 from repdiff.store.features import Block
 
 # The same for every width, so that the blocks of several layers hold the same samples.
@@ -22,7 +21,7 @@ _BLOCK_ROWS = 256
 class FeatureFile:
     """It looks up the rows of a batch among `samples`, so a batch needs no inputs."""
 
-    def __init__(self, spec: ModelSpec, samples: Samples) -> None:
+    def __init__(self, spec: ModelSpec, samples: SampleIndex) -> None:
         self.spec, self.samples, self.source = spec, samples, cache(self._open)
 
     def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Iterator[Block]:
@@ -37,7 +36,7 @@ class FeatureFile:
         return open_input(f"{spec.file}:{array}" if array else spec.file, spec.key, "features")
 
     def _pooled(self, source: Source, rows: np.ndarray) -> Iterator[np.ndarray]:
-        order = replace(self.samples, rows={"": rows}).rows_in(source, subset=True, split="")
+        order = look_up(self.samples, source, rows)
         pooled = pooled_rows(source.name, source.values, source.eps, order, self.spec.pool)
         # The stored type tells later steps how finely the numbers were rounded.
         stored = source.values.dtype if source.values.dtype.kind == "f" else np.float64

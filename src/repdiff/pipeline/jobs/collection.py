@@ -17,7 +17,7 @@ from repdiff.datasets.labelled import ImageSubset
 from repdiff.datasets.registry import SOURCES
 from repdiff.errors import InputError
 from repdiff.pipeline.cache.records import read_record
-from repdiff.pipeline.jobs.heads import read_predictions
+from repdiff.pipeline.jobs.heads import read_head
 from repdiff.report.manifest import FORMAT_VERSION, text_digest
 
 _PROVENANCE = ("code", "versions", "facts", "finished", "seconds", "peak_memory_mb")
@@ -159,13 +159,13 @@ def trained_verdicts(
         if seeds == [0, 1]
     ]
     for recipe, a, b, task, heads in cases[:1] + cases[1:][-1:]:
-        p, q = read_predictions(cache / heads[a][0]), read_predictions(cache / heads[b][1])
+        p, q = read_head(cache / heads[a][0]), read_head(cache / heads[b][1])
         settings = read_record(cache / heads[a][0])["settings"]
         store, dataset = cache / settings["images"], datasets[task]
         classes = read_record(store)["facts"].get("classes") or SOURCES[dataset["source"]].classes
         yield Verdicts(
             {"recipe": recipe, "a": a, "b": b, "seed_a": 0, "seed_b": 1, "task": task},
-            (p.probabilities, q.probabilities),
+            (p.predictions.outputs, q.predictions.outputs),
             p.labels,
             p.sample_ids,
             dataset["groups"] or [[name] for name in classes],

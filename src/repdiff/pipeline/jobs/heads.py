@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.heads import Predictions, fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
@@ -20,15 +21,28 @@ STORE = "predictions.zarr"
 
 @dataclass(frozen=True)
 class StoredHead:
-    """A head's probabilities for each test row and each class of the task."""
+    """A head's predictions, with the true label and the id of each test row."""
 
-    probabilities: np.ndarray
+    predictions: Predictions
     labels: np.ndarray
     sample_ids: np.ndarray
 
-    @property
-    def accuracy(self) -> float:
-        return float(np.mean(self.probabilities.argmax(axis=1) == self.labels))
+
+def put_predictions(store: zarr.Group, prefix: str, found: Predictions, classes: int) -> None:
+    """Store what a classifier predicts, with a probability for each of the classes from 0."""
+    put_rows(store, f"{prefix}probabilities", found.over(np.arange(classes)).outputs)
+    array_of(store, f"{prefix}probabilities").attrs.update(C=found.C, floor=found.floor)
+    if found.halves is not None:
+        put_rows(store, f"{prefix}halves", found.halves)
+
+
+def get_predictions(store: zarr.Group, prefix: str) -> Predictions:
+    """Read back what `put_predictions` stored."""
+    array = array_of(store, f"{prefix}probabilities")
+    about: Mapping[str, Any] = array.attrs
+    halves = read_rows(array_of(store, f"{prefix}halves")) if about["floor"] else None
+    classes = np.arange(array.shape[1])
+    return Predictions(read_rows(array), classes, about["C"], floor=about["floor"], halves=halves)
 
 
 def write_head(
@@ -41,16 +55,16 @@ def write_head(
 ) -> dict[str, Any]:
     """Store the predictions for the test features, and return their C and accuracy."""
     x, x_test = (as_rows(read_features(features / f"{split}.zarr")[0]) for split in SPLITS)
-    y, test = subsets["train"].labels(relabel), subsets["test"]
+    y, truth = (subsets[split].labels(relabel) for split in SPLITS)
     found = fit_head(x, y, x_test, Head(**head))
-    stored = StoredHead(found.over(np.arange(max(relabel) + 1)), test.labels(relabel), test.ids())
     with new_store(out / STORE, KIND, provenance) as store:
-        for name, values in vars(stored).items():
-            put_rows(store, name, values)
-    return {"C": found.C, "accuracy": stored.accuracy}
+        put_predictions(store, "", found, max(relabel) + 1)
+        put_rows(store, "labels", truth)
+        put_rows(store, SAMPLE_IDS, subsets["test"].ids())
+    return {"C": found.C, "accuracy": found.accuracy(truth)}
 
 
-def read_predictions(folder: Path) -> StoredHead:
+def read_head(folder: Path) -> StoredHead:
     store = open_store(folder / STORE, KIND)
-    names = ("probabilities", "labels", SAMPLE_IDS)
-    return StoredHead(*(read_rows(array_of(store, name)) for name in names))
+    labels, ids = (read_rows(array_of(store, name)) for name in ("labels", SAMPLE_IDS))
+    return StoredHead(get_predictions(store, ""), labels, ids)

@@ -8,33 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.heads import Predictions, fit_head
 from repdiff.comparison.predictions import are_probabilities
 from repdiff.errors import warn
-from repdiff.measures.discrepancy import td_cls
 from repdiff.measures.heads import Head
+from repdiff.pipeline.jobs.heads import get_predictions, put_predictions
 from repdiff.pipeline.jobs.layers import SCORES, open_split
 from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
 from repdiff.readers.source import Source
-from repdiff.rows import Rows, as_rows
+from repdiff.rows import Rows, as_rows, select
 from repdiff.store.features import read_features
 from repdiff.store.zarrs import array_of, new_store, open_store, put_rows, read_rows
 
 KIND = "layer predictions"
 STORE = "predictions.zarr"
-
-
-@dataclass(frozen=True)
-class LayerHead:
-    """Its probabilities on the test samples, and the `td_cls` of its layer against itself.
-
-    That is between two heads on halves of the training rows, whose labels are the two `halves`.
-    """
-
-    probabilities: np.ndarray
-    accuracy: float
-    floor: float
-    halves: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -48,10 +35,11 @@ class OwnOutputs:
 
 
 @dataclass(frozen=True)
-class Heads:
-    """One task's head on each layer, and the model's own outputs, if they fit the task."""
+class TaskHeads:
+    """One task's head on each layer, its test labels, and the model's own outputs if they fit."""
 
-    layers: dict[str, LayerHead]
+    layers: dict[str, Predictions]
+    truth: np.ndarray
     own: OwnOutputs | None
     own_accuracy: float | None
 
@@ -66,25 +54,24 @@ def fit_heads(
     provenance: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Store the predictions, and return each task's scores. `classes` are the model's own."""
-    (tasks, _), groups = read_tasks(labels), read_groups(labels, "train")
+    (tasks, ids), groups = read_tasks(labels), read_groups(labels, "train")
     train, test = (open_split(features, split, model) for split in ("train", "test"))
+    # Layers are stored in the order of their file, and heads take them in that of the labels.
+    order = np.searchsorted(np.sort(ids["train"]), ids["train"])
     scores: dict[str, Any] = {task.name: {"layers": {}, "own_accuracy": None} for task in tasks}
     with new_store(out / STORE, KIND, provenance) as store:
         for place, layer in enumerate(train):
-            x, x_test = _loaded(train[layer]), _loaded(test[layer])
+            x, x_test = _load(train[layer], order), _load(test[layer])
             for number, task in enumerate(tasks):
                 found = fit_head(x, task.masked("train"), x_test, Head(**head), True, groups)
-                put_rows(
-                    store, f"task{number}-layer{place}", found.over(np.arange(len(task.groups)))
-                )
-                halves = np.column_stack([each.argmax(axis=1) for each in found.halves])
-                put_rows(store, f"task{number}-layer{place}-halves", halves)
+                put_predictions(store, f"task{number}-layer{place}-", found, len(task.groups))
                 scores[task.name]["layers"][layer] = {
                     "accuracy": found.accuracy(task.masked("test")),
-                    "floor": td_cls(*found.halves),
+                    "floor": found.floor and found.floor["td_cls"],
                     "C": found.C,
                 }
         for number, task in enumerate(tasks):
+            put_rows(store, f"task{number}-labels", task.labels["test"])
             if classes and (relabel := _own_labels(classes, task)) is not None:
                 own = _own_outputs(features, relabel, task, read_groups(labels, "test"))
                 for name, values in vars(own).items():
@@ -104,7 +91,7 @@ def warn_if_classes_unused(model: str, scores: Mapping[str, Any]) -> None:
         )
 
 
-def read_heads(folder: Path) -> dict[str, Heads]:
+def read_heads(folder: Path) -> dict[str, TaskHeads]:
     """The heads of each task, in the order of the tasks and layers."""
     store = open_store(folder / STORE, KIND)
     attributes: Mapping[str, Any] = store.attrs
@@ -115,22 +102,20 @@ def read_heads(folder: Path) -> dict[str, Heads]:
 
     for number, (task, scores) in enumerate(attributes["scores"].items()):
         layers = {
-            layer: LayerHead(
-                stored(f"task{number}-layer{place}"),
-                found["accuracy"],
-                found["floor"],
-                stored(f"task{number}-layer{place}-halves").T,
-            )
-            for place, (layer, found) in enumerate(scores["layers"].items())
+            layer: get_predictions(store, f"task{number}-layer{place}-")
+            for place, layer in enumerate(scores["layers"])
         }
+        truth = np.ma.masked_less(stored(f"task{number}-labels"), 0)
         parts = [stored(f"task{number}-own-{each.name}") for each in fields(OwnOutputs)]
         own = None if scores["own_accuracy"] is None else OwnOutputs(*parts)
-        heads[task] = Heads(layers, own, scores["own_accuracy"])
+        heads[task] = TaskHeads(layers, truth, own, scores["own_accuracy"])
     return heads
 
 
-def _loaded(source: Source) -> Rows:
-    return replace(as_rows(source.values[...], source.name), eps=source.eps, noise=source.noise)
+def _load(source: Source, order: np.ndarray | None = None) -> Rows:
+    matrix = source.values[...]
+    rows = replace(as_rows(matrix, source.name), eps=source.eps, noise=source.noise)
+    return rows if order is None else select(rows, matrix, order)
 
 
 def _own_outputs(

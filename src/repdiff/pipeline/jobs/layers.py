@@ -15,7 +15,7 @@ from repdiff.models.spec import ModelSpec
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
-from repdiff.samples.dataset import Samples
+from repdiff.samples.dataset import Dataset
 from repdiff.store.features import Block, open_layers, write_blocks
 
 SCORES = "scores.zarr"
@@ -25,7 +25,7 @@ def write_layers(
     out: Path,
     spec: ModelSpec,
     layers: Sequence[str],
-    samples: Samples,
+    splits: Mapping[str, Dataset],
     device: str,
     provenance: Mapping[str, Any],
 ) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def write_layers(
     encoder: Encoder
     facts, noted = {}, {}
     if spec.entry is None:
-        encoder = FeatureFile(spec, samples)
+        encoder = FeatureFile(spec, splits["test"].index)
         for layer in layers:
             source = encoder.source(layer)
             noted[layer] = _rounding(source) | {"taken": _from_file(spec, layer, source)}
@@ -43,13 +43,14 @@ def write_layers(
         from repdiff.models.images import modality_of
         from repdiff.models.loading import open_model
 
-        spec = replace(spec, modality=modality_of(next(samples.batches("test", 1)).inputs))
+        spec = replace(spec, modality=modality_of(next(splits["test"].batches(1)).inputs))
         encoder = open_model(spec, where := choose_device(device))
         facts["device"] = device_name(where)
-    for split, rows in samples.rows.items():
+    for split, samples in splits.items():
+        rows = np.sort(samples.rows)
         origin = {"model": spec.name, "split": split, **facts, **provenance}
         scores: list[Block] = []
-        batches = samples.batches(split, spec.batch_size) if spec.entry else [Batch(None, rows)]
+        batches = _batches(samples, spec.batch_size) if spec.entry else [Batch(None, rows)]
         blocks = encoder.blocks(batches, layers)
         blocks = _noting_scores(blocks, scores) if split == "test" else blocks
         shapes = write_blocks(out / f"{split}.zarr", blocks, origin, len(rows), attributes=noted)
@@ -81,6 +82,12 @@ def open_split(entry: Path, split: str, model: str) -> dict[str, Source]:
         noise = None if stored.get("noise") is None else np.array(stored["noise"])
         sources[layer] = replace(source, eps=stored.get("eps", source.eps), noise=noise)
     return sources
+
+
+def _batches(samples: Dataset, size: int) -> Iterator[Batch]:
+    """Read in the order of the file, and number the samples by their rows in it."""
+    samples = samples.subset(np.argsort(samples.rows))
+    return (Batch(each.inputs, samples.rows[each.rows]) for each in samples.batches(size))
 
 
 def _warn_if_pool_unused(spec: ModelSpec, taken: Mapping[str, Any]) -> None:

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from repdiff.comparison.heads import compare_heads
 from repdiff.comparison.similarity import table_of
 from repdiff.errors import InputError
-from repdiff.measures.discrepancy import td_cls, td_soft
 from repdiff.measures.registry import resolve_options
-from repdiff.pipeline.jobs.heads import read_predictions
+from repdiff.pipeline.jobs.heads import read_head
 from repdiff.samples.join import ReadOptions
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "task", "measure", "value"]
-BETWEEN_HEADS = {"td_cls": td_cls, "td_soft": td_soft}
+BETWEEN_HEADS = ("td_cls", "td_soft")
 
 Pair = tuple[str, str, int, int]
 # For each model, the cache entry of each of its seeds.
@@ -37,10 +37,12 @@ def measure_pairs(
     once = [(a, b, i, j) for a, b, i, j in pairs if a != b or i < j]
     mirrored = [(a, b, i, j) for a, b, i, j in pairs if a == b and i > j]
     rows: list[tuple] = []
+    tds = [measure for measure in measures if measure in BETWEEN_HEADS]
     for task, entries in heads:
-        stored = {m: [read_predictions(cache / e) for e in seeds] for m, seeds in entries.items()}
+        stored = {m: [read_head(cache / e) for e in seeds] for m, seeds in entries.items()}
         for a, b, i, j in once:
-            values = between_heads(stored[a][i], stored[b][j], measures)
+            p, q = stored[a][i], stored[b][j]
+            values = compare_heads(p.predictions, q.predictions, tds, p.labels).values
             rows += [(a, b, i, j, task, measure, value) for measure, value in values.items()]
     stores = {
         f"{name} seed {seed}": cache / entry / "test.zarr"
@@ -52,13 +54,6 @@ def measure_pairs(
         named = {(f"{a} seed {i}", f"{b} seed {j}"): (a, b, i, j) for a, b, i, j in chosen}
         rows += between_features(stores, named, names, options)
     return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def between_heads(p: Any, q: Any, measures: Sequence[str]) -> dict[str, float]:
-    """Those of the measures that compare two stored heads' `probabilities`, and each `accuracy`."""
-    asked = [name for name in measures if name in BETWEEN_HEADS]
-    values = {name: BETWEEN_HEADS[name](p.probabilities, q.probabilities) for name in asked}
-    return values | {"accuracy_a": p.accuracy, "accuracy_b": q.accuracy}
 
 
 def between_features(

@@ -2,9 +2,9 @@
 
 import csv
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,85 +13,113 @@ import pandas as pd
 
 from repdiff.datasets import labelled
 from repdiff.datasets.factors import store as factors
-from repdiff.errors import InputError
+from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.models.adapters.shared_layers import names_arrays
+from repdiff.pipeline.jobs.tasks import label_samples
 from repdiff.readers.labels import open_groups
+from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input, open_unchecked
 from repdiff.readers.own_files import blamed_on, resolve_paths
-from repdiff.samples.dataset import Samples
-from repdiff.samples.holdout import held_evenly, held_groups, strata
-from repdiff.samples.opening import array_reader, drawn, image_samples, splits_of, text_samples
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.holdout import hold_out
+from repdiff.samples.join import SampleIndex, look_up
+from repdiff.samples.opening import array_reader, open_dataset
 from repdiff.spreadsheets import from_cell
-from repdiff.store.zarrs import SAMPLE_IDS, array_of, open_store, read_rows
+from repdiff.store.zarrs import array_of, open_store, read_rows
 
 FEWEST_ROWS = 4
 
 
-def open_samples(settings: Mapping[str, Any], cache: Path, files: Mapping[str, Path]) -> Samples:
-    """Those of the compare study. The same settings and files give the same rows, in every job."""
-    if (kind := settings["kind"]) == "dataset":
-        return _divided(_stored(cache / settings["store"]), settings, files)
-    with blamed_on(settings["key"]):
-        (given,) = resolve_paths({"": settings["given"]}, files).values()
-        if kind in ("images", "text"):
-            return _divided(
-                image_samples(given) if kind == "images" else text_samples(given), settings, files
-            )
-        if (layers := settings.get("maybe_arrays")) and names_arrays(layers, given):
-            given = f"{given}:{layers[0]}"
-        # Of labels, only the number and the ids matter here.
-        source = (
-            open_unchecked(given, given, "labels", None)
-            if kind == "labels"
-            else open_input(given, given, "features")
-        )
-        return _divided(Samples.of(source, partial(array_reader, source.values)), settings, files)
+def open_samples(settings: Mapping[str, Any], cache: Path, files: Mapping[str, Path]) -> Dataset:
+    """Open all the samples of the compare study, with their groups if the settings have any."""
+    if settings["kind"] == "dataset":
+        samples = _open_stored(cache / settings["store"])
+    else:
+        with blamed_on(settings["key"]):
+            samples = _open_own(settings, files)
+    if "groups" not in settings:
+        return samples
+    with blamed_on("compare.groups"):
+        (path,) = resolve_paths({"": settings["groups"]}, files).values()
+        source = open_groups(path, path, samples.count)
+        groups = np.asarray(source.values)[look_up(samples.index, source, named=True)]
+    return replace(samples, groups=groups)
 
 
-def factor_samples(path: Path) -> Samples:
-    """All rows of the source of a store of factors, which a file of features has to match."""
-    store = open_store(path, factors.KIND)
-    rows = {name: read_rows(array_of(store, f"{name}/{SAMPLE_IDS}")) for name in factors.SPLITS}
-    about: dict[str, Any] = dict(store.attrs)
-    if not about["own"]:
-        return Samples(path.parent.name.rpartition("-")[0], about["source_rows"], rows=rows)
-    about = json.loads(path.with_name("samples.json").read_bytes())
-    ids = about["ids"] and pd.Index(about["ids"], dtype=object)
-    return Samples(about["name"], about["count"], ids, about["ordered"], rows=rows)
+def split_samples(
+    samples: Dataset, settings: Mapping[str, Any], files: Mapping[str, Path]
+) -> dict[str, Dataset]:
+    """Choose the samples of each split. The same settings and files give the same in every job.
 
-
-def _divided(samples: Samples, settings: Mapping[str, Any], files: Mapping[str, Path]) -> Samples:
-    """At most as many rows as are asked for, of the data's own splits or else of drawn ones."""
-    limits, rows = settings["rows"], {}
-    if "groups" in settings:
-        with blamed_on("compare.groups"):
-            samples = _grouped(samples, settings, files)
-    if not (splits := samples.rows):
-        share = settings["test_share"] if "train" in limits else 1
-        splits = splits_of(held_evenly(samples.count, samples.labels, share))
-    for split, limit in limits.items():
-        if len(found := splits[split]) < FEWEST_ROWS:
+    Test samples keep the order of their file. Training samples come in the order in which heads
+    take them, which decides the halves of the noise floor.
+    """
+    if samples.is_test is not None:
+        places = {
+            "train": np.flatnonzero(~samples.is_test),
+            "test": np.flatnonzero(samples.is_test),
+        }
+    elif "hold_out" in settings:
+        places = _hold_out_by_first_task(samples, settings, files)
+    else:
+        places = {"test": np.arange(samples.count)}
+    splits = {}
+    for split, most in settings["rows"].items():
+        if (found := samples.subset(places[split])).count < FEWEST_ROWS:
             raise InputError(
-                f"{samples.name} leaves {len(found)} samples to {split} on. Give at least "
+                f"{samples.name} leaves {found.count} samples to {split} on. Give at least "
                 f"{FEWEST_ROWS} for each split: more samples, or another test_share."
             )
-        rows[split] = found[:limit] if settings["first"] else drawn(found, limit)
-    return replace(samples, rows=rows)
+        if settings["first"]:
+            splits[split] = found.subset(np.sort(np.argsort(found.rows)[:most]))
+        else:
+            splits[split] = found.draw(most)
+    return splits
 
 
-def _grouped(samples: Samples, settings: Mapping[str, Any], files: Mapping[str, Path]) -> Samples:
-    """With their groups, and split between groups unless they have splits of their own."""
-    (path,) = resolve_paths({"": settings["groups"]}, files).values()
-    source = open_groups(path, path, samples.count)
-    groups = np.asarray(source.values)[samples.rows_in(source, subset=True, named=True)]
-    if samples.rows:
-        return replace(samples, groups=groups)
-    labels = np.zeros(samples.count) if samples.labels is None else strata(samples.labels)
-    held = held_groups(groups, labels, settings["test_share"], seed=0)
-    return replace(samples, groups=groups, rows=splits_of(held))
+def index_factor_source(path: Path) -> SampleIndex:
+    """Describe the rows that a store of factors was drawn from, which feature files must match."""
+    about: dict[str, Any] = dict(open_store(path, factors.KIND).attrs)
+    if not about["own"]:
+        return SampleIndex(path.parent.name.rpartition("-")[0], about["source_rows"])
+    about = json.loads(path.with_name("samples.json").read_bytes())
+    ids = about["ids"] and pd.Index(about["ids"], dtype=object)
+    return SampleIndex(about["name"], about["count"], ids, about["ordered"])
 
 
-def _stored(entry: Path) -> Samples:
+def _hold_out_by_first_task(
+    samples: Dataset, settings: Mapping[str, Any], files: Mapping[str, Path]
+) -> dict[str, np.ndarray]:
+    """Hold out what `diff` and `repdiff compare` would, given the first task's labels.
+
+    Samples that this task leaves unlabelled join the training samples, for the sake of the other
+    tasks, unless their group is held out.
+    """
+    draw, name = settings["hold_out"], settings.get("first_task")
+    with blamed_on(f"compare.tasks.{name}" if name else "compare.tasks"):
+        # Every job that reads a model comes here. The one that stores the labels warns of them.
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            labels = np.ma.masked_less(label_samples(draw["task"], samples, None, files)[0], 0)
+        train, test = hold_out(replace(samples, labels=labels), draw["share"], seed=0)
+    spare = unlabelled(labels)
+    if samples.groups is not None:
+        spare = spare & ~np.isin(samples.groups, samples.groups[test])
+    return {"train": np.concatenate([train, np.flatnonzero(spare)]), "test": np.sort(test)}
+
+
+def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset:
+    (given,) = resolve_paths({"": settings["given"]}, files).values()
+    if (kind := settings["kind"]) == "labels":
+        # Of labels, only the number and the ids matter here.
+        return open_dataset(open_unchecked(given, given, "labels", None))
+    if kind != "features":
+        return open_dataset(given, kind)
+    if (layers := settings.get("maybe_arrays")) and names_arrays(layers, given):
+        given = f"{given}:{layers[0]}"
+    return open_dataset(open_input(given, given, "features"))
+
+
+def _open_stored(entry: Path) -> Dataset:
     store = open_store(entry / labelled.STORE, labelled.KIND)
     train, test = (read_rows(array_of(store, f"{split}/labels")) for split in labelled.SPLITS)
 
@@ -99,10 +127,11 @@ def _stored(entry: Path) -> Samples:
         split, first = ("train", 0) if rows[0] < len(train) else ("test", len(train))
         return array_reader(array_of(store, f"{split}/images"), rows - first)
 
-    labels, ids = np.concatenate([train, test]), None
+    classes, ids = np.concatenate([train, test]), None
     if (entry / "samples.csv").exists():
         # A store of the user's own images has shuffled them, so files must go by their names.
         with (entry / "samples.csv").open(newline="", encoding="utf-8") as file:
             ids = pd.Index([from_cell(row["image"]) for row in csv.DictReader(file)])
-    rows = splits_of(np.arange(len(labels)) >= len(train))
-    return Samples("the data set", len(labels), ids, ids is None, labels, rows, reader)
+    index = SampleIndex("the data set", len(classes), ids, ordered=ids is None)
+    is_test = np.arange(index.count) >= len(train)
+    return Dataset.of(index, reader=reader, classes=classes, is_test=is_test)

@@ -12,8 +12,9 @@ from repdiff.errors import InputError, suggest, warn
 from repdiff.readers.labels import open_labels
 from repdiff.readers.missing_labels import unlabelled, warn_if_missing_label_marker
 from repdiff.readers.own_files import blamed_on, resolve_paths
-from repdiff.samples.dataset import Samples
+from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import warn_if_groups_shared
+from repdiff.samples.join import look_up
 from repdiff.store.zarrs import SAMPLE_IDS, array_of, new_store, open_store, put_rows, read_rows
 
 KIND = "tasks"
@@ -36,59 +37,76 @@ class DownstreamTask:
         return np.ma.masked_less(self.labels[split], 0)
 
 
+def label_samples(
+    given: Mapping[str, Any],
+    samples: Dataset,
+    classes: Sequence[str] | None,
+    files: Mapping[str, Path],
+) -> tuple[np.ndarray, list[list[str]]]:
+    """Return each sample's label in one task, or −1, and the classes that each label stands for.
+
+    `classes` names the data's own classes, where those are numbers.
+    """
+    if given["labels"] is not None:
+        (path,) = resolve_paths({"": given["labels"]}, files).values()
+        (source,) = open_labels([(path, path, samples.count)])
+        if source.values.ndim > 1:
+            raise InputError(
+                f"{path} has several labels for each sample. Make each of its columns a task, "
+                "or use repdiff compare --labels."
+            )
+        names = source.values[look_up(samples.index, source, named=True)]
+    elif samples.classes is not None:
+        names = samples.classes if classes is None else np.array(classes)[samples.classes]
+        if classes is None:
+            warn_if_missing_label_marker(
+                samples.name, names, "give the task a file of labels without it"
+            )
+    else:
+        raise InputError("the images are not in a folder for each class. Give labels.")
+    labelled = ~unlabelled(names)
+    found, codes = np.unique(np.asarray(names)[labelled], return_inverse=True)
+    known = classes if classes and given["labels"] is None else list(map(_text, found.tolist()))
+    groups = given["groups"] or [[name] for name in known]
+    label_of = _label_of(groups, known)
+    labels = np.full(len(names), -1)
+    labels[labelled] = np.array([label_of[_text(name)] for name in found.tolist()])[codes]
+    return labels, groups
+
+
 def make_task(
     given: Mapping[str, Any],
-    samples: Samples,
+    samples: Dataset,
+    splits: Mapping[str, Dataset],
     classes: Sequence[str] | None,
     files: Mapping[str, Path],
 ) -> DownstreamTask:
-    """`classes` names the data's own labels, where those are numbers."""
+    """Label the `splits` of all the `samples`, and refuse a task that no head can learn."""
     with blamed_on(f"compare.tasks.{given['name']}"):
-        if given["labels"] is not None:
-            (path,) = resolve_paths({"": given["labels"]}, files).values()
-            (source,) = open_labels([(path, path, samples.count)])
-            if source.values.ndim > 1:
-                raise InputError(
-                    f"{path} has several labels for each sample. Make each of its columns a task, "
-                    "or use repdiff compare --labels."
-                )
-            names = source.values[samples.rows_in(source, subset=True, named=True)]
-        elif samples.labels is not None:
-            names = samples.labels if classes is None else np.array(classes)[samples.labels]
-            if classes is None:
-                warn_if_missing_label_marker(
-                    samples.name, names, "give the task a file of labels without it"
-                )
-        else:
-            raise InputError("the images are not in a folder for each class. Give labels.")
-        labelled = ~unlabelled(names)
-        found, codes = np.unique(np.asarray(names)[labelled], return_inverse=True)
-        known = classes if classes and given["labels"] is None else list(map(_text, found.tolist()))
-        groups = given["groups"] or [[name] for name in known]
-        label_of = _label_of(groups, known)
-        labels = np.full(len(names), -1)
-        labels[labelled] = np.array([label_of[_text(name)] for name in found.tolist()])[codes]
-        task = DownstreamTask(
-            given["name"], groups, {s: labels[rows] for s, rows in samples.rows.items()}
-        )
-        _check_learnable(task)
+        labels, groups = label_samples(given, samples, classes, files)
+        by_split = {name: labels[split.rows] for name, split in splits.items()}
+        _check_learnable(task := DownstreamTask(given["name"], groups, by_split))
     return task
 
 
 def write_tasks(
-    folder: Path, samples: Samples, tasks: Sequence[DownstreamTask], provenance: Mapping[str, Any]
+    folder: Path,
+    splits: Mapping[str, Dataset],
+    tasks: Sequence[DownstreamTask],
+    provenance: Mapping[str, Any],
 ) -> None:
+    """Store the sample ids, groups and labels of each split, in the order of its samples."""
+    groups = {name: split.groups for name, split in splits.items() if split.groups is not None}
+    if groups:
+        warn_if_groups_shared(groups["train"], groups["test"])
     with new_store(folder / STORE, KIND, provenance) as store:
         store.attrs["tasks"] = [{"name": task.name, "groups": task.groups} for task in tasks]
-        if samples.groups is not None:
-            train, test = (samples.groups[samples.rows[split]] for split in ("train", "test"))
-            warn_if_groups_shared(train, test)
-            for split, groups in (("train", train), ("test", test)):
-                put_rows(store, f"{split}/groups", np.unique(groups, return_inverse=True)[1])
-        for split, rows in samples.rows.items():
-            put_rows(store, f"{split}/{SAMPLE_IDS}", rows)
+        for name, split in splits.items():
+            put_rows(store, f"{name}/{SAMPLE_IDS}", split.rows)
+            if groups:
+                put_rows(store, f"{name}/groups", np.unique(groups[name], return_inverse=True)[1])
             for number, task in enumerate(tasks):
-                put_rows(store, f"{split}/task{number}", task.labels[split])
+                put_rows(store, f"{name}/task{number}", task.labels[name])
 
 
 def read_tasks(folder: Path) -> tuple[list[DownstreamTask], dict[str, np.ndarray]]:
@@ -129,14 +147,17 @@ def _label_of(groups: Sequence[Sequence[str]], known: Sequence[str]) -> dict[str
 def _check_learnable(task: DownstreamTask) -> None:
     train, test = (np.ma.compressed(task.masked(split)) for split in ("train", "test"))
     counts = np.bincount(train, minlength=len(task.groups))
-    # TD's floor fits a head to each half of the training samples.
+    # The noise floor fits a head to each half of the training samples.
     if np.sum(counts >= 2) < 2:
         raise InputError(
             f"fewer than two of its {len(counts)} classes have two training samples or more. Give "
             "labels that are classes, or more samples."
         )
     if not len(test):
-        raise InputError("no test sample has a label. Label more samples.")
+        raise InputError(
+            "no test sample has a label. Label more samples. Where the study draws the test "
+            "samples, they are among those that its first task labels."
+        )
     if unseen := int(np.sum(counts[test] == 0)):
         warn(
             f"{unseen} test samples of the task {task.name} are of a class that no training sample "

@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
 from repdiff.pipeline.jobs.layers import SCORES, open_split, with_arrays, write_layers
-from repdiff.pipeline.jobs.samples import open_samples
+from repdiff.pipeline.jobs.samples import open_samples, split_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
 from repdiff.readers.pooling import pooled_rows
-from repdiff.samples.dataset import Samples
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.join import SampleIndex
 from repdiff.store.features import Block, write_blocks
 
 FILES = type("Files", (dict,), {"__missing__": lambda _, name: Path(name)})()
@@ -27,24 +29,32 @@ def _in_a_project(tmp_path, monkeypatch):
 
 
 def samples_of(kind, path, train=None, test=None, first=False, **more):
-    settings = {"kind": kind, "key": f"compare.{kind}", "store": path, "test_share": 0.5}
-    settings |= {"given": {"file": path, "member": ""}, "first": first} | more
-    return open_samples(settings | {"rows": {"test": test, "train": train}}, Path(), FILES)
+    """Images and labels are split by their own classes. Other files have no task."""
+    given = {"file": path, "member": ""}
+    settings = {"kind": kind, "key": f"compare.{kind}", "store": path, "given": given}
+    settings |= {"first": first, "rows": {"test": test}} | more
+    if kind in ("dataset", "images", "labels"):
+        settings["rows"]["train"] = train
+        task = {"labels": given if kind == "labels" else None, "groups": None}
+        settings["hold_out"] = {"share": 0.5, "task": task}
+    whole = open_samples(settings, Path(), FILES)
+    splits = split_samples(whole, settings, FILES)
+    return SimpleNamespace(whole=whole, splits=splits, rows={k: x.rows for k, x in splits.items()})
 
 
 def task_of(samples, labels=None, groups=None):
     given = {"name": "t", "labels": labels and {"file": labels, "member": ""}, "groups": groups}
-    return make_task(given, samples, None, FILES)
+    return make_task(given, samples.whole, samples.splits, None, FILES)
 
 
 def inputs(samples, split):
-    return [each for batch in samples.batches(split, 3) for each in batch.inputs]
+    return [each for batch in samples.splits[split].batches(3) for each in batch.inputs]
 
 
 def stored(samples, file, **arrays):
     arrays = arrays or {"features": None}
     spec = ModelSpec("m", source={"arrays": arrays}, file=Path(file))
-    write_layers(Path("out"), spec, list(arrays), samples, "cpu", {})
+    write_layers(Path("out"), spec, list(arrays), samples.splits, "cpu", {})
     return open_split(Path("out"), "test", "m")
 
 
@@ -100,7 +110,7 @@ def test_lines_of_text_are_read_as_people_save_them():
     texts = [f"é {number}\u2028, 'x'" for number in range(8)]
     Path("t.txt").write_bytes("\r\n\r\n".join(texts).encode("utf-8-sig"))
     samples = samples_of("text", "t.txt")
-    assert sorted(inputs(samples, "train") + inputs(samples, "test")) == texts
+    assert inputs(samples, "test") == texts
     Path("t.txt").write_bytes("é\n".encode("latin1") * 8)
     with pytest.raises(InputError, match=r"compare\.text: t\.txt is not a file of UTF-8"):
         samples_of("text", "t.txt")
@@ -111,7 +121,7 @@ def test_bytes_are_images_with_their_channels_first_and_other_arrays_stay_as_the
     for given, expected in ((values, values.transpose(0, 3, 1, 2)), (values / 2, values / 2)):
         np.save("x.npy", given)
         samples = samples_of("arrays", "x.npy")
-        assert np.array_equal(inputs(samples, "train"), expected[samples.rows["train"]])
+        assert np.array_equal(inputs(samples, "test"), expected)
 
 
 def test_a_data_set_gives_the_rows_of_the_other_studies_or_else_its_first():
@@ -160,7 +170,9 @@ def test_own_outputs_count_where_their_classes_divide_the_tasks(photos, classes,
     stored(photos, "f.npy")
     outputs = Block(photos.rows["test"], {"features": np.eye(len(classes))[[0] * 6]})
     write_blocks(Path("out", SCORES), [outputs], {}, named=False)
-    write_tasks(Path("tasks"), photos, [task_of(photos, groups=[["ant", "fly"], ["bee"]])], {})
+    write_tasks(
+        Path("tasks"), photos.splits, [task_of(photos, groups=[["ant", "fly"], ["bee"]])], {}
+    )
     scores = fit_heads(Path("heads"), "m", Path("out"), Path("tasks"), {}, classes, {})
     assert scores["t"]["own_accuracy"] == pytest.approx(accuracy)
     if accuracy is None:
@@ -193,7 +205,7 @@ def test_shared_layers_name_the_arrays_of_a_file_that_has_them_or_needs_a_name(f
 def test_the_record_says_what_was_taken_from_a_file_of_tokens():
     np.savez("f.npz", late=(tokens := np.random.default_rng(0).normal(size=(6, 3, 2)).astype("f2")))
     spec = ModelSpec("m", source={"arrays": {"late": "late"}}, file=Path("f.npz"), pool="last")
-    samples = Samples("f", 6, rows={"test": np.arange(6)})
+    samples = {"test": Dataset.of(SampleIndex("f", 6))}
     facts = write_layers(Path("out"), spec, ["late"], samples, "cpu", {})
     np.testing.assert_array_equal(
         open_split(Path("out"), "test", "m")["late"].values, tokens[:, -1]
@@ -206,7 +218,7 @@ def test_a_token_that_is_asked_of_a_layer_without_tokens_is_doubted():
     np.save("x.npy", np.random.default_rng(0).normal(size=(10, 3)))
     spec = ModelSpec("m", KINDS["function"].load, "torch.nn:Tanh", pool="cls")
     with pytest.warns(ReliabilityWarning, match="models.m: pool: cls changes nothing"):
-        write_layers(Path("out"), spec, ["output"], samples_of("arrays", "x.npy"), "cpu", {})
+        write_layers(Path("out"), spec, ["output"], samples_of("arrays", "x.npy").splits, "cpu", {})
 
 
 def test_the_last_token_is_the_last_real_one_wherever_the_padding_is():
@@ -227,7 +239,7 @@ def test_the_studys_heads_leave_out_samples_without_a_label(mark):
     with pytest.warns(ReliabilityWarning, match=f"no label in {np.sum(~known)} of"):
         task = task_of(samples, "y.npy")
     assert task.groups == [["0"], ["1"], ["2"]]
-    write_tasks(Path("tasks"), samples, [task], {})
+    write_tasks(Path("tasks"), samples.splits, [task], {})
     scores = fit_heads(Path("heads"), "m", Path("out"), Path("tasks"), {}, None, {})
     kept = (rows[known[rows]] for rows in (samples.rows["train"], samples.rows["test"]))
     expected = repdiff.transfer(*((x[rows], x[rows], y[rows]) for rows in kept))
@@ -249,7 +261,7 @@ def test_the_study_keeps_each_group_on_one_side_and_in_one_half():
     train, test = samples.rows["train"], samples.rows["test"]
     assert (len(test), set(ids[train]) & set(ids[test])) == (100, set())
     stored(samples, "f.npy")
-    write_tasks(Path("tasks"), samples, [task_of(samples, "y.npy")], {})
+    write_tasks(Path("tasks"), samples.splits, [task_of(samples, "y.npy")], {})
     scores = fit_heads(Path("heads"), "m", Path("out"), Path("tasks"), {}, None, {})
     parts = ((x[rows], x[rows], y[rows]) for rows in (train, test))
     expected = repdiff.transfer(*parts, floor=True, groups=(ids[train], ids[test]))

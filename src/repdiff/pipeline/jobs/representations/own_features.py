@@ -2,9 +2,9 @@
 
 from repdiff.models.adapters.features import FeatureFile
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
-from repdiff.pipeline.jobs.samples import factor_samples
+from repdiff.pipeline.jobs.samples import index_factor_source
 
 
 def encode(job: EncodeRequest) -> None:
-    file = FeatureFile(job.settings["model"], factor_samples(job.store))
+    file = FeatureFile(job.settings["model"], index_factor_source(job.store))
     job.write(file, layer=job.settings["layer"])

@@ -8,6 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
+from repdiff.comparison.heads import Predictions, compare_heads
 from repdiff.errors import InputError, ReliabilityWarning, warn
 from repdiff.measures.registry import is_similarity
 from repdiff.measures.representation import Representation
@@ -21,10 +22,10 @@ Entrant = tuple[str, str]
 
 @dataclass(frozen=True)
 class BenchmarkModel:
-    """Test features, and the probabilities that the head of each task gives for them."""
+    """Test features, and what the head of each task predicts for them."""
 
     features: Rows
-    heads: Mapping[str, np.ndarray]
+    heads: Mapping[str, Predictions]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Measurer:
             for task in members[0].heads if name in BETWEEN_HEADS else [""]:
                 if task:
                     heads = [member.heads[task] for member in members]
-                    values = [BETWEEN_HEADS[name](heads[i], heads[j]) for i, j in places]
+                    values = [
+                        compare_heads(heads[i], heads[j], [name]).values[name] for i, j in places
+                    ]
                 else:
                     values = self._swept(name, [(inputs[i], inputs[j]) for i, j in places])
                 found[name, task] = matrix = np.zeros((len(members),) * 2)

@@ -17,7 +17,7 @@ from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head
 from repdiff.measures.predictions import terms
-from repdiff.pipeline.jobs.heads import read_predictions
+from repdiff.pipeline.jobs.heads import read_head
 from repdiff.pipeline.studies.benchmark import scores
 from repdiff.pipeline.studies.benchmark.layers import outputs_and_layers
 from repdiff.pipeline.studies.benchmark.matrices import BenchmarkModel, Entrant, Measurer
@@ -76,9 +76,7 @@ def measure_benchmark(
 
 def _member(cache: Path, network: Network) -> BenchmarkModel:
     name = Path(network["model"]).name.rpartition("-")[0]
-    heads = {
-        task: read_predictions(cache / at).probabilities for task, at in network["heads"].items()
-    }
+    heads = {task: read_head(cache / at).predictions for task, at in network["heads"].items()}
     return BenchmarkModel(
         as_rows(read_features(cache / network["features"] / "test.zarr")[0], name), heads
     )
@@ -115,9 +113,7 @@ def _layers(
         x = as_rows(values, f"{model.name.rpartition('-')[0]} {name}")
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             # The mean of an early map has few directions, of which every such head would warn.
-            heads = {
-                t: fit_head(as_rows(fitting[name]), y, x, head).outputs for t, y in labels.items()
-            }
+            heads = {t: fit_head(as_rows(fitting[name]), y, x, head) for t, y in labels.items()}
         members.append(BenchmarkModel(x, heads))
     return members
 

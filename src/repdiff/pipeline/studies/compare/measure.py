@@ -5,17 +5,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from repdiff.comparison.heads import compare_heads
 from repdiff.errors import InputError
-from repdiff.measures.discrepancy import excess_differences
 from repdiff.measures.intervals import share_difference
 from repdiff.measures.predictions import answer_terms, labelled_terms, measured, terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
-from repdiff.pipeline.jobs.layer_heads import Heads, OwnOutputs, read_heads
+from repdiff.pipeline.jobs.layer_heads import OwnOutputs, TaskHeads, read_heads
 from repdiff.pipeline.jobs.layers import open_split
-from repdiff.pipeline.jobs.pairwise import Pair, between_features, between_heads
+from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, between_features
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "layer_a", "layer_b", "task", "measure", "value"]
 # A model's name and seed, with its entry in the cache.
@@ -60,10 +59,16 @@ def measure_models(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _of_task(a: Heads, b: Heads, task: str, measures: Sequence[str]) -> Iterator[tuple]:
+def _of_task(a: TaskHeads, b: TaskHeads, task: str, measures: Sequence[str]) -> Iterator[tuple]:
+    tds = [*(name for name in measures if name in BETWEEN_HEADS), "td_excess"]
     for (layer_a, p), (layer_b, q) in product(a.layers.items(), b.layers.items()):
-        values = between_heads(p, q, measures) | {"td_floor_a": p.floor, "td_floor_b": q.floor}
-        values["td_excess"] = excess_differences([*p.halves], [*q.halves], np.not_equal).mean()
+        found = compare_heads(p, q, tds, a.truth)
+        values = found.values
+        for side, floor in (("a", found.floor_a), ("b", found.floor_b)):
+            assert floor is not None
+            values[f"td_floor_{side}"] = floor["td_cls"]
+        # The order of the rows is that of the tables' columns.
+        values["td_excess"] = values.pop("td_excess")
         yield from ((layer_a, layer_b, task, name, value) for name, value in values.items())
     own = {"own_accuracy_a": a.own_accuracy, "own_accuracy_b": b.own_accuracy}
     if a.own is not None and b.own is not None:

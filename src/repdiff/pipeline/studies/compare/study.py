@@ -12,7 +12,7 @@ from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
 from repdiff.pipeline.jobs.models import OwnModels
 from repdiff.pipeline.jobs.planner import Planner, Study
 from repdiff.pipeline.studies.compare.config import Compare, TaskSection
-from repdiff.readers.folders import list_images
+from repdiff.readers.folders import ImageFolder, list_images
 from repdiff.report.presentation import PAIR_COLUMNS
 
 
@@ -63,7 +63,7 @@ class CompareJobs:
         )
 
     def features(self, name: str, seed: int) -> Job:
-        """It does not depend on the labels, so that one more task reads no model again."""
+        """Of the tasks, it depends at most on the first, so one more reads no model again."""
         plan = self.models.plan(name, seed)
         return self.book.add(
             "read_layers",
@@ -71,7 +71,7 @@ class CompareJobs:
             plan.code,
             model=plan.settings,
             layers=self.models.layers(name, self._study.layers),
-            samples={key: value for key, value in self._samples.items() if key != "title"},
+            samples=self._what_decides_the_split,
             uses_torch=not self.config.models[name].features,
             **self.models.maybe_arrays(name, seed, self._study.layers),
         )
@@ -95,8 +95,7 @@ class CompareJobs:
         if tasks is None and study.dataset:
             tasks = {study.dataset: TaskSection()}
         elif tasks is None and study.images:
-            folder = self.data.own(study.images, "compare.images").path
-            tasks = {"class": TaskSection()} if len(list_images(folder).classes) > 1 else {}
+            tasks = {"class": TaskSection()} if len(self._folder.classes) > 1 else {}
         return {name: self._task(name, task) for name, task in (tasks or {}).items()}
 
     def _task(self, name: str, task: TaskSection) -> dict[str, Any]:
@@ -108,7 +107,7 @@ class CompareJobs:
 
     @cached_property
     def _samples(self) -> dict[str, Any]:
-        """The arguments of `jobs.samples.open_samples`."""
+        """The settings of `open_samples` and `split_samples`."""
         study, config = self._study, self.config
         rows = {"test": study.test_rows or config.test_rows}
         if self._tasks:
@@ -124,7 +123,20 @@ class CompareJobs:
         own = {"key": key, "given": part, "title": Path(part["file"].path).resolve().name}
         if kind == "features":
             own |= self.models.maybe_arrays(self._names[0], 0, study.layers)
-        return settings | own | {"test_share": study.test_share}
+        if self._tasks and not (study.images and self._folder.splits):
+            name, task = next(iter(self._tasks.items()))
+            own |= {"hold_out": {"share": study.test_share, "task": task}, "first_task": name}
+        return settings | own
+
+    @cached_property
+    def _what_decides_the_split(self) -> dict[str, Any]:
+        """Those settings, without what only names things, or what only heads use."""
+        unused = ["title", "first_task"] + ["groups"] * ("hold_out" not in self._samples)
+        return {key: value for key, value in self._samples.items() if key not in unused}
+
+    @cached_property
+    def _folder(self) -> ImageFolder:
+        return list_images(self.data.own(str(self._study.images), "compare.images").path)
 
     def _leading_file(self) -> tuple[str, str]:
         """The file whose rows are the samples. Without inputs, one of labels or features."""

@@ -61,8 +61,11 @@ def scale(study: Measured) -> Iterator[str]:
     yield f"{models} with {each} checkpoint{'s' * (most > 1)}{' each' * (len(counts) > 1)}"
     if scope(study).get("epochs"):
         yield f"of which those trained here are {', '.join(training(study))}"
-    rows = study.run["datasets"].get("compare", {}).get("rows", {})
+    facts = study.run["datasets"].get("compare", {})
+    rows = facts.get("rows", {})
     yield from (f"{rows[key]:,} {split} samples" for key, split in SPLITS.items() if key in rows)
+    if "test_share" in facts:
+        yield f"held out with a share of {facts['test_share']:g}"
     yield from heads(study)
 
 

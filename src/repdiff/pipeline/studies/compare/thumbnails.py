@@ -29,12 +29,12 @@ def verdicts(
     samples = open_samples(settings, cache, files)
 
     def image(row: int) -> Any:
-        return samples.input(ids["test"][row])
+        return samples.inputs([ids["test"][row]])[0]
 
     first = image(0)
     if isinstance(first, np.ndarray) and (first.dtype != np.uint8 or first.ndim != 3):
         return
     p, q = ([*read_heads(entries[run])[task.name].layers.values()][-1] for run in ((a, i), (b, j)))
     about = {"recipe": "", "a": a, "b": b, "seed_a": i, "seed_b": j, "task": task.name}
-    probabilities = p.probabilities, q.probabilities
+    probabilities = p.outputs, q.outputs
     yield Verdicts(about, probabilities, task.labels["test"], ids["test"], task.groups, image)

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.data import Data
-from repdiff.comparison.intervals import numbered
-from repdiff.comparison.predictions import open_classes
 from repdiff.errors import InputError
 from repdiff.readers.columns import split_columns, with_ids
-from repdiff.readers.labels import open_groups
+from repdiff.readers.labels import open_groups, open_labels
 from repdiff.readers.location import locate
+from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.source import Source, as_text
 from repdiff.readers.table import Table, table_of
+from repdiff.samples.dataset import Dataset
 
 _MISSING = "(none)"
 # With more values than this, measurements are cut into quarters.
@@ -26,41 +25,48 @@ _FEW = 20
 
 @dataclass(frozen=True)
 class Metadata:
-    """An entry for each sample. Groups count from 0, and missing labels are masked."""
+    """The user's files or arrays, opened but not yet joined to the samples."""
 
-    labels: np.ndarray | None
-    groups: np.ndarray | None
-    slices: dict[str, pd.Categorical]
-
-
-@dataclass(frozen=True)
-class Annotations:
     labels: Source | None
     groups: Source | None
-    slices: dict[str, Source]
+    slices: Mapping[str, Source]
 
-    @classmethod
-    def of(cls, labels: Any, groups: Any, slices: Any, count: int | None) -> "Annotations":
-        return cls(
-            None if labels is None else open_classes(labels, "labels", count),
-            None if groups is None else open_groups(groups, "groups", count),
-            {} if slices is None else _open_slices(slices, count),
-        )
+    def attach_to(self, data: Dataset) -> Dataset:
+        """Give each sample its label, its group and its slices."""
 
-    def of_samples(self, data: Data) -> Metadata:
         def values(source: Source) -> np.ndarray:
             return np.asanyarray(source.values)[data.rows_in(source)]
 
-        return Metadata(
-            None if self.labels is None else values(self.labels),
-            None if self.groups is None else numbered(values(self.groups)),
-            {name: _sliced(name, values(source)) for name, source in self.slices.items()},
+        return replace(
+            data,
+            labels=None if self.labels is None else values(self.labels),
+            groups=None if self.groups is None else values(self.groups),
+            slices={name: _categorise(name, values(x)) for name, x in self.slices.items()},
         )
 
-    def by_position(self) -> "Annotations":
-        """Those that need no ids of the samples."""
+    def without_ids(self) -> "Metadata":
+        """Keep what is joined by position, and so can be checked before the ids are known."""
         labels, groups = (x if x and x.ids is None else None for x in (self.labels, self.groups))
-        return Annotations(labels, groups, {k: x for k, x in self.slices.items() if x.ids is None})
+        return Metadata(labels, groups, {k: x for k, x in self.slices.items() if x.ids is None})
+
+
+def open_metadata(labels: Any, groups: Any, slices: Any, count: int | None) -> Metadata:
+    """Open those that are not None. `count` is the number of samples in all, if it is known."""
+    return Metadata(
+        None if labels is None else open_classes(labels, "labels", count),
+        None if groups is None else open_groups(groups, "groups", count),
+        {} if slices is None else _open_slices(slices, count),
+    )
+
+
+def open_classes(given: Any, name: str, count: int | None) -> Source:
+    """Open labels that give each sample one class, or none."""
+    (source,) = open_labels([(given, name, count)])
+    if source.values.ndim > 1:
+        raise InputError(f"{source.name} has several labels for each sample. Give one class each.")
+    if unlabelled(source.values).all():
+        raise InputError(f"No sample of {source.name} has a label. Leave it out.")
+    return source
 
 
 def _open_slices(given: Any, count: int | None) -> dict[str, Source]:
@@ -88,7 +94,7 @@ def _columns(table: Table) -> dict[str, Source]:
     return {k: x if ids is None else with_ids(x, table, ids, index) for k, x in sources.items()}
 
 
-def _sliced(name: str, values: np.ndarray) -> pd.Categorical:
+def _categorise(name: str, values: np.ndarray) -> pd.Categorical:
     if values.ndim != 1:
         raise InputError(f"The slices {name!r} need one value for each sample. Give a column each.")
     column = pd.Series(values).infer_objects()

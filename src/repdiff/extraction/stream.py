@@ -1,0 +1,105 @@
+"""Samples that come as a user's own batches, which can be read only once."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+from repdiff.extraction.batches import TARGETS, Feeder
+from repdiff.extraction.order import opened, settle_order
+from repdiff.extraction.passes import first_tensor, parts_of
+from repdiff.extraction.texts import are_texts
+from repdiff.samples.batch import Batch
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.join import SampleIndex
+
+
+class _AnyInput(nn.Module):
+    """Stands in for a model that is not loaded yet, to count a batch's samples."""
+
+    def forward(self, batch: Any) -> None:
+        raise NotImplementedError
+
+
+class BatchStream:
+    """A loader or a list of batches. Its ids and classes are known only once it has been read.
+
+    Attributes:
+        count: the number of its samples, if that can be told beforehand.
+    """
+
+    def __init__(self, loader: Any) -> None:
+        self._feeder, order = Feeder(_AnyInput(), torch.device("cpu")), settle_order(loader)
+        self._first, self._unread = opened(order.numbered(self._feeder, whole=True))
+        self._loader = order.batches
+        self._starts = [0]
+        self._ids: list[np.ndarray] = []
+        self._classes: list[Any] = []
+        self.count = None if order.ids is None else len(order.ids)
+        if isinstance(order.batches, Sequence):
+            self.count = sum(map(self._feeder.count_in, order.batches))
+
+    def first_inputs(self) -> Any:
+        """Return the inputs of the first batch, to try a model on. That batch stays unread."""
+        return self._feeder.bare(self._first.inputs)
+
+    def preview(self) -> Dataset | None:
+        """Return samples known by place alone, to check files against before the long work."""
+        return Dataset.of(SampleIndex("data", self.count)) if self.count else None
+
+    def batches(self, *, second_is_input: bool = False) -> Iterator[Batch]:
+        """Read the batches, which keep their own size and number their samples by place.
+
+        The second item of a pair holds the classes, unless a model takes it as an input.
+        """
+        for batch, ids in self._unread:
+            self._ids.append(ids)
+            self._classes.append(_classes_in(batch, len(ids), second_is_input))
+            self._starts.append(self._starts[-1] + len(ids))
+            yield Batch(self._feeder.bare(batch), np.arange(*self._starts[-2:]))
+
+    def finish(self) -> Dataset:
+        """Read any batches that are left, and return the samples of all."""
+        for _ in self.batches():
+            pass
+        ids = np.concatenate(self._ids)
+        numbered = np.array_equal(ids, np.arange(len(ids)))
+        classes = self._classes
+        return Dataset.of(
+            SampleIndex("data", len(ids), None if numbered else pd.Index(ids)),
+            reader=lambda rows: lambda i, j: [self._read_again(row) for row in rows[i:j]],
+            classes=None if any(each is None for each in classes) else np.concatenate(classes),
+            texts_are_ids=self._texts_are_ids(ids[0]),
+        )
+
+    def _texts_are_ids(self, first_id: object) -> bool:
+        inputs = self.first_inputs()
+        return are_texts(inputs) and inputs[0] == str(first_id).strip()
+
+    def _read_again(self, place: int) -> Any:
+        """Return one sample's main input, or None if the loader cannot give it again."""
+        at = int(np.searchsorted(self._starts, place, side="right")) - 1
+        loader, row = self._loader, place - self._starts[at]
+        if isinstance(loader, Sequence):
+            batch = loader[at]
+        elif isinstance(loader, DataLoader) and isinstance(loader.batch_sampler, list):
+            batch, row = loader.collate_fn([loader.dataset[loader.batch_sampler[at][row]]]), 0
+        else:
+            return None
+        bare = self._feeder.bare(batch)
+        main = bare if are_texts(bare) else first_tensor(parts_of(bare).get("pixel_values", bare))
+        return main[row] if main is not None and row < len(main) else None
+
+
+def _classes_in(batch: Any, count: int, second_is_input: bool) -> np.ndarray | None:
+    """Find whole numbers that follow the inputs, or that have the name of labels."""
+    parts = parts_of(batch)
+    pair = isinstance(batch, tuple | list) and len(batch) == 2 and not second_is_input
+    keys = [1] if pair else TARGETS
+    found: Any = next((parts[key] for key in keys if key in parts), None)
+    whole = isinstance(found, torch.Tensor) and not found.is_floating_point()
+    return found.cpu().numpy() if whole and found.shape == (count,) else None
