@@ -29,8 +29,8 @@ def figures(
       repdiff figures results/demo --style config.yaml
       repdiff figures results/demo --style neurips.yaml --out paper/results
     """
+    from repdiff.pipeline.plan.config import read_style
     from repdiff.pipeline.plan.redraw import redraw
-    from repdiff.pipeline.plan.style import read_style
     from repdiff.report.settings import Style
 
     if folder.name == "measurements" and (folder / "run.json").is_file():

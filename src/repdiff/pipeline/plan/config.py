@@ -1,15 +1,16 @@
 """The configuration of an experiment: the shared keys, a section for each study, and the style."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, create_model, field_validator, model_validator
 
 from repdiff.models.config import ModelSection
 from repdiff.pipeline.jobs.config import Shared
-from repdiff.pipeline.plan.style import KnownStyle
 from repdiff.pipeline.studies.registry import STUDIES
-from repdiff.settings import PORTABLE, Several, explain, require
+from repdiff.report.settings import Selection, Style
+from repdiff.settings import PORTABLE, Several, explain, read_yaml, refuse_repeated_keys, require
 
 # Where and on what a run happens. No key and no result depends on these.
 MACHINE_KEYS = {"cache_dir", "data_dir", "device", "compile", "jobs_per_gpu", "keep_models"}
@@ -33,6 +34,14 @@ _MODELS: Any = Field(
 _Keys: Any = create_model(
     "Keys", __base__=Shared, **_USUAL, models=(dict[str, ModelSection], _MODELS), **_OTHERS
 )
+
+
+class KnownStyle(Style):
+    """One that selects only from studies that exist."""
+
+    show: dict[Literal[*STUDIES], Selection] = Field(  # type: ignore[valid-type]
+        default={}, description=Style.model_fields["show"].description
+    )
 
 
 class Config(_Keys):
@@ -73,3 +82,12 @@ def resolve(given: Mapping[str, Any]) -> Config:
         return Config.model_validate(given)
     except ValidationError as error:
         raise explain(error) from None
+
+
+def read_style(file: Path) -> Style:
+    """A file of style settings, or a whole configuration with a `style` section."""
+    given = read_yaml(file)
+    refuse_repeated_keys(file)
+    return KnownStyle.checked(
+        given.get("style", given) if isinstance(given, dict) else given, where=str(file)
+    )
