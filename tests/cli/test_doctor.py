@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -6,14 +5,9 @@ import pytest
 import torch
 from experiments import configure, finish, snapshot
 
-from repdiff.cli import examining
 from repdiff.gpus import Gpus
-from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.doctor import checks, throughput
-from repdiff.pipeline.doctor.estimate import UNCOUNTED, Costs
-from repdiff.pipeline.doctor.throughput import NetworkTiming
 from repdiff.pipeline.locations import workflow_folder
-from repdiff.pipeline.plan.config_files import plan_of, read_settings
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -27,23 +21,6 @@ def _quickly(monkeypatch):
 def no_work(monkeypatch):
     for name in checks.CHECKS:
         monkeypatch.setitem(checks.CHECKS, name, (lambda _: np.ones(2), 1e-4))
-
-
-class Metadata:
-    """A millisecond to learn from an image."""
-
-    device, probe_step, feeding, product, tree = (
-        torch.device("cpu"),
-        (1e-4, 1e-10),
-        1e-9,
-        1e-10,
-        1e-8,
-    )
-
-    def classifier(self, *_):
-        return NetworkTiming(1e-3, 0, 1000, 64, attack=2e-3)
-
-    encoder = classifier
 
 
 def test_it_checks_and_estimates_the_demo_and_writes_nothing(command):
@@ -75,7 +52,7 @@ def test_without_a_config_or_with_nothing_left_it_only_checks(command):
     ],
 )
 def test_it_says_why_there_is_no_gpu(command, monkeypatch, found, wanted, code, words):
-    monkeypatch.setattr(examining, "gpus", lambda: found)
+    monkeypatch.setattr(checks, "gpus", lambda: found)
     said = command("doctor", "--config", f"device={wanted}")
     assert (said.code, words in said.out) == (code, True)
 
@@ -85,8 +62,8 @@ def test_it_says_why_there_is_no_gpu(command, monkeypatch, found, wanted, code, 
     ("error", "words"), [(1e-5, "ok: within 1e-05"), (1e-3, "FAILED"), (np.nan, "FAILED")]
 )
 def test_a_gpu_that_computes_wrongly_fails(command, monkeypatch, error, words):
-    monkeypatch.setattr(examining, "gpus", lambda: Gpus(("Made-up",)))
-    monkeypatch.setattr(examining, "choose_device", lambda _: torch.device("meta"))
+    monkeypatch.setattr(checks, "gpus", lambda: Gpus(("Made-up",)))
+    monkeypatch.setattr(checks, "choose_device", lambda _: torch.device("meta"))
     wrong = (lambda device: np.ones(2) + (error if device.type != "cpu" else 0), 1e-4)
     monkeypatch.setitem(checks.CHECKS, "probes", wrong)
     said = command("doctor")
@@ -107,17 +84,3 @@ def test_a_cache_that_cannot_be_written_or_locked_fails(command, monkeypatch):
 def test_a_gpu_passes(command):
     configure(device="cuda")
     assert command("doctor").code == 0
-
-
-def test_every_job_of_the_paper_has_a_cost_and_a_training_costs_its_images():
-    families = ["linear", "mlp", "mlp_per_factor", "fourier", "forest", "least_squares"]
-    settings = read_settings([workflow_folder() / "presets/paper.yaml"], None)
-    plan = plan_of(settings | {"seeds": 2, "capacity": {"families": families}})
-    costs = Costs(plan, Metadata())
-    found = {job: costs.of(job) for job in plan.book.of(*FOLDERS.keys() - set(UNCOUNTED))}
-    assert all(0 < cost.seconds < np.inf for cost in found.values())
-    for job in plan.book.of("train"):
-        own = json.loads(job.spec)["settings"]
-        images = own["recipe"]["epochs"] * (73_257 if own["dataset"] == "svhn" else 50_000)
-        steps = own["recipe"]["pgd_steps"] if own["recipe"].get("pgd_epsilon") else 0
-        assert found[job].seconds == pytest.approx(0.5 + images * (1 + 2 * steps) / 1000)

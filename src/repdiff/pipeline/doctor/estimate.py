@@ -1,8 +1,9 @@
-"""The time and the disk that each job of a plan will take, from its settings and measured paces."""
+"""The time and the disk that each job of a plan will take, from its settings and timings."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from repdiff.pipeline.doctor.throughput import NetworkTiming, Throughput
 from repdiff.pipeline.jobs.planner import Planner
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.states import share_saved
+from repdiff.pipeline.run_progress import STAGES, stage_of
 from repdiff.probes.batches import room_on
 from repdiff.probes.fitting import members_at_once
 from repdiff.probes.stack import parameter_count
@@ -30,30 +32,49 @@ _FEWEST_CLASSES = 16
 
 @dataclass(frozen=True)
 class Cost:
+    """The time that some work takes, and the bytes that it leaves before compression."""
+
     seconds: float = 0.0
     size: float = 0.0
 
 
+def list_costly_jobs(plan: Plan) -> list[Job]:
+    """Return the jobs that are due, except those of `UNCOUNTED` rules."""
+    due = plan.progress.due
+    return [job for job in plan.book.of(*FOLDERS) if job in due and job.rule not in UNCOUNTED]
+
+
+def estimate_stages(
+    plan: Plan, jobs: Sequence[Job], throughput: Throughput, announce: Callable[[str], None]
+) -> dict[str, list[Cost | None]]:
+    """Estimate each job, and group them by stage. `announce` is told each job's stage first."""
+    estimator, found = Estimator(plan, throughput), defaultdict(list)
+    for job in jobs:
+        announce(stage := stage_of(job.rule))
+        found[stage].append(estimator.estimate(job))
+    return {stage: found[stage] for stage in STAGES if stage in found}
+
+
 class _UnknownError(Exception):
-    """It depends on a user's model or factors, which only their own jobs open."""
+    """A cost depends on a user's model or factors, which only their own jobs open."""
 
 
-class Costs:
-    """A method named after a rule gives the cost of one of its jobs. Sizes are not compressed."""
+class Estimator:
+    """It estimates the jobs of one plan, with a private method named after each rule."""
 
-    def __init__(self, plan: Plan, paces: Throughput) -> None:
-        self._plan, self._paces = plan, paces
+    def __init__(self, plan: Plan, throughput: Throughput) -> None:
+        self._plan, self._throughput = plan, throughput
         self._jobs = {job.place: job for job in plan.book.of(*FOLDERS)}
         self._source = Planner(plan.config, plan.book, plan.data, "", "").source
 
-    def of(self, job: Job) -> Cost | None:
-        """Of what is left of it. None if that cannot be told."""
+    def estimate(self, job: Job) -> Cost | None:
+        """Estimate what is left of a job, or return None if that depends on a user's code."""
         try:
-            cost = getattr(self, f"_{job.rule}", _unknown)(job, self._settings(job.place))
+            whole = getattr(self, f"_{job.rule}", _unknown)(job, self._settings(job.place))
         except _UnknownError:
             return None
         left = 1 - share_saved(self._plan, job)
-        return Cost(_JOB_SECONDS + left * cost.seconds, cost.size)
+        return Cost(_JOB_SECONDS + left * whole.seconds, whole.size)
 
     def _settings(self, place: str) -> Settings:
         # A kept model may come from a data set that is no job of this plan.
@@ -68,7 +89,7 @@ class Costs:
         settings = self._settings(model)
         source = self._source(self._plan.config.datasets[settings["dataset"]].source)
         recipe = Recipe(**settings["recipe"])
-        return self._paces.classifier(settings["network"], recipe, source.image_shape)
+        return self._throughput.classifier(settings["network"], recipe, source.image_shape)
 
     def _prepare(self, job: Job, settings: Settings) -> Cost:
         if settings.get("key", "").startswith("capacity."):
@@ -79,21 +100,21 @@ class Costs:
     _prepare_own = _prepare
 
     def _train(self, job: Job, settings: Settings) -> Cost:
-        pace, recipe = self._classifier(job.place), Recipe(**settings["recipe"])
+        timing, recipe = self._classifier(job.place), Recipe(**settings["recipe"])
         train, test = self._rows(settings["images"], settings["train_rows"], None)
-        step = pace.training + pace.attack * recipe.pgd_steps * bool(recipe.pgd_epsilon)
+        step = timing.training + timing.attack * recipe.pgd_steps * bool(recipe.pgd_epsilon)
         scored = (recipe.epochs - 1) * min(test, MONITORED_ROWS) + test
-        return Cost(recipe.epochs * train * step + scored * pace.inference, 4 * pace.parameters)
+        return Cost(recipe.epochs * train * step + scored * timing.inference, 4 * timing.parameters)
 
     def _attack(self, _job: Job, settings: Settings) -> Cost:
-        pace = self._classifier(settings["model"])
+        timing = self._classifier(settings["model"])
         rows = self._rows(settings["images"], *[settings["rows"]] * 2)["split" not in settings]
-        return Cost(rows * (settings["attack"]["steps"] * pace.attack + 2 * pace.inference))
+        return Cost(rows * (settings["attack"]["steps"] * timing.attack + 2 * timing.inference))
 
     def _extract(self, _job: Job, settings: Settings) -> Cost:
-        pace = self._classifier(settings["model"])
+        timing = self._classifier(settings["model"])
         rows = sum(self._rows(settings["images"], **settings["rows"]))
-        return Cost(rows * pace.inference, 4 * rows * pace.features)
+        return Cost(rows * timing.inference, 4 * rows * timing.features)
 
     def _fit_head(self, _job: Job, settings: Settings) -> Cost:
         width = self._classifier(self._settings(settings["features"])["model"]).features
@@ -102,11 +123,11 @@ class Costs:
             max(settings["relabel"]) + 1,
         )
         return Cost(
-            _HEAD_PASSES * train * width * classes * self._paces.product, 8 * test * classes
+            _HEAD_PASSES * train * width * classes * self._throughput.product, 8 * test * classes
         )
 
     def _factors(self, place: str) -> tuple[list[float], int, int]:
-        """The rows of each split, the channels and the number of factors."""
+        """Return the rows of each split, the channels and the number of factors."""
         settings = self._settings(place)
         if (arguments := settings["arguments"]).get("factors") is None:
             _unknown()
@@ -121,18 +142,18 @@ class Costs:
 
     def _train_encoder(self, _job: Job, settings: Settings) -> Cost:
         (rows, channels, _), own = self._factors(settings["factors"]), settings["settings"]
-        pace = self._paces.encoder(own, channels)
-        seconds = own["steps"] * own["batch_size"] * pace.training + rows[1] * pace.inference
-        return Cost(seconds * own.get("rounds", 1), 4 * pace.parameters)
+        timing = self._throughput.encoder(own, channels)
+        seconds = own["steps"] * own["batch_size"] * timing.training + rows[1] * timing.inference
+        return Cost(seconds * own.get("rounds", 1), 4 * timing.parameters)
 
     def _encoded(self, settings: Settings) -> tuple[int, Cost]:
-        """A representation's width, and the cost of a row."""
+        """Return a representation's width, and the cost of a row."""
         _, channels, factors = self._factors(settings["factors"])
         if "own_model" in settings:
             _unknown()
         if settings["uses_torch"]:
-            pace = self._paces.encoder(settings["settings"], channels)
-            return pace.features, Cost(pace.inference, 4 * pace.features)
+            timing = self._throughput.encoder(settings["settings"], channels)
+            return timing.features, Cost(timing.inference, 4 * timing.features)
         if settings["entry"].endswith(":raw"):
             return channels * SIDE**2, Cost(size=channels * SIDE**2)
         return factors, Cost(size=4 * factors)
@@ -145,7 +166,7 @@ class Costs:
         rows, _, factors = self._factors(settings["factors"])
         width = self._encoded(self._settings(settings["features"]))[0]
         probing = _Probing(
-            self._paces, rows, width, factors, len(settings["seeds"]), settings["accuracy"]
+            self._throughput, rows, width, factors, len(settings["seeds"]), settings["accuracy"]
         )
         if job.name.endswith("-closed_form"):
             # The closed forms of one job share a decomposition.
@@ -157,7 +178,7 @@ class Costs:
 class _Probing:
     """The probes of one job. With `accuracy`, as many again classify."""
 
-    paces: Throughput
+    throughput: Throughput
     rows: Sequence[float]
     width: int
     factors: int
@@ -167,7 +188,7 @@ class _Probing:
     @property
     def decomposition(self) -> float:
         short = min(self.rows[0], self.width)
-        return (sum(self.rows) * self.width * short + 5 * short**3) * self.paces.product
+        return (sum(self.rows) * self.width * short + 5 * short**3) * self.throughput.product
 
     def seconds(self, entry: str, own: Settings) -> float:
         if "family" in own:
@@ -176,18 +197,18 @@ class _Probing:
         if (kind := entry.partition(":")[2]) == "disentanglement":
             # It sorts each feature once for each factor, as a level of a tree does.
             rows = min(self.rows[0], own["disentanglement_rows"])
-            return self.factors * rows * self.width * self.paces.tree
+            return self.factors * rows * self.width * self.throughput.tree
         if kind == "data_curve":
             # The smaller heads of a curve see as many rows again as its largest.
             rows, heads = 2 * min(self.rows[0], own["data_rows"]), self.seeds * self.factors
             classes = max(own["data_bins"], _FEWEST_CLASSES)
-            return heads * _HEAD_PASSES * rows * self.width * classes * self.paces.product
+            return heads * _HEAD_PASSES * rows * self.width * classes * self.throughput.product
         if "trees" in own:
             rows = min(self.rows[0], own["forest_rows"])
             levels = sum(min(depth, 1.5 * math.log2(rows)) for depth in own["depths"])
             columns = self.width**0.5 if own["split_features"] == "sqrt" else self.width
             trees = self.seeds * self.factors * own["trees"] * (1 + self.accuracy)
-            return trees * levels * rows * columns * self.paces.tree
+            return trees * levels * rows * columns * self.throughput.tree
         members = self.seeds * len(own["learning_rates"])
         if kind == "trace":
             hidden = [(), (own["trace_multiplier"] * self.factors,) * 2]
@@ -214,19 +235,19 @@ class _Probing:
         steps: float,
         checks: int,
     ) -> float:
-        (step, parameter), batch = self.paces.probe_step, own["batch_size"]
-        sizes, device = (inputs, *hidden, self.factors), self.paces.device
+        (step, parameter), batch = self.throughput.probe_step, own["batch_size"]
+        sizes, device = (inputs, *hidden, self.factors), self.throughput.device
         # Scoring a row takes a third of the work of learning from it.
         row = parameter * parameter_count(sizes)
         seconds = members * row * (steps * batch + checks * self.rows[1] / 3)
         if 4 * self.rows[0] * inputs > room_on(device):
             lifting = parameter * self.width * inputs / 3 if inputs != self.width else 0
-            seconds += members * steps * batch * (self.width * self.paces.feeding + lifting)
+            seconds += members * steps * batch * (self.width * self.throughput.feeding + lifting)
         return seconds + steps * step * math.ceil(members / members_at_once(sizes, batch, device))
 
 
 def _source_of(images: Job) -> str:
-    """The name of an altered built-in source goes on after a hyphen."""
+    """Name the source of a job's images. That of an altered copy comes before a hyphen."""
     return images.name.partition("-")[0] if images.rule == "prepare" else images.name
 
 
