@@ -18,9 +18,9 @@ from repdiff.gpus import Gpus
 from repdiff.pipeline.plan import machine
 from repdiff.pipeline.snakemake_adapter.workflow import SnakemakeWorkflow
 
-CLAIM = (
-    "import sys; from repdiff.pipeline.cache.machine import claim; "
-    "print(claim({}), flush=True); input()"
+RESERVE = (
+    "import sys; from repdiff.pipeline.cache.machine import reserve_gpu; "
+    "print(reserve_gpu({}), flush=True); input()"
 )
 
 
@@ -30,12 +30,12 @@ def workflow_with(**parts):
 
 @pytest.fixture
 def job(tmp_path):
-    """Start a process that claims one of the `visible` GPUs, and give its name and the process."""
+    """Start a process that reserves one of the `visible` GPUs, and give its name and process."""
     with ExitStack() as stack:
 
         def start(*visible):
             process = subprocess.Popen(
-                [sys.executable, "-c", CLAIM.format(len(visible))],
+                [sys.executable, "-c", RESERVE.format(len(visible))],
                 env=os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(visible), "TMPDIR": tmp_path},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

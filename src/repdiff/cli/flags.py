@@ -7,7 +7,7 @@ import typer
 
 
 def flag(metavar: str | None, help: str, *names: str) -> Any:
-    """An option, which is named after its parameter unless `names` are given."""
+    """Declare an option, which is named after its parameter unless `names` are given."""
     return typer.Option(*names, metavar=metavar, help=help)
 
 

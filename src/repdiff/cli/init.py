@@ -50,7 +50,7 @@ def init(
     workflow = workflow_folder()
     source = workflow / (CONFIG if preset is Preset.demo else f"presets/{preset}.yaml")
     text = source.read_text(encoding="utf-8")
-    text += _other_keys(text)
+    text += _describe_other_keys(text)
 
     if not (folder / CLUSTER_PROFILE).exists():
         for file in (workflow / CLUSTER_PROFILE).glob("*.yaml"):
@@ -62,8 +62,8 @@ def init(
     print("and add --profile slurm.")
 
 
-def _other_keys(preset: str) -> str:
-    """As comments, the top-level keys that the preset leaves out, from the config's own model."""
+def _describe_other_keys(preset: str) -> str:
+    """Write as comments the top-level keys that the preset leaves out, with their defaults."""
     import yaml
 
     from repdiff.pipeline.plan.config import Config

@@ -28,8 +28,8 @@ class _PassingOn(TyperCommand):
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends with a message and status 2, and no traceback."""
     try:
-        with _plain_warnings(), _flushed():
-            application()(args=arguments, prog_name="repdiff")
+        with _plain_warnings(), _flushing_stdout():
+            _build_application()(args=arguments, prog_name="repdiff")
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
 
 
-def application() -> typer.Typer:
+def _build_application() -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -78,8 +78,8 @@ def _repdiff(
 
 
 @contextmanager
-def _flushed() -> Iterator[None]:
-    """Output that waits in a buffer meets a closed pipe or a full disk only now."""
+def _flushing_stdout() -> Iterator[None]:
+    """Flush at the end, since only then does buffered output meet a closed pipe or a full disk."""
     try:
         yield
     finally:
@@ -88,7 +88,7 @@ def _flushed() -> Iterator[None]:
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """Print each doubt about a number once, without the source line that Python would add."""
+    """Print each warning about a number once, without the source line that Python would add."""
     shown: set[str] = set()
     with warnings.catch_warnings():
         usual = warnings.showwarning

@@ -36,9 +36,9 @@ def status(
     states = list(job_states(plan))
     running = " is running" if (run := latest_run(plan)) and run.running else ""
     print(f"Experiment {plan.config.name}{running}. Cache: {plan.cache}\n")
-    print(*_counts(states), sep="\n")
+    print(*_tabulate_states(states), sep="\n")
     sections = {
-        "Stale, and what has changed": _stale(states, everything),
+        "Stale, and what has changed": _list_stale_jobs(states, everything),
         "Unfinished trainings": (
             f"{each.job.name}: {each.reached}"
             + (", running" if each.state == "running" else ", from where a run goes on")
@@ -58,7 +58,7 @@ def status(
         print(f"\n{plan.results} is current.")
 
 
-def _counts(states: Sequence["JobState"]) -> Iterator[str]:
+def _tabulate_states(states: Sequence["JobState"]) -> Iterator[str]:
     from repdiff.pipeline.cache.rules import FOLDERS
     from repdiff.pipeline.plan.states import State
 
@@ -70,8 +70,8 @@ def _counts(states: Sequence["JobState"]) -> Iterator[str]:
         yield f"{rule:{width}}" + "".join(f"{counts[rule, state] or '-':>9}" for state in State)
 
 
-def _stale(states: Sequence["JobState"], everything: bool) -> Iterator[str]:
-    """Jobs of one rule with one reason share a line."""
+def _list_stale_jobs(states: Sequence["JobState"], everything: bool) -> Iterator[str]:
+    """Yield the lines about stale jobs. Those of one rule with one reason share a line."""
     from repdiff.pipeline.plan.changes import listed
 
     names: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))

@@ -8,7 +8,7 @@ CONFIG = Path("config.yaml")
 
 
 def workflow_folder() -> Path:
-    """The folder of the Snakefile, with its rules, scripts, presets and profiles."""
+    """Find the folder of the Snakefile, with its rules, scripts, presets and profiles."""
     package = Path(__file__).resolve().parents[1]
     for folder in (package / "workflow", package.parents[1]):
         if (folder / "Snakefile").is_file():

@@ -35,7 +35,7 @@ def test_another_node_sees_the_holder_and_waits_for_it(on, tmp_path):
     assert not is_held(path)
 
 
-def test_a_holder_keeps_its_mark_fresh(on, tmp_path):
+def test_a_holder_keeps_its_heartbeat_fresh(on, tmp_path):
     on("first")
     with holding(path := tmp_path / "a.lock"):
         os.utime(tmp_path / "a.node", (0, 0))
@@ -48,19 +48,19 @@ def test_a_holder_keeps_its_mark_fresh(on, tmp_path):
 @pytest.mark.parametrize(
     ("node", "age", "free"), [("here", 0, True), ("far", 0, False), ("far", 91, True)]
 )
-def test_a_killed_holders_mark_counts_only_from_another_node_and_for_a_while(
+def test_a_killed_holders_heartbeat_counts_only_from_another_node_and_for_a_while(
     on, tmp_path, node, age, free
 ):
     on("here")
     (path := tmp_path / "a.lock").touch()
-    (mark := tmp_path / "a.node").write_text(f"{node} 0123")
-    os.utime(mark, (time.time() - age,) * 2)
+    (heartbeat := tmp_path / "a.node").write_text(f"{node} 0123")
+    os.utime(heartbeat, (time.time() - age,) * 2)
     assert is_held(path) != free
     lock = acquire(path, wait=False)
     assert bool(lock) == free
     if lock:
         lock.close()
-    assert mark.exists() != free
+    assert heartbeat.exists() != free
 
 
 def test_a_job_whose_lock_was_taken_over_leaves_no_entry(tmp_path):

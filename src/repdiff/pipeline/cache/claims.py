@@ -22,18 +22,18 @@ log = logging.getLogger("repdiff")
 
 
 @dataclass(frozen=True)
-class Maker:
-    """Who is making an entry: they hold `lock`, and what they finish is later than `since`."""
+class Claim:
+    """Someone else is making an entry. They hold `lock`, and will finish it after `since`."""
 
-    title: str
+    holder: str
     lock: str
     since: float
 
 
-def makers(
+def find_claims(
     cache: Path, own_lock: Path, due: Collection[Job], finished: Mapping[Job, float]
-) -> dict[Job, Maker]:
-    """Those of the `due` jobs that someone else is at. `finished` has the times of old entries."""
+) -> dict[Job, Claim]:
+    """Find the `due` jobs that others are at. `finished` has the times of the entries there are."""
     # This run holds the lock of its experiment, which makes the run before it look alive.
     running = [e for e in experiments(cache) if run_lock(e.file) != own_lock and e.running]
     found = {}
@@ -42,10 +42,10 @@ def makers(
         users = [other for other in running if job.place in other.entries]
         making = [other for other in users if job.place in other.making and other.started > since]
         if making:
-            title = f"the experiment {making[0].name} in {making[0].folder}"
-            found[job] = Maker(title, str(run_lock(making[0].file)), since)
+            holder = f"the experiment {making[0].name} in {making[0].folder}"
+            found[job] = Claim(holder, str(run_lock(making[0].file)), since)
         elif is_held(lock):
-            found[job] = Maker("a job that an earlier run left running", str(lock), since)
+            found[job] = Claim("a job that an earlier run left running", str(lock), since)
         elif users and job in finished:
             raise InputError(
                 f"This run would replace {cache / job.place}, which the experiment "
@@ -54,16 +54,16 @@ def makers(
     return found
 
 
-def wait_for(entry: Path, maker: Maker) -> None:
-    """Return once `maker` has finished `entry`."""
-    log.info("Waiting for %s to make %s.", maker.title, entry)
+def wait_for(entry: Path, claim: Claim) -> None:
+    """Return once the holder of `claim` has finished `entry`."""
+    log.info("Waiting for %s to make %s.", claim.holder, entry)
     while True:
-        alive = is_held(Path(maker.lock))
-        if (entry / RECORD).is_file() and finished_at(entry) > maker.since:
+        alive = is_held(Path(claim.lock))
+        if (entry / RECORD).is_file() and finished_at(entry) > claim.since:
             return
         if not alive:
             raise InputError(
-                f"{entry} was being made by {maker.title}, which ended without it. Run again, and "
+                f"{entry} was being made by {claim.holder}, which ended without it. Run again, and "
                 "this experiment makes it."
             )
         time.sleep(POLL_SECONDS)

@@ -12,7 +12,8 @@ from pathlib import Path
 from repdiff.pipeline.cache.code import digest
 from repdiff.pipeline.cache.locks import Lock, acquire
 
-_held: list[Lock] = []
+# These are held until the process ends.
+_reservations: list[Lock] = []
 
 
 def use_a_free_gpu() -> None:
@@ -21,11 +22,11 @@ def use_a_free_gpu() -> None:
 
     # The count comes from the driver, which may be too old for this torch.
     if (devices := torch.cuda.device_count()) > 1 and torch.cuda.is_available():
-        torch.cuda.set_device(claim(devices))
+        torch.cuda.set_device(reserve_gpu(devices))
 
 
-def claim(devices: int) -> int:
-    """The index of the visible GPU with the fewest jobs of this user, on this machine."""
+def reserve_gpu(devices: int) -> int:
+    """Reserve the visible GPU that has the fewest of this user's jobs, and return its index."""
     # An index means another card under another CUDA_VISIBLE_DEVICES, so lock by the card's name.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:devices] if visible else map(str, range(devices))
@@ -34,7 +35,7 @@ def claim(devices: int) -> int:
     for turn in count():
         for index, card in enumerate(cards):
             if lock := acquire(folder / f"{card}-{turn}.lock", wait=False):
-                _held.append(lock)
+                _reservations.append(lock)
                 return index
     raise AssertionError("count() does not end")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.errors import InputError, remedy_for, warn
-from repdiff.pipeline.cache.claims import Maker, makers
+from repdiff.pipeline.cache.claims import Claim, find_claims
 from repdiff.pipeline.cache.code import code_of
 from repdiff.pipeline.cache.experiments import experiments, register, register_lock, run_lock
 from repdiff.pipeline.cache.jobs import Job
@@ -24,7 +24,7 @@ def claim(
     given: Mapping[str, Any],
     wanted: Collection[Job],
     take_stock: Callable[[], None],
-) -> tuple[Lock, dict[Job, Maker]]:
+) -> tuple[Lock, dict[Job, Claim]]:
     """The lock that says that this run lives, and the jobs that it leaves to other runs."""
     require_writable([plan.cache, plan.run_file.parent])
     with holding(register_lock(plan.cache)):
@@ -47,7 +47,7 @@ def claim(
         written |= {Path(plan.log(job.rule)).parent for job in due}
         written |= {Path(file).parent for file in plan.published() if due}
         require_writable(sorted(written))
-        others = makers(plan.cache, lock, due, plan.progress.finished)
+        others = find_claims(plan.cache, lock, due, plan.progress.finished)
         run = {
             "name": plan.config.name,
             "folder": Path.cwd(),

@@ -16,7 +16,7 @@ from repdiff.settings import PORTABLE, Several, explain, read_yaml, refuse_repea
 MACHINE_KEYS = {"cache_dir", "data_dir", "device", "compile", "jobs_per_gpu", "keep_models"}
 
 
-def _sections(by_default: bool) -> dict[str, Any]:
+def _make_section_fields(by_default: bool) -> dict[str, Any]:
     return {
         name: (study.section, Field(study.section(), description=study.description or study.title))
         for name, study in STUDIES.items()
@@ -24,7 +24,7 @@ def _sections(by_default: bool) -> dict[str, Any]:
     }
 
 
-_USUAL, _OTHERS = _sections(by_default=True), _sections(by_default=False)
+_USUAL, _OTHERS = _make_section_fields(by_default=True), _make_section_fields(by_default=False)
 _MODELS: Any = Field(
     default={},
     description="Your own models and feature files, for the "
@@ -37,7 +37,7 @@ _Keys: Any = create_model(
 
 
 class KnownStyle(Style):
-    """One that selects only from studies that exist."""
+    """A style that selects only from studies that exist."""
 
     show: dict[Literal[*STUDIES], Selection] = Field(  # type: ignore[valid-type]
         default={}, description=Style.model_fields["show"].description
@@ -72,7 +72,7 @@ class Config(_Keys):
         return self
 
     def portable(self) -> dict[str, Any]:
-        """Every setting that says what is computed, as JSON."""
+        """Return every setting that says what is computed, as JSON."""
         return self.model_dump(mode="json", exclude={*MACHINE_KEYS, "style"}, context=PORTABLE)
 
 
@@ -85,7 +85,7 @@ def resolve(given: Mapping[str, Any]) -> Config:
 
 
 def read_style(file: Path) -> Style:
-    """A file of style settings, or a whole configuration with a `style` section."""
+    """Read a file of style settings, or a whole configuration with a `style` section."""
     given = read_yaml(file)
     refuse_repeated_keys(file)
     return KnownStyle.checked(

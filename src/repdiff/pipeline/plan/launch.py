@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from repdiff.errors import InputError, describe_error
-from repdiff.pipeline.cache.claims import Maker
+from repdiff.pipeline.cache.claims import Claim
 from repdiff.pipeline.cache.experiments import new_run_file, run_lock
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.progress import progress
@@ -59,7 +59,7 @@ class LaunchedPlan(RuleInputs):
         rules = (*FOLDERS, *PUBLISHING_RULES, *self.study_jobs)
         self._our_rules = {workflow.name_of_rule(rule): rule for rule in rules}
         # The due jobs whose entries someone else is making.
-        self._makers: dict[Job, Maker] = {}
+        self._claims: dict[Job, Claim] = {}
         self._stopped_by = ""
 
     def targets(self, wildcards: Any) -> list[str]:
@@ -143,8 +143,8 @@ class LaunchedPlan(RuleInputs):
         return f"{STATE_FOLDER}/finished-elsewhere/{self.run_file.stem}/{{entry}}"
 
     def wait_spec(self, wildcards: Any) -> str:
-        (job,) = (job for job in self._makers if job.entry == wildcards.entry)
-        return json.dumps([self.path(job), asdict(self._makers[job])])
+        (job,) = (job for job in self._claims if job.entry == wildcards.entry)
+        return json.dumps([self.path(job), asdict(self._claims[job])])
 
     def _stop_on_signals(self) -> None:
         """End the run at once. Snakemake would wait for its jobs, which can take hours."""
@@ -176,7 +176,7 @@ class LaunchedPlan(RuleInputs):
         return ignore_times(inputs) if done else inputs
 
     def _input(self, job: Job) -> str:
-        return self.wait_output().format(entry=job.entry) if job in self._makers else self.path(job)
+        return self.wait_output().format(entry=job.entry) if job in self._claims else self.path(job)
 
     @property
     def _only_keys_decide(self) -> bool:
@@ -200,7 +200,7 @@ class LaunchedPlan(RuleInputs):
         workflow = self._workflow
         with _exit_on_mistake():
             if workflow.runs_jobs:
-                self._run_lock, self._makers = claim(
+                self._run_lock, self._claims = claim(
                     self, self._given, self._wanted, self._find_due_jobs
                 )
                 workflow.call_before_first_job(self._stop_on_signals)

@@ -21,7 +21,10 @@ PUBLISHING_RULES = ("collect", "tables", "figures", "report")
 def add_publishing(
     config: Config, book: JobBook, data: DataFolder, studies: Mapping[str, Job]
 ) -> None:
-    """The style is in no key before `tables`, and most of it only in that of `figures`."""
+    """Add the four publishing jobs to `book`.
+
+    The style is in no key before `tables`, and most of it only in that of `figures`.
+    """
 
     def code(*parts: str) -> list[str]:
         return [entry for name in studies for p in parts if (entry := getattr(STUDIES[name], p))]
@@ -54,7 +57,7 @@ def add_publishing(
 
 
 def study_job(config: Config, data: DataFolder, measured: Job, needed: JobBook) -> Job:
-    """A study's own target. It does what the four would for that study alone, by their keys."""
+    """Plan a study's own target, which does the four publishing steps for that study alone."""
     book, study = replace(needed, jobs=dict(needed.jobs)), measured.name
     add_publishing(config.model_copy(update={"studies": [study]}), book, data, {study: measured})
     collect, *_ = steps = book.of(*PUBLISHING_RULES)
@@ -71,7 +74,7 @@ def study_job(config: Config, data: DataFolder, measured: Job, needed: JobBook) 
 
 
 def sure_files(config: Config, rule: str) -> list[str]:
-    """What a publishing rule always writes, within `results/<name>/`."""
+    """List what a publishing rule always writes, within `results/<name>/`."""
     patterns = {
         "collect": ["measurements/{}.csv", "measurements/run.json"],
         "tables": ["tables/{}.csv", "tables/{}.md", "tables/{}.tex", "tables/macros.tex", FINDINGS],
@@ -82,7 +85,7 @@ def sure_files(config: Config, rule: str) -> list[str]:
 
 
 def _used_by(study: Job, entries: list[Job]) -> list[Job]:
-    """The study's job, and all that it was made from."""
+    """List the study's job and all the entries that it was made from."""
     used = {study}
     while fresh := {need for job in used for need in job.needs} - used:
         used |= fresh

@@ -27,7 +27,7 @@ def draw(results: Path, style: Style, out: Path, apart: bool = False) -> None:
 
 
 def redraw(results: Path, style: Style, out: Path) -> None:
-    """Nothing in `out` changes until everything is drawn.
+    """Replace the tables, figures and report in `out`, once all of them are drawn.
 
     The files get stamps as the workflow's do. So those of an earlier style are withdrawn, and the
     workflow sees that what is there is not its own.

@@ -18,7 +18,7 @@ _TITLES = {name: known.title for own in (SOURCES, FACTOR_SETS) for name, known i
 
 
 def add_study(study: str, config: Config, book: JobBook, data: DataFolder) -> Job:
-    """The job whose entry holds the study's `measurements.csv`."""
+    """Add a study's jobs to `book`, and return the one whose entry holds its measurements."""
     planner = Planner(config, book, data, study, STUDIES[study].measure)
     return STUDIES[study].plan(getattr(config, study), planner)
 
@@ -26,7 +26,10 @@ def add_study(study: str, config: Config, book: JobBook, data: DataFolder) -> Jo
 def catalogue(
     studies: Iterable[str] = STUDIES, datasets: Container[str] = _TITLES
 ) -> dict[str, Any]:
-    """For `read_studies`, as JSON. A job that imported the registries would have all in its key."""
+    """Describe how studies and data sets are shown, as JSON for `read_studies`.
+
+    A job is handed this, since it would have every study in its key if it imported the registries.
+    """
     keys = [field.name for field in fields(Presentation)]
     return {
         "studies": {name: {key: getattr(STUDIES[name], key) for key in keys} for name in studies},

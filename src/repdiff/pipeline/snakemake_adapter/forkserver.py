@@ -1,4 +1,4 @@
-"""Jobs that begin as copies of a process which has already imported their libraries.
+"""The fork server, whose jobs begin as copies of a process that has imported their libraries.
 
 Importing torch takes longer than a short job's work. So Snakemake's shell runs this file in front
 of each job's command. It hands the command to the run's server, which forks a process for it. Where
@@ -53,26 +53,26 @@ def start() -> list[str]:
     return [sys.executable, "-I", "-S", __file__, name]
 
 
-def _ask(name: str, command: list[str]) -> None:
-    """End as the command ends, wherever it runs."""
-    with socket.socket(socket.AF_UNIX) as line, suppress(ConnectionError):
+def _run_client(name: str, command: list[str]) -> None:
+    """Have the server run the command, or else run it here. Exit with the command's status."""
+    with socket.socket(socket.AF_UNIX) as channel, suppress(ConnectionError):
         if _ONE_THREAD.items() <= os.environ.items():
-            line.connect(f"\0{name}")
-            if _is_own(line):
-                socket.send_fds(line, [b"!"], [1, 2])
+            channel.connect(f"\0{name}")
+            if _is_same_user(channel):
+                socket.send_fds(channel, [b"!"], [1, 2])
                 request = [command[-1], os.getcwd(), dict(os.environ)]  # noqa: PTH109
-                line.sendall(json.dumps(request).encode() + b"\n")
-                if line.recv(1):
+                channel.sendall(json.dumps(request).encode() + b"\n")
+                if channel.recv(1):
                     # The job gets the terminal's interrupt too, and its end is awaited.
                     signal.signal(signal.SIGINT, signal.SIG_IGN)
-                    status = int(line.recv(8) or -signal.SIGKILL)
+                    status = int(channel.recv(8) or -signal.SIGKILL)
                     sys.exit(status if status >= 0 else 128 - status)
     os.execvp(command[0], command)
 
 
-def _is_own(line: socket.socket) -> bool:
-    """Whether this user is at the other end. An abstract name has no permissions."""
-    credentials = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+def _is_same_user(channel: socket.socket) -> bool:
+    """Check that this user is at the other end, since an abstract name has no permissions."""
+    credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     return int.from_bytes(credentials[4:8], sys.byteorder) == os.getuid()
 
 
@@ -85,48 +85,48 @@ def _serve(listener: socket.socket) -> None:
     jobs: dict[socket.socket, Any] = {}
 
     def work(script: str, outputs: list[int], *place: Any) -> None:
-        for inherited in (listener, line, *jobs):
+        for inherited in (listener, channel, *jobs):
             inherited.close()
         for number, output in enumerate(outputs, 1):
             os.dup2(output, number)
             os.close(output)
         signal.signal(signal.SIGINT, on_interrupt)
-        _run(script, *place)
+        _run_script(script, *place)
 
     while True:
         ready = connection.wait([0, listener, *jobs, *(job.sentinel for job in jobs.values())])
-        for line, job in [(k, job) for k, job in jobs.items() if {k, job.sentinel} & set(ready)]:
-            # A line is ready only once its client is gone.
+        for channel, job in [(k, job) for k, job in jobs.items() if {k, job.sentinel} & set(ready)]:
+            # A client's socket is ready only once that client is gone.
             if job.sentinel not in ready:
                 job.kill()
             job.join()
-            with line, suppress(ConnectionError):
-                line.sendall(str(jobs.pop(line).exitcode).encode())
+            with channel, suppress(ConnectionError):
+                channel.sendall(str(jobs.pop(channel).exitcode).encode())
         if 0 in ready:
             # The jobs that are left see for themselves that their run has ended.
             os._exit(0)
-        if listener in ready and _is_own(line := listener.accept()[0]):
+        if listener in ready and _is_same_user(channel := listener.accept()[0]):
             outputs = []
-            with suppress(ConnectionError, ValueError), line.makefile("rb") as text:
-                outputs = socket.recv_fds(line, 1, 2)[1]
+            with suppress(ConnectionError, ValueError), channel.makefile("rb") as text:
+                outputs = socket.recv_fds(channel, 1, 2)[1]
                 script, *place = json.loads(text.readline())
                 # Snakemake names its copy of a script `<random>.<rule>.py`.
                 for library in LIBRARIES.get(script.split(".")[-2], _ARRAYS):
                     import_module(library)
                 # The collector would write to every object, and each job would copy their pages.
                 gc.freeze()
-                line.sendall(b"!")
+                channel.sendall(b"!")
                 job = get_context("fork").Process(target=work, args=[script, outputs, *place])
                 job.start()
-                jobs[line] = job
+                jobs[channel] = job
             for output in outputs:
                 os.close(output)
-            if line not in jobs:
-                line.close()
+            if channel not in jobs:
+                channel.close()
 
 
-def _run(script: str, folder: str, variables: dict[str, str]) -> None:
-    """As `python script` would, with nothing that the server has drawn or remembered."""
+def _run_script(script: str, folder: str, variables: dict[str, str]) -> None:
+    """Run as `python script` would, with nothing that the server has drawn or remembered."""
     import runpy
     import tempfile
     from importlib import invalidate_caches
@@ -144,6 +144,6 @@ def _run(script: str, folder: str, variables: dict[str, str]) -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) > 2:
-        _ask(sys.argv[1], sys.argv[2:])
+        _run_client(sys.argv[1], sys.argv[2:])
     else:
         _serve(socket.socket(fileno=int(sys.argv[1])))
