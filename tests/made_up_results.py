@@ -11,7 +11,7 @@ from projects import ROOT
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.studies import catalogue
 from repdiff.pipeline.studies.registry import STUDIES
-from repdiff.report.measurements import Measured, read_studies
+from repdiff.report.measurements import StudyResults, read_studies
 from repdiff.report.settings import Selection, Style
 from repdiff.training.config import RECIPES
 
@@ -95,4 +95,4 @@ def read_results(folder, **style):
 
 def measured(study, rows, **show):
     """Rows that come from no run."""
-    return Measured(STUDIES[study], rows, {}, Selection(**show))
+    return StudyResults(STUDIES[study], rows, {}, Selection(**show))

@@ -47,7 +47,7 @@ def pairs(
     if "layer_a" in rows:
         summary = summaries.headline_summary(rows)
     else:
-        summary = summaries.summarise(summaries.pooled(rows), ["a", "b", "task", "measure"])
+        summary = summaries.summarise(summaries.pool_sides(rows), ["a", "b", "task", "measure"])
     return _plot_dots(_select(summary, "measure", measure), ["a", "b"], ax, style)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from probes.made_up import normal, problem_of, run, uniform
 
-from repdiff.pipeline.studies.capacity.probing import resuming
+from repdiff.pipeline.studies.capacity.probing import with_checkpoint
 from repdiff.probes import checkpoint, fitting
 from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.probes.stack import Stack
@@ -67,7 +67,9 @@ def test_a_checkpoint_counts_only_for_the_features_that_it_was_made_on(
 ):
     def probed(finished):
         (tmp_path / "record.json").write_text(json.dumps({"finished": finished}))
-        return run("mlp", resuming(problem, Checkpoint(tmp_path / "saved"), tmp_path), **SETTINGS)
+        return run(
+            "mlp", with_checkpoint(problem, Checkpoint(tmp_path / "saved"), tmp_path), **SETTINGS
+        )
 
     first = probed("noon")
     monkeypatch.setattr(Stack, "advance_to", None)

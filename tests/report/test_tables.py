@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from made_up_results import measured
 
-from repdiff.report.formats import as_csv, as_markdown, printed
+from repdiff.report.formats import as_csv, as_markdown, format_table
 from repdiff.report.latex import as_latex, latex_text
 from repdiff.report.names import slugs
 from repdiff.report.settings import Style
@@ -33,13 +33,13 @@ def test_a_table_has_means_errors_and_similarities_as_distances():
     assert (row["a"], row["scale"]) == (ODD, "small, unofficial")
     assert (row["td_cls"], row["d_cka"], row["accuracy_a"]) == pytest.approx((0.2, 0.1, 0.5))
     assert row["td_cls_se"] == pytest.approx((2 * 0.02 / 3) ** 0.5)
-    markdown = as_markdown(printed(table, Style()), "")
+    markdown = as_markdown(format_table(table, Style()), "")
     assert "| 0.200 ± 0.115 | 0.100 | 0.500      |" in markdown
     assert "Task: t." in markdown
 
 
 def test_names_and_notes_stay_text():
-    table = printed(sanity_table(ODD), Style(names={"td_cls": "$TD$"}))
+    table = format_table(sanity_table(ODD), Style(names={"td_cls": "$TD$"}))
     assert r"a_b \& 50% \| \<b\>" in as_markdown(table, "")
     latex = as_latex(table, r"\input{x}", "sanity")
     assert r"a\_b \& 50\% \textbar{} \textless{}b\textgreater{} & c & 0.200 " in latex

@@ -20,7 +20,7 @@ def read(
     random_labels: float = 0,
     shortcut: float | None = None,
 ) -> tuple[LabelledSplit, LabelledSplit]:
-    """What `reader` gives, altered. The two shares apply to the training split.
+    """Read a data set with `reader`, and alter it. The two shares apply to the training split.
 
     A share `random_labels` of the labels is drawn anew from all classes. With a `shortcut`, every
     image gets a dot, which has its class's colour in that share, and else a random class's.
@@ -29,21 +29,24 @@ def read(
     train, test = resolve(reader)(paths)
     classes = int(train.labels.max()) + 1
 
-    def redrawn(labels: np.ndarray, share: float) -> np.ndarray:
+    def redraw(labels: np.ndarray, share: float) -> np.ndarray:
         return np.where(
             rng.rand(len(labels)) < share, rng.randint(classes, size=len(labels)), labels
         )
 
     for split, training in ((train, True), (test, False)):
-        images = split.images if side is None else _resized(split.images, side)
+        images = split.images if side is None else _resize(split.images, side)
         if shortcut is not None:
-            images = _dotted(images, redrawn(split.labels, 1 - shortcut * training), classes, rng)
-        splits.append(LabelledSplit(images, redrawn(split.labels, random_labels * training)))
+            images = _add_dots(images, redraw(split.labels, 1 - shortcut * training), classes, rng)
+        splits.append(LabelledSplit(images, redraw(split.labels, random_labels * training)))
     return splits[0], splits[1]
 
 
-def _resized(images: np.ndarray, side: int) -> np.ndarray:
-    """Each new pixel is the mean of those that it covers, so planes can be stacked as one image."""
+def _resize(images: np.ndarray, side: int) -> np.ndarray:
+    """Resize images by averaging the pixels that each new one covers.
+
+    No pixel then mixes with another plane's, so the planes are resized as one tall image.
+    """
     parts = []
     for start in range(0, len(images), _IMAGES_AT_ONCE):
         part = images[start : start + _IMAGES_AT_ONCE]
@@ -54,10 +57,10 @@ def _resized(images: np.ndarray, side: int) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _dotted(
+def _add_dots(
     images: np.ndarray, colours: np.ndarray, classes: int, rng: np.random.RandomState
 ) -> np.ndarray:
-    """A square of an eighth of the side, anywhere. In grey images, the colours are shades."""
+    """Draw a square of an eighth of the side at a random place. Grey images get shades of grey."""
     count, channels, height, width = images.shape
     hues = [colorsys.hsv_to_rgb(at / classes, 1, 1) for at in range(classes)]
     palette = np.rint(

@@ -20,7 +20,7 @@ TEST_BATCH = "test_batch"
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Builds NumPy arrays and plain containers, and refuses everything that could run code."""
+    """An unpickler that builds arrays and plain containers, and refuses all that could run code."""
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {
@@ -38,7 +38,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read_cifar10(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
-    """`paths` is the archive alone, or the six batch files."""
+    """Read the training and test splits. `paths` is the archive alone, or the six batch files."""
     if len(paths) == 1:
         batches = _read_archive(paths[0])
     else:

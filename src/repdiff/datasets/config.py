@@ -25,7 +25,7 @@ def _square(size: Any) -> Any:
 
 
 class Images(Section):
-    """What the user's labelled images and those with factors have in common."""
+    """The keys that a user's labelled images and a user's images with factors have in common."""
 
     images: LocalPath | None = Field(
         default=None,
@@ -53,13 +53,13 @@ class Images(Section):
 
     @property
     def files(self) -> dict[str, str]:
-        """The paths that are given, by key."""
+        """Return the paths that are given, by key."""
         keys = ("images", "labels", "test_images", "test_labels", "factors")
         return {key: path for key in keys if (path := getattr(self, key, None))}
 
     @property
     def fit(self) -> dict[str, Any]:
-        """How images are brought to one shape."""
+        """Return the settings that bring images to one shape."""
         return self.model_dump(mode="json", include={"size", "resize", "channels"})
 
 
@@ -97,8 +97,10 @@ class DatasetSection(Images):
     def _keys_fit_together(self) -> Self:
         if not self.source:
             raise ValueError("give `images` of your own, or the `source` whose classes to group.")
-        if self.images is None and (stray := sorted(self.model_fields_set - {"source", "groups"})):
-            raise ValueError(f"{stray[0]} applies to `images` of your own. Give those, or drop it.")
+        if self.images is None and (unused := sorted(self.model_fields_set - {"source", "groups"})):
+            raise ValueError(
+                f"{unused[0]} applies to `images` of your own. Give those, or drop it."
+            )
         if self.test_labels and not self.test_images:
             raise ValueError("test_labels needs test_images. Give those too.")
         if self.test_images and self.test_share:
@@ -115,7 +117,7 @@ class DatasetSection(Images):
         return {key: value for key, value in dump(self).items() if key in keys}
 
     def relabel(self, classes: Sequence[str]) -> list[int]:
-        """The label of each of the source's `classes`."""
+        """Return the label of each of the source's `classes` under this data set's groups."""
         groups = self.groups or [[name] for name in classes]
         listed = Counter(name for group in groups for name in group)
         require(listed, dict.fromkeys(classes), f"{self.source} class")
@@ -137,7 +139,10 @@ class FactorDataset(Images):
 
 
 def with_built_in_datasets(given: Any) -> Any:
-    """The entries under `datasets`, where images of the user's own are their own source."""
+    """Merge the user's entries under `datasets` with the built-in ones.
+
+    An entry with images of its own becomes its own source.
+    """
     if not isinstance(given, Mapping):
         return given
     entries: dict[str, Any] = dict(DATASETS)
@@ -156,6 +161,7 @@ def with_built_in_datasets(given: Any) -> Any:
 
 
 def require_sources(datasets: Mapping[str, DatasetSection]) -> None:
+    """Refuse a data set whose source is neither built in nor an entry with images."""
     known = [*SOURCES, *(name for name, dataset in datasets.items() if dataset.images)]
     for name, dataset in datasets.items():
         require([dataset.source], known, "source", f"datasets.{name}: ")

@@ -12,7 +12,7 @@ TEST_ROWS = 700
 
 
 def read_digits(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
-    """A fixed random split. No file is needed."""
+    """Split the digits into training and test rows by a fixed random draw. No file is needed."""
     digits = load_digits()
     images = np.rint(digits.images[:, None] * 255 / 16).astype(np.uint8)
     test, train = np.split(np.random.RandomState(0).permutation(len(images)), [TEST_ROWS])

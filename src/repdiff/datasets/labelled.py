@@ -16,7 +16,7 @@ SPLITS = ("train", "test")
 
 @dataclass(frozen=True)
 class LabelledSplit:
-    """`images` are n×C×H×W bytes, and `labels` count from 0."""
+    """The images of one split, as n×C×H×W bytes, with labels that count from 0."""
 
     images: np.ndarray
     labels: np.ndarray
@@ -57,7 +57,7 @@ class ImageSubset:
         return self._read(SAMPLE_IDS)
 
     def labels(self, relabel: Sequence[int]) -> np.ndarray:
-        """`relabel[c]` is the label of the source's class c."""
+        """Return the rows' labels, where `relabel[c]` is the label of the source's class c."""
         return np.asarray(relabel)[self._read("labels")]
 
     def _read(self, name: str) -> np.ndarray:

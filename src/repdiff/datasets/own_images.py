@@ -25,7 +25,7 @@ _RESIZE: dict[str, Any] = {"crop": ImageOps.fit, "pad": ImageOps.pad, "stretch":
 
 @dataclass(frozen=True)
 class OwnImages:
-    """`fit` has the `size`, `resize` and `channels` of the configuration."""
+    """A folder or array of images. `fit` has the config's `size`, `resize` and `channels`."""
 
     source: ImageFolder | Source
     samples: SampleIndex
@@ -43,13 +43,16 @@ class OwnImages:
         return cls(source, SampleIndex.of(source), fit)
 
     def rows_in(self, table: Source) -> np.ndarray:
-        """The row of a table of labels or factors that belongs to each image."""
+        """Return the row of a table of labels or factors that belongs to each image."""
         if self.samples.ids is None and table.ids is not None and is_string_dtype(table.ids):
             table = replace(table, ids=None)  # With no names to match, order decides.
         return look_up(self.samples, table, named=True)
 
     def shape(self) -> tuple[int, int, int]:
-        """Channels, height and width. Without a `size`, they are those of the first image."""
+        """Return channels, height and width.
+
+        Without a `size`, they are those of the first image.
+        """
         if isinstance(self.source, ImageFolder):
             channels, size = 3, self.fit["size"] or load_image(self.source.paths[0]).size[::-1]
         else:
@@ -63,7 +66,7 @@ class OwnImages:
         return self.fit["channels"] or channels, height, width
 
     def read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The images of these ascending rows, each as C×H×W bytes."""
+        """Yield the images of these ascending rows, each as C×H×W bytes."""
         channels, height, width = self.shape()
         for name, image in self._originals(rows):
             if image.size != (width, height):
@@ -104,7 +107,7 @@ def _channels_last(source: Source, block: Any) -> np.ndarray:
 
 
 def _white(source: Source) -> int:
-    """The value of white, which only the whole array can tell."""
+    """Find the value of white, which takes a look at the whole array."""
     low, high, whole = np.inf, -np.inf, True
     for _, block in _blocks(source):
         low, high = np.minimum(low, block.min()), np.maximum(high, block.max())

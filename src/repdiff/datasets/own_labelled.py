@@ -35,7 +35,7 @@ class _Part:
 def survey(
     given: Mapping[str, str], fit: Mapping[str, Any], test_share: float | None
 ) -> dict[str, Any]:
-    """The `classes`, `image_shape` and `rows` that `prepare` will find, from the labels alone."""
+    """Predict the `classes`, `image_shape` and `rows` of the store, from the labels alone."""
     return _facts(_divide(given, fit, test_share))
 
 
@@ -77,7 +77,8 @@ def prepare(
 def _divide(
     given: Mapping[str, str], fit: Mapping[str, Any], test_share: float | None
 ) -> tuple[_Part, _Part]:
-    whole = _labelled(given, "", fit)
+    """Open the images, and divide them into a training and a test part."""
+    whole = _open_labelled(given, "", fit)
     source = whole.images.source
     splits = source.splits if isinstance(source, ImageFolder) else None
     if splits and (test_share or "test_images" in given):
@@ -85,14 +86,14 @@ def _divide(
             f"{given['images']} has test images of its own. Remove test_share and test_images."
         )
     if "test_images" in given:
-        return whole, _labelled(given, "test_", {**fit, "channels": whole.images.shape()[0]})
+        return whole, _open_labelled(given, "test_", {**fit, "channels": whole.images.shape()[0]})
     share = test_share or TEST_SHARE
     held = np.array(splits) == "test" if splits else held_from_each_class(whole.labels, share)
     train, test = (_Part(whole.images, whole.rows[at], whole.labels[at]) for at in (~held, held))
     return train, test
 
 
-def _labelled(given: Mapping[str, str], prefix: str, fit: Mapping[str, Any]) -> _Part:
+def _open_labelled(given: Mapping[str, str], prefix: str, fit: Mapping[str, Any]) -> _Part:
     images = OwnImages.open(given[f"{prefix}images"], fit)
     if file := given.get(f"{prefix}labels"):
         table = open_input(file, file, "labels", images.samples.count)
@@ -111,6 +112,7 @@ def _labelled(given: Mapping[str, str], prefix: str, fit: Mapping[str, Any]) -> 
 
 
 def _facts(parts: tuple[_Part, _Part]) -> dict[str, Any]:
+    """Check that the two parts can be trained on, and return their classes, shape and rows."""
     train, test = parts
     classes, shape = list(map(str, np.unique(train.labels))), train.images.shape()
     rows = {name: len(part.rows) for name, part in zip(SPLITS, parts, strict=True)}
@@ -148,7 +150,7 @@ def _warn_if_copies(train: LabelledSplit, test: LabelledSplit) -> None:
 
 
 def held_from_each_class(labels: np.ndarray, share: float) -> np.ndarray:
-    """Which of a data set's rows are for testing: `share` of each class, but never all of one."""
+    """Choose the rows for testing: `share` of each class, but never a whole class."""
     order = np.random.RandomState(0).permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     held = np.zeros(len(labels), bool)

@@ -12,7 +12,7 @@ TRAIN_ROWS, TEST_ROWS = 1_100, 700
 
 
 def render_shapes(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
-    """Sprites near the centre, labelled by shape and averaged down to 8×8. No file is needed."""
+    """Draw sprites near the centre, average them down to 8×8, and label them by shape."""
     rows = TRAIN_ROWS + TEST_ROWS
     random = np.random.RandomState(0)
     shape = random.randint(3, size=rows)

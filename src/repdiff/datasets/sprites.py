@@ -33,7 +33,7 @@ _OF_AREA_ONE = (_in_square, _in_ellipse, _in_heart)
 def render_sprites(
     shape: np.ndarray, scale: np.ndarray, orientation: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> np.ndarray:
-    """One sprite for each entry of the arguments, as uint8 (n, 64, 64) of 0 and 255.
+    """Draw one sprite for each entry of the arguments, as uint8 (n, 64, 64) of 0 and 255.
 
     `shape` is 0 (square), 1 (ellipse) or 2 (heart), and `orientation` turns anticlockwise, in
     radians. `x` and `y` are the centre's column and row. Whole numbers are the middles of pixels.

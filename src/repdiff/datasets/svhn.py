@@ -12,7 +12,7 @@ from repdiff.readers.file_errors import unreadable
 
 
 def read_svhn(paths: Sequence[Path]) -> tuple[LabelledSplit, LabelledSplit]:
-    """`paths` are the training file and the test file."""
+    """Read the two splits from `paths`, which are the training file and the test file."""
     train, test = paths
     return _read_mat(train), _read_mat(test)
 

@@ -12,7 +12,7 @@ from repdiff.errors import warn
 from repdiff.readers.source import Array, LazyArray
 
 _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
-# A run of blank rows is taken for data if their share elsewhere makes it likelier than this.
+# A run of blank rows is taken for data if their share elsewhere makes it more likely than this.
 _CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
 
 

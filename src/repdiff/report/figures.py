@@ -11,7 +11,7 @@ import pandas as pd
 
 from repdiff.atomic import atomic, write_text
 from repdiff.report import panels
-from repdiff.report.captions import needs_footnote, scale
+from repdiff.report.captions import describe_run, needs_footnote
 from repdiff.report.layout import (
     BANDS,
     TALLEST,
@@ -19,15 +19,15 @@ from repdiff.report.layout import (
     add_footnote,
     curve_grid,
     grid,
-    inches,
+    grid_shape,
     label_rows,
     legend_above,
     pages,
     render,
-    shape,
+    text_width,
 )
 from repdiff.report.manifest import PREVIEWS
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
 from repdiff.report.summaries import is_between, pair_summary
@@ -40,7 +40,10 @@ Logs = Mapping[str, pd.DataFrame]
 
 
 class Curve(NamedTuple):
-    """The `log` of a network, drawn as the model, recipe or representation (`kind`) `name`."""
+    """A training curve: the `log` of a network, drawn as `name`.
+
+    `kind` says whether that is the name of a model, a recipe or a representation.
+    """
 
     log: str
     kind: str
@@ -48,9 +51,9 @@ class Curve(NamedTuple):
 
 
 def write_figures(
-    studies: Sequence[Measured], logs: Logs, style: Style, results: Path, processes: int = 1
+    studies: Sequence[StudyResults], logs: Logs, style: Style, results: Path, processes: int = 1
 ) -> None:
-    """In each of the style's formats, and as a PNG for the report in any case."""
+    """Draw every study's figures, in each of the style's formats and as a PNG for the report."""
     write = partial(_write_study, theme=theme_for(studies, style), results=results)
     # The most rows first, since those take longest.
     work = sorted(_with_logs(studies, logs), key=lambda part: -len(part[0].rows))
@@ -63,27 +66,27 @@ def write_figures(
     write_text(results / PREVIEWS / "index.json", f"{listed}\n")
 
 
-def theme_for(studies: Sequence[Measured], style: Style) -> Theme:
-    """Colours are dealt over all rows, so that hiding a curve changes no other's."""
+def theme_for(studies: Sequence[StudyResults], style: Style) -> Theme:
+    """Assign colours to the names in all rows, so that hiding a curve changes no other's colour."""
     theme = Theme(style)
     for study in studies:
         for kind, columns in _KINDS.items():
             for column in study.rows.filter(columns):
-                theme.meet(kind, study.rows[column].unique())
+                theme.reserve_colours(kind, study.rows[column].unique())
     return theme
 
 
-def drawings(study: Measured, logs: Logs, theme: Theme) -> Iterator[Drawing]:
-    """Draw and save these within `theme.applied()`."""
+def drawings(study: StudyResults, logs: Logs, theme: Theme) -> Iterator[Drawing]:
+    """Yield all figures of a study. They must be drawn and saved within `theme.applied()`."""
     for part in (study.call(study.declared.figures, theme), training_figures(study, logs, theme)):
         for drawing in part:
             if theme.style.footnote and needs_footnote(study):
-                add_footnote(drawing.figure, scale(study))
+                add_footnote(drawing.figure, describe_run(study))
             yield drawing
 
 
-def _with_logs(studies: Sequence[Measured], logs: Logs) -> Iterator[tuple[Measured, Logs]]:
-    """Studies share models, whose training is drawn only with the first."""
+def _with_logs(studies: Sequence[StudyResults], logs: Logs) -> Iterator[tuple[StudyResults, Logs]]:
+    """Pair each study with the logs to draw. Shared models are drawn only with the first study."""
     drawn: set[Curve] = set()
     for study in studies:
         networks = set(curves_of(study, logs))
@@ -91,7 +94,7 @@ def _with_logs(studies: Sequence[Measured], logs: Logs) -> Iterator[tuple[Measur
         drawn |= networks
 
 
-def _write_study(study: Measured, logs: Logs, theme: Theme, results: Path) -> list[dict]:
+def _write_study(study: StudyResults, logs: Logs, theme: Theme, results: Path) -> list[dict]:
     previews, formats = [], theme.style.formats
     with theme.applied():
         for drawing in drawings(study, logs, theme):
@@ -106,14 +109,15 @@ def _write_study(study: Measured, logs: Logs, theme: Theme, results: Path) -> li
     return previews
 
 
-def of_pairs(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def of_pairs(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Yield the dot plot of a study that compares pairs of models."""
     return dot_figures(study, pair_summary(study.rows), ["a", "b"], study.declared.caption, theme)
 
 
 def dot_figures(
-    study: Measured, summary: pd.DataFrame, keys: Sequence[str], caption: str, theme: Theme
+    study: StudyResults, summary: pd.DataFrame, keys: Sequence[str], caption: str, theme: Theme
 ) -> Iterator[Drawing]:
-    """A panel for each measure, a row for each of `keys`, and a colour for each task."""
+    """Draw a panel for each measure, with a row for each of `keys` and a colour for each task."""
     summary, differences = study.shown(summary), "baseline" in keys
     measures = study.measures(summary)
     if not (differences or study.show.measures):
@@ -121,8 +125,8 @@ def dot_figures(
     if not measures:
         return
     labels = panels.row_labels(summary, keys, theme)
-    margin = max(inches(label, theme.style.font_size) for label in labels.values()) + 0.15
-    down, across = shape(theme, len(measures), 1.3 if differences else 0.9, margin)
+    margin = max(text_width(label, theme.style.font_size) for label in labels.values()) + 0.15
+    down, across = grid_shape(theme, len(measures), 1.3 if differences else 0.9, margin)
     lines = max(label.count("\n") + 1 for label in labels.values())
     tasks = summary.loc[summary["task"] != "", "task"].nunique()
     row, below = theme.line * max(lines + 0.4, 0.7 + 0.6 * tasks), 3.6 * theme.line
@@ -142,19 +146,23 @@ def dot_figures(
 
 
 def if_spread(title: str, summary: pd.DataFrame) -> str:
+    """Return the title of a legend about error bars, or nothing if no row has an error."""
     return title if summary["se"].notna().any() else ""
 
 
-def of_models(study: Measured) -> list[Curve]:
+def of_models(study: StudyResults) -> list[Curve]:
+    """Return a training curve for each model that the study shows."""
     models = pd.unique(study.shown(study.rows)[["a", "b"]].to_numpy().ravel())
     return [Curve(model, "model", model) for model in models]
 
 
-def curves_of(study: Measured, logs: Logs) -> list[Curve]:
+def curves_of(study: StudyResults, logs: Logs) -> list[Curve]:
+    """Return those of the study's training curves for which there is a log."""
     return [curve for curve in study.call(study.declared.curves) if curve.log in logs]
 
 
-def training_figures(study: Measured, logs: Logs, theme: Theme) -> Iterator[Drawing]:
+def training_figures(study: StudyResults, logs: Logs, theme: Theme) -> Iterator[Drawing]:
+    """Draw the loss and accuracy of the study's networks over their training."""
     if not (curves := curves_of(study, logs)):
         return
     if (kind := curves[0].kind) == "representation":
@@ -173,7 +181,7 @@ def training_figures(study: Measured, logs: Logs, theme: Theme) -> Iterator[Draw
 
 
 def _encoders(curves: Sequence[Curve], logs: Logs, theme: Theme) -> Iterator[Drawing]:
-    """Each has a panel, since their losses are not of one kind."""
+    """Draw each encoder's loss in a panel of its own, since the losses are not of one kind."""
     for page, own in pages(curves):
         figure, axes = curve_grid(theme, len(own))
         for ax, (log, _, name) in zip(axes, own, strict=True):

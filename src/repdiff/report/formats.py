@@ -18,7 +18,7 @@ _CAPTIONED = ("dataset", "task", "probe", "leader", "axis")
 
 @dataclass(frozen=True)
 class ResultTable:
-    """`frame` has the `keys`, the `measures`, and `<measure>_se` for each that has an error.
+    """A table of results. `frame` has the `keys`, the `measures`, and any `<measure>_se`.
 
     The CSV file has every row. The other formats have the `printed` ones, where those are given.
     They also leave out the `unprinted` measures.
@@ -49,7 +49,7 @@ class Printed:
 
 
 def widen(summary: pd.DataFrame, keys: Sequence[str], intervals: bool = False) -> pd.DataFrame:
-    """From a row for each key and measure to a row for each key, keeping their order."""
+    """Turn a row for each key and measure into a row for each key, keeping their order."""
     rows: dict[tuple, dict] = {}
     for row in summary.to_dict("records"):
         wide = rows.setdefault(tuple(row[key] for key in keys), {key: row[key] for key in keys})
@@ -58,7 +58,8 @@ def widen(summary: pd.DataFrame, keys: Sequence[str], intervals: bool = False) -
     return pd.DataFrame(list(rows.values()), columns=None if rows else list(keys))
 
 
-def printed(table: ResultTable, style: Style) -> Printed:
+def format_table(table: ResultTable, style: Style) -> Printed:
+    """Format a table as text. A key that is the same in all rows moves into the caption."""
     frame = table.frame if table.printed is None else table.frame[table.printed]
     captioned = (*_CAPTIONED, "model") if "recipe" in table.keys else _CAPTIONED
     same = [key for key in table.keys if key in captioned and frame[key].nunique() == 1]
@@ -72,37 +73,43 @@ def printed(table: ResultTable, style: Style) -> Printed:
     ]
     rows = [
         [style.name(key, row[key]) for key in keys]
-        + [cell(row, measure, table.intervals) for measure in measures]
+        + [format_cell(row, measure, table.intervals) for measure in measures]
         for row in frame.to_dict("records")
     ]
     return Printed(header, rows, len(keys), " ".join([table.caption, *said]))
 
 
-def as_csv(table: ResultTable, scale: str) -> str:
-    """Full precision. Every row names its scale and data, since a CSV file has no caption."""
+def as_csv(table: ResultTable, about_run: str) -> str:
+    """Return a table at full precision.
+
+    Each row describes the run, as CSV files have no caption.
+    """
     endings = ["", *(f"_{name}" for name in _spreads(table.intervals))]
     columns = [*table.keys, *(name + ending for name in table.measures for ending in endings)]
     # dSprites has a factor called scale.
-    said = {"run_scale" if "scale" in columns else "scale": scale}
+    said = {"run_scale" if "scale" in columns else "scale": about_run}
     return csv_text(table.frame.filter(columns).assign(**said))
 
 
-def as_markdown(table: Printed, scale: str) -> str:
+def as_markdown(table: Printed, about_run: str) -> str:
+    """Return a table as Markdown, followed by its caption and the description of the run."""
     rows = [[markdown_text(column.text) for column in table.header]]
     rows += [[*map(markdown_text, row[: table.keys]), *row[table.keys :]] for row in table.rows]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
-    return "\n".join([*lines, "", markdown_text(table.caption), "", markdown_text(scale), ""])
+    return "\n".join([*lines, "", markdown_text(table.caption), "", markdown_text(about_run), ""])
 
 
-def cell(row: Mapping[str, Any], measure: str, intervals: bool = False) -> str:
+def format_cell(row: Mapping[str, Any], measure: str, intervals: bool = False) -> str:
+    """Format one measure of a row, with its interval or else its standard error."""
     if intervals:
         return with_interval(row[measure], row[f"{measure}_low"], row[f"{measure}_high"])
     return with_error(row[measure], row.get(f"{measure}_se", math.nan))
 
 
 def with_error(mean: float, error: float = math.nan) -> str:
+    """Format a mean with its standard error, to a number of decimals that suits its size."""
     if not math.isfinite(mean):
         return "" if math.isnan(mean) else "∞" if mean > 0 else "−∞"
     if error <= 1e-12 * abs(mean):
@@ -117,7 +124,7 @@ def with_error(mean: float, error: float = math.nan) -> str:
 
 
 def with_interval(mean: float, low: float, high: float) -> str:
-    """A difference, with a star if its interval leaves out zero."""
+    """Format a difference with its interval, and with a star if that excludes zero."""
     if math.isnan(mean):
         return ""
     text = _number(mean, 3, "+")
@@ -136,5 +143,5 @@ def _spreads(intervals: bool) -> tuple[str, ...]:
 
 
 def markdown_text(text: str) -> str:
-    """An underscore inside a word means nothing to Markdown, so names stay readable."""
+    """Escape text for Markdown. An underscore inside a word needs none, so names stay readable."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -7,6 +7,7 @@ import jinja2
 
 
 def render_template(template: Path, **values: Any) -> str:
+    """Fill a Jinja template, escaping all values and refusing undefined ones."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

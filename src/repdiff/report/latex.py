@@ -6,7 +6,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
-from repdiff.report.formats import Printed, ResultTable, cell, with_error
+from repdiff.report.formats import Printed, ResultTable, format_cell, with_error
 from repdiff.report.names import Heading, slugs
 
 # In digits of a small font: what fits across a two-column page once shrunk by a tenth.
@@ -56,8 +56,11 @@ _ACCENTS = dict(
 )
 
 
-def as_latex(table: Printed, scale: str, label: str) -> str:
-    """Columns that do not fit go into a block below, and rows that do not into further floats."""
+def as_latex(table: Printed, about_run: str, label: str) -> str:
+    """Return a table as LaTeX floats.
+
+    Columns that do not fit go into a block below, and rows that do not fit go into further floats.
+    """
     blocks = list(_blocks(table))
     most = max(1, _DOWN // len(blocks) - 3)
     size = math.ceil(len(table.rows) / math.ceil(len(table.rows) / most))
@@ -67,7 +70,7 @@ def as_latex(table: Printed, scale: str, label: str) -> str:
         if first:
             lines.append(rf"\caption{{Table~\ref{{tab:{label}}}, continued.}}")
         else:
-            lines.append(rf"\caption{{{latex_text(f'{table.caption} {scale}')}}}")
+            lines.append(rf"\caption{{{latex_text(f'{table.caption} {about_run}')}}}")
             lines.append(rf"\label{{tab:{label}}}")
         for columns in blocks:
             lines += _tabular(table, columns, table.rows[first : first + size])
@@ -75,9 +78,13 @@ def as_latex(table: Printed, scale: str, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_macros(tables: Mapping[str, ResultTable], scales: Mapping[str, str]) -> str:
-    """A key is a table's name, the names of a row, and a measure, joined by slashes."""
-    entries = [(f"{study}/scale", *[latex_text(text)] * 3) for study, text in scales.items()]
+def as_macros(tables: Mapping[str, ResultTable], about_runs: Mapping[str, str]) -> str:
+    """Return a file that defines a macro for each number of these tables.
+
+    The key of a number is its table's name, the names of its row, and its measure, joined by
+    slashes.
+    """
+    entries = [(f"{study}/scale", *[latex_text(text)] * 3) for study, text in about_runs.items()]
     for name, table in tables.items():
         frame = table.frame if table.printed is None else table.frame[table.printed]
         # The layers follow from the pair. They stay out of the key, which is long enough.
@@ -87,7 +94,7 @@ def as_macros(tables: Mapping[str, ResultTable], scales: Mapping[str, str]) -> s
             path = "/".join([name, *(slug[str(row[key])] for key in keys if row[key] != "")])
             for measure in table.measures:
                 if math.isfinite(mean := row[measure]):
-                    texts = (cell(row, measure, table.intervals), with_error(mean))
+                    texts = (format_cell(row, measure, table.intervals), with_error(mean))
                     percent = latex_text(f"{100 * mean:z.1f}".replace("-", "−")) + r"\,\%"
                     entries.append((f"{path}/{measure}", *map(latex_text, texts), percent))
     lines = [r"\repdiff@set" + "".join(f"{{{part}}}" for part in entry) for entry in entries]
@@ -95,7 +102,10 @@ def as_macros(tables: Mapping[str, ResultTable], scales: Mapping[str, str]) -> s
 
 
 def _blocks(table: Printed) -> Iterator[list[int]]:
-    """The columns of each block. Every block repeats the keys, and all are about equally wide."""
+    """Yield the columns of each block.
+
+    Every block repeats the keys, and all are about equally wide.
+    """
     widths = [_width(table, column) + _GAP for column in range(len(table.header))]
     room = max(_ACROSS - sum(widths[: table.keys]), _ACROSS / 3)
     numbers = range(table.keys, len(widths))
@@ -105,7 +115,7 @@ def _blocks(table: Printed) -> Iterator[list[int]]:
 
 
 def _width(table: Printed, column: int) -> float:
-    """A space, a point or a bracket is about half as wide as a digit."""
+    """Estimate a column's width in digits. A space, a point or a bracket counts as about half."""
     texts = [*_lines(table.header[column]), *(row[column] for row in table.rows)]
     return max(len(text) - 0.4 * sum(map(text.count, " .,[]il")) for text in texts)
 
@@ -137,6 +147,7 @@ def _tabular(table: Printed, columns: Sequence[int], rows: Sequence[Sequence[str
 
 
 def latex_text(text: str) -> str:
+    """Escape text so that both pdflatex and the Unicode engines can set it."""
     letters = unicodedata.normalize("NFC", " ".join(text.split()))
     return re.sub(r"-(?=-)", "-{}", "".join(map(_latex_character, letters)))
 

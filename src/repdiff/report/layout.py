@@ -27,15 +27,15 @@ _METADATA: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure, with the ending of its file name."""
+    """A figure, with its caption and the ending of its file name."""
 
     ending: str
     caption: str
     figure: Figure
 
 
-def shape(theme: Theme, panels: int, narrowest: float, margin: float = 0.5) -> tuple[int, int]:
-    """How many panels go down and across. `narrowest` is in inches, for the default font."""
+def grid_shape(theme: Theme, panels: int, narrowest: float, margin: float = 0.5) -> tuple[int, int]:
+    """Return how many panels go down and across. `narrowest` is in inches at font size 9."""
     fitting = (theme.style.inches - margin) / (narrowest * theme.letter / Theme(Style()).letter)
     down = math.ceil(panels / max(1, int(fitting)))
     return down, math.ceil(panels / down)
@@ -44,7 +44,7 @@ def shape(theme: Theme, panels: int, narrowest: float, margin: float = 0.5) -> t
 def grid(
     theme: Theme, panels: int, down_across: tuple[int, int], height: float, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """`height` is that of one row of panels, with their labels."""
+    """Make a figure and its panels. `height` is that of one row of panels with their labels."""
     size = theme.style.inches, down_across[0] * height
     figure = Figure(figsize=size, layout="constrained")
     axes = list(figure.subplots(*down_across, squeeze=False, **shared).flat)
@@ -54,14 +54,15 @@ def grid(
 
 
 def curve_grid(theme: Theme, panels: int, **shared: Any) -> tuple[Figure, list[Axes]]:
-    down, across = shape(theme, panels, 1.3 if theme.style.inches < 4 else 1.5)
+    """Make a figure whose panels have proportions that suit curves."""
+    down, across = grid_shape(theme, panels, 1.3 if theme.style.inches < 4 else 1.5)
     height = min(0.95 + 0.45 * theme.style.inches / across, 3.3, max(TALLEST / down, 1.3))
     lowest = (13 if down == 1 else 10) * theme.line
     return grid(theme, panels, (down, across), max(height, lowest), **shared)
 
 
 def pages(items: Sequence[Item], most: int = 9) -> Iterator[tuple[str, Sequence[Item]]]:
-    """Even shares of what is too much for one figure, with the endings of their file names."""
+    """Split items evenly over as many figures as needed, and yield each with its file's ending."""
     size = math.ceil(len(items) / math.ceil(len(items) / max(1, most))) if items else 1
     for page, first in enumerate(range(0, len(items), size), start=1):
         yield f".{page}" if first else "", items[first : first + size]
@@ -75,7 +76,7 @@ def label_rows(axes: Iterable[Axes], label: str) -> None:
 
 
 def legend_above(figure: Figure, theme: Theme, title: str = "") -> Figure:
-    """One legend for all panels, clear of the data. The figure grows to make room for it."""
+    """Add one legend for all panels above them. The figure grows to make room for it."""
     keys: dict[str, Any] = {}
     for ax in figure.axes:
         handles, names = ax.get_legend_handles_labels()
@@ -83,7 +84,7 @@ def legend_above(figure: Figure, theme: Theme, title: str = "") -> Figure:
     if not keys:
         return figure
     down, across = _legend_shape(list(keys), figure.get_figwidth(), theme)
-    title = _wrapped(title, theme.small, figure.get_figwidth())
+    title = _wrap(title, theme.small, figure.get_figwidth())
     lines = down + len(title.splitlines()) + sum(name.count("\n") for name in keys)
     figure.set_figheight(figure.get_figheight() + (lines + 0.6) * 1.05 * theme.line)
     place: dict[str, Any] = {"loc": "outside upper center", "ncols": across}
@@ -93,22 +94,22 @@ def legend_above(figure: Figure, theme: Theme, title: str = "") -> Figure:
 
 
 def own_legend(ax: Axes, theme: Theme) -> None:
-    """A legend above one panel."""
+    """Add a legend above a single panel."""
     if names := ax.get_legend_handles_labels()[1]:
         columns = _legend_shape(names, ax.bbox.width / ax.figure.dpi, theme)[1]
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
 
 
 def add_footnote(figure: Figure, text: str) -> None:
-    """Small print under the figure, which grows to make room for it."""
-    text = _wrapped(text, 7, figure.get_figwidth())
+    """Add small print under the figure, which grows to make room for it."""
+    text = _wrap(text, 7, figure.get_figwidth())
     figure.set_figheight(figure.get_figheight() + 0.12 * len(text.splitlines()) + 0.06)
     small: dict[str, Any] = {"size": 7, "color": "0.35", "parse_math": False}
     figure.supxlabel(text, x=0.01, ha="left", **small)
 
 
 def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
-    """The layout is the slow part, so it is found once. All formats then look the same too."""
+    """Return the figure's file in each format. The slow layout is done once, and shared by all."""
     for text in figure.findobj(Text):
         # Some fonts, STIX among them, ask for much more.
         text.set_linespacing(1.15)
@@ -124,16 +125,16 @@ def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
     return files
 
 
-def inches(text: str, size: float) -> float:
-    """The width of the longest line."""
+def text_width(text: str, size: float) -> float:
+    """Measure the width of a text's longest line, in inches."""
     font = FontProperties(size=size)
     lines = text.splitlines() or [""]
     return max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines) / 72
 
 
 def _legend_shape(names: Sequence[str], width: float, theme: Theme) -> tuple[int, int]:
-    """The fewest rows that fit, and their columns. Matplotlib fills its first columns most."""
-    widths = [inches(name, theme.style.font_size) + 3 * theme.line for name in names]
+    """Return the fewest rows in which a legend fits the width, and its number of columns."""
+    widths = [text_width(name, theme.style.font_size) + 3 * theme.line for name in names]
     for down in range(1, len(names)):
         across = math.ceil(len(names) / down)
         if sum(map(max, np.array_split(widths, across))) < width:
@@ -141,8 +142,8 @@ def _legend_shape(names: Sequence[str], width: float, theme: Theme) -> tuple[int
     return len(names), 1
 
 
-def _wrapped(text: str, size: float, width: float) -> str:
-    letters = max(8, int(len(text) * width / max(inches(text, size), 0.1)))
-    while letters > 8 and inches(textwrap.fill(text, letters), size) > 0.96 * width:
+def _wrap(text: str, size: float, width: float) -> str:
+    letters = max(8, int(len(text) * width / max(text_width(text, size), 0.1)))
+    while letters > 8 and text_width(textwrap.fill(text, letters), size) > 0.96 * width:
         letters -= 3
     return textwrap.fill(text, letters)

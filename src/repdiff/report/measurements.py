@@ -36,7 +36,7 @@ _FAMILY = WITHOUT_SIDE | {printed: name for name, printed in DISTANCES.items()}
 
 
 @dataclass(frozen=True)
-class Measured:
+class StudyResults:
     """One study's rows, the `run.json` of its experiment, and what of it is to be shown."""
 
     declared: Presentation
@@ -86,7 +86,7 @@ class Measured:
         return resolve_name(entry)(self, *more) if entry else ()
 
 
-def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> list[Measured]:
+def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> list[StudyResults]:
     """The studies in a `measurements/` folder.
 
     `catalogue` has the fields of a `Presentation` for each of `studies`. Its `titles` say what
@@ -101,7 +101,9 @@ def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> li
             raise InputError(f"{folder} has the unknown study {name!r}. Upgrade repdiff.")
         declared = Presentation(**catalogue["studies"][name])
         rows = read_rows(folder / f"{name}.csv", declared.columns)
-        studies.append(study := Measured(declared, rows, run, style.show.get(name, Selection())))
+        studies.append(
+            study := StudyResults(declared, rows, run, style.show.get(name, Selection()))
+        )
         _check_selection(study)
     return studies
 
@@ -178,7 +180,7 @@ def _check_digests(folder: Path, digests: Any) -> None:
             )
 
 
-def _check_selection(study: Measured) -> None:
+def _check_selection(study: StudyResults) -> None:
     """A misspelt name would otherwise drop a row without a word."""
     rows, where = study.rows, f"style: show.{study.name}"
     for key, columns in (_COLUMNS | _OTHERS).items():

@@ -144,18 +144,19 @@ BUILT_IN = {
 
 @dataclass(frozen=True)
 class Heading:
-    """`maths` is ours and needs no escaping. Without it, `text` is printed."""
+    """A column's heading, as plain `text` and perhaps as `maths`, which needs no escaping."""
 
     text: str
     maths: str | None = None
 
 
 def heading(name: str) -> Heading:
+    """Look up the heading of a measure or column. An unknown name is its own heading."""
     return Heading(*_MATHS[name]) if name in _MATHS else Heading(_HEADINGS.get(name, name))
 
 
 def slugs(names: Iterable[str]) -> dict[str, str]:
-    """Each name in letters that are safe in file names and LaTeX keys, and no two alike."""
+    """Map each name to a distinct one whose letters are safe in file names and LaTeX keys."""
     plain = {name: re.sub(r"[^A-Za-z0-9_]+", "-", name)[:64].strip("-") for name in names}
     counts = Counter(slug.lower() for slug in plain.values())
     return {

@@ -17,7 +17,7 @@ _LONGEST = 16
 
 
 def row_labels(summary: pd.DataFrame, keys: Sequence[str], theme: Theme) -> dict[tuple, str]:
-    """The label of each row of a dot plot: a model, a pair, or a recipe and its baseline."""
+    """Return the label of each row of a dot plot: a model, a pair, or a recipe and its baseline."""
     labels = {}
     for row in summary[list(keys)].drop_duplicates().itertuples(index=False, name=None):
         names = [theme.name(key, name) for key, name in zip(keys, row, strict=True)]
@@ -37,7 +37,7 @@ def dots(
     theme: Theme,
     intervals: bool = False,
 ) -> None:
-    """One measure: a row for each label and a colour for each task, with standard errors.
+    """Draw one measure with standard errors: a row for each label and a colour for each task.
 
     With `intervals` the bars are those, and a dot is hollow unless its interval excludes zero.
     """
@@ -75,7 +75,7 @@ def against_accuracy(
     theme: Theme,
     room: float | None = None,
 ) -> None:
-    """One task's recipes, with standard errors both ways."""
+    """Draw each recipe's measure against its accuracy on one task, with both standard errors."""
     for recipe, own in summary[summary["task"].isin([task, ""])].groupby("recipe", sort=False):
         x, y = (own[own["measure"] == name].iloc[0] for name in ("accuracy", measure))
         bars: dict[str, Any] = {} if np.isnan(x["se"]) else {"xerr": x["se"], "yerr": y["se"]}
@@ -88,7 +88,7 @@ def against_accuracy(
 
 
 def spectrum(ax: Axes, summary: pd.DataFrame, measure: str, theme: Theme) -> None:
-    """`sigma` or `td_restricted` over r, with a band of one standard error."""
+    """Draw `sigma` or `td_restricted` over r, with a band of one standard error."""
     for model, curve in summary[summary["measure"] == measure].groupby("a", sort=False):
         r, mean, look = curve["index"], curve["mean"], theme.look("model", model)
         label = theme.text(f"Two seeds of {theme.name('model', model)}")
@@ -105,7 +105,7 @@ def spectrum(ax: Axes, summary: pd.DataFrame, measure: str, theme: Theme) -> Non
 def curves(
     ax: Axes, rows: pd.DataFrame, kind: str, along: str, theme: Theme, band: bool = True
 ) -> None:
-    """`value` over `x` for each name in the column `kind`: the seeds' mean, and their range."""
+    """Draw the seeds' mean and range of `value` over `x`, for each name in the column `kind`."""
     for name, own in rows.groupby(kind, sort=False):
         points = own.groupby(along)
         x, y, look = points["x"].mean(), points["value"], theme.look(kind, name)
@@ -116,7 +116,7 @@ def curves(
 
 
 def capacity_curves(ax: Axes, rows: pd.DataFrame, family: str, theme: Theme) -> None:
-    """One family's R² of one factor."""
+    """Draw the R² of one factor over the capacity of one family of probes."""
     x = rows["capacity"] if family in CAPACITY_AXES else np.log1p(rows["capacity"])
     curves(ax, rows.assign(x=x), "representation", "capacity", theme)
     ax.set_xlabel(CAPACITY_AXES.get(family, "ln(1 + capacity)"))
@@ -125,11 +125,12 @@ def capacity_curves(ax: Axes, rows: pd.DataFrame, family: str, theme: Theme) -> 
 
 
 def limit_r2(ax: Axes) -> None:
-    """An untrained probe's R² can be far below 0, which would squash everything else."""
+    """Cut off the axis just below 0, since an untrained probe's R² would squash all else."""
     ax.set_ylim(max(ax.get_ylim()[0], -0.1), 1.03)
 
 
 def training_curves(ax: Axes, logs: pd.DataFrame, kind: str, column: str, theme: Theme) -> None:
+    """Draw one column of training logs over their epochs, or over their steps."""
     along = "epoch" if "epoch" in logs else "step"
     curves(ax, logs.assign(x=logs[along], value=logs[column]), kind, along, theme)
     ax.set_xlabel(theme.label(along))
@@ -137,7 +138,7 @@ def training_curves(ax: Axes, logs: pd.DataFrame, kind: str, column: str, theme:
 
 
 def heat_map(ax: Axes, cells: pd.DataFrame, norm: Normalize, side: float, theme: Theme) -> QuadMesh:
-    """One pair's means, with the first layers at the lower left. `side` is its size in inches."""
+    """Draw one pair's means, with the first layers at the lower left, `side` inches wide."""
     rows, columns = (list(cells[layer].unique()) for layer in ("layer_a", "layer_b"))
     values = cells.pivot(index="layer_a", columns="layer_b", values="mean").loc[rows, columns]
     x, y = np.arange(len(columns)), np.arange(len(rows))
@@ -166,7 +167,7 @@ def heat_map(ax: Axes, cells: pd.DataFrame, norm: Normalize, side: float, theme:
 def by_layer(
     ax: Axes, cells: pd.DataFrame, layers: Sequence[str], width: float, theme: Theme, **look: Any
 ) -> None:
-    """The `mean` at each of the first model's `layers`, in a panel that is `width` inches wide."""
+    """Draw the `mean` at each of the first model's `layers`, in a panel `width` inches wide."""
     # Or else the axis would spread out rounding noise.
     own = cells.set_index("layer_a")[["mean", "se"]].reindex(layers).round(7)
     x, bars = np.arange(len(layers)), own["se"] if own["se"].notna().any() else None
@@ -179,7 +180,7 @@ def by_layer(
 
 
 def layer_labels(layers: Sequence[str], theme: Theme) -> list[str]:
-    """A long name keeps its end, and gets its number too if that end is another's."""
+    """Shorten the names of layers to their ends, and number those that then look the same."""
     names = [theme.name("layer", layer) for layer in layers]
     short = [name if len(name) <= _LONGEST else f"…{_end_of(name)}" for name in names]
     return [
@@ -194,5 +195,5 @@ def _end_of(name: str) -> str:
 
 
 def tallest_label(layers: Sequence[str], theme: Theme) -> float:
-    """About the length of the longest label, in inches."""
+    """Estimate the length of the longest label, in inches."""
     return theme.letter * max(map(len, layer_labels(layers, theme)))

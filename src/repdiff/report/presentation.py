@@ -9,11 +9,14 @@ CURVE_COLUMNS = ("dataset", "representation", "probe", "capacity", "seed", "fact
 
 @dataclass(frozen=True, kw_only=True)
 class Presentation:
-    """Code is named as `module:function`, and is given the study's `Measured` first."""
+    """The titles of a study, and the functions that make its tables, figures and finding.
+
+    Each function is named as `module:function`, and takes the study's `StudyResults` first.
+    """
 
     name: str
     title: str
-    # Yields each Table with the ending of its file name. The main one has the ending "".
+    # Yields each ResultTable with the ending of its file name. The main one has the ending "".
     tables: str = ".tables:tables"
     # Also takes a Theme, and yields Drawings. The main one has the ending "".
     figures: str = ".figures:drawings"
@@ -29,7 +32,7 @@ class Presentation:
     # The lists under `style.show` that its tables and figures cannot obey.
     always_shown: tuple[str, ...] = ()
     # Yields the words in which a caption says how large the run was.
-    scale: str = "repdiff.report.captions:classifiers"
+    size: str = "repdiff.report.captions:classifiers"
     # Gives the training Curves to draw.
     curves: str = ""
     # No function, but a list with each Ordering that the paper reports.

@@ -89,7 +89,7 @@ class Style(Section):
     @field_validator("palette", mode="before")
     @classmethod
     def _known_palette(cls, given: Any) -> Any:
-        """Checked here, since a failure within the union would be explained twice."""
+        """Check the palette early, since Pydantic would report a failure of the union twice."""
         if not isinstance(given, list):
             require([str(given)], PALETTES, "palette")
             return given
@@ -104,7 +104,7 @@ class Style(Section):
             raise explain(error, f"{where}: ") from None
 
     def name(self, column: str, name: object) -> str:
-        """What is printed for a value in `column`. The user's names go before ours."""
+        """Return what to print for a value in `column`. The user's names go before ours."""
         name = str(name)
         return self.names.get(name, BUILT_IN.get(column, {}).get(name, name))
 

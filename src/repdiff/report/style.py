@@ -53,17 +53,17 @@ _REPRESENTATIONS = {
 
 @dataclass(frozen=True)
 class Theme:
-    """A style, and the order in which names were met, which fixes their colours in all figures.
+    """A style, and the order in which names first appeared, which fixes their colours everywhere.
 
     A model and the task that it was trained on are one thing, of the kind "model".
     """
 
     style: Style
-    met: dict[str, list[str]] = field(default_factory=dict)
+    order: dict[str, list[str]] = field(default_factory=dict)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Our settings on Matplotlib's defaults, so that a user's own change no figure."""
+        """Apply the style within the block, on Matplotlib's defaults and not the user's own."""
         family, maths = _FONTS.get(self.style.font, (self.style.font, "custom"))
         if family not in get_font_names():
             raise InputError(
@@ -86,24 +86,25 @@ class Theme:
 
     @property
     def line(self) -> float:
-        """The height of a line of text in inches. Figures grow with it."""
+        """Return the height of a line of text in inches. Figures grow with it."""
         return 1.25 * self.style.font_size / 72
 
     @property
     def letter(self) -> float:
-        """About the width of a letter, in inches."""
+        """Return the approximate width of a letter, in inches."""
         return (0.46 if self.style.font == "serif" else 0.56) * self.style.font_size / 72
 
-    def meet(self, kind: str, names: Iterable[str]) -> None:
-        met = self.met.setdefault(kind, [])
+    def reserve_colours(self, kind: str, names: Iterable[str]) -> None:
+        """Give each new name of this kind the next colour."""
+        order = self.order.setdefault(kind, [])
         fixed = _REPRESENTATIONS if kind == "representation" else {}
-        met += [name for name in dict.fromkeys(names) if name not in (*met, *fixed, "")]
+        order += [name for name in dict.fromkeys(names) if name not in (*order, *fixed, "")]
 
     def look(self, kind: str, name: str) -> dict[str, Any]:
-        """A colour with a marker, so that series stay apart in grey print too."""
-        self.meet(kind, [name])
-        if name in self.met[kind]:
-            place = self.met[kind].index(name)
+        """Return a name's colour, marker and line, which keep series apart in grey print too."""
+        self.reserve_colours(kind, [name])
+        if name in self.order[kind]:
+            place = self.order[kind].index(name)
             look = {"marker": MARKERS[place % len(MARKERS)], "linestyle": "-"}
             if kind == "representation":
                 look |= {"linestyle": "-.", "markerfacecolor": "white"}
@@ -114,11 +115,11 @@ class Theme:
         return look | {"color": self.style.colours.get(name, cycle[place % len(cycle)])}
 
     def name(self, column: str, name: str) -> str:
-        """A display name, still as plain text."""
+        """Return what to print for a value in `column`, not yet escaped for Matplotlib."""
         return self.style.name(column, name)
 
     def text(self, plain: str, inches: float | None = None) -> str:
-        """Plain text for Matplotlib, in lines of about that width at most."""
+        """Escape plain text for Matplotlib, and break it into lines of at most about `inches`."""
         letters = max(8, int((inches or self.style.inches - 0.7) / self.letter))
         lines = [""]
         # Names such as google-bert/bert-base-uncased break best after their punctuation.
@@ -131,5 +132,6 @@ class Theme:
         return f"\u200b{text}" if text.startswith("_") else text
 
     def label(self, measure: str, inches: float | None = None) -> str:
+        """Return the label of a measure's axis, as mathematics where it has that form."""
         heading = self.style.measure(measure)
         return heading.maths or self.text(heading.text, inches)

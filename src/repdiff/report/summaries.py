@@ -24,7 +24,7 @@ LAYERS = ["layer_a", "layer_b"]
 
 
 def jackknife(rows: pd.DataFrame) -> dict[str, float]:
-    """The `mean` of `value`, its standard error `se`, and the `low` and `high` of a 95 % interval.
+    """Return the `mean` of `value`, its standard error `se`, and a 95 % interval `low` to `high`.
 
     Each seed is left out in turn, with every row that involves it. Where a row has one seed, that
     is the usual standard error of a mean. Below three seeds there is only the mean.
@@ -34,7 +34,7 @@ def jackknife(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def summarise(rows: pd.DataFrame, by: Sequence[str], crossed: bool = False) -> pd.DataFrame:
-    """`jackknife` for each group, in the order in which the groups first appear.
+    """Apply `jackknife` to each group of rows, in the order in which the groups first appear.
 
     With `crossed`, seed 0 of one model has nothing to do with seed 0 of another. Each model's seeds
     are then left out on their own, and the two variances add. The exceptions are a pair whose
@@ -58,7 +58,10 @@ def summarise(rows: pd.DataFrame, by: Sequence[str], crossed: bool = False) -> p
 
 
 def _estimate(values: np.ndarray, samples: Sequence[np.ndarray]) -> tuple[float, ...]:
-    """Each of `samples` has a row of seeds for each value, and is drawn apart from the others."""
+    """Return the mean, its error, its interval and the number of seeds.
+
+    Each of `samples` has a row of seeds for each value, and is independent of the others.
+    """
     mean, variance, counts = float(values.mean()), 0.0, []
     for seeds in samples:
         others = [(seeds != seed).all(axis=1) for seed in np.unique(seeds)]
@@ -74,15 +77,15 @@ def _estimate(values: np.ndarray, samples: Sequence[np.ndarray]) -> tuple[float,
     return mean, error, mean - half, mean + half, count
 
 
-def pooled(rows: pd.DataFrame) -> pd.DataFrame:
-    """Between seeds of one model the two sides are one population, with each seed equally often."""
+def pool_sides(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the `_a` and `_b` from measures between seeds of one model, which are one population."""
     measure = rows["measure"]
     return rows.assign(measure=measure.mask(rows["a"] == rows["b"], measure.replace(WITHOUT_SIDE)))
 
 
 def as_printed(rows: pd.DataFrame) -> pd.DataFrame:
-    """The pooled rows, with CCA and CKA as distances, as the paper has them."""
-    measure = pooled(rows)["measure"]
+    """Pool the two sides, and turn CCA and CKA into distances, as the paper prints them."""
+    measure = pool_sides(rows)["measure"]
     return rows.assign(
         value=rows["value"].mask(measure.isin(DISTANCES), 1 - rows["value"]),
         measure=measure.replace(DISTANCES),
@@ -91,12 +94,12 @@ def as_printed(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def pair_summary(rows: pd.DataFrame, pair: Sequence[str] = ("a", "b")) -> pd.DataFrame:
-    """By task and measure, and by the columns that name a pair."""
+    """Summarise the rows by task and measure, and by the columns that name a pair."""
     return summarise(as_printed(rows), [*pair, "task", "measure"])
 
 
 def recipe_differences(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each recipe minus its baseline. Both have the same seeds, so the jackknife is paired."""
+    """Summarise each recipe minus its baseline. Their seeds match, so the jackknife is paired."""
     paired = ["baseline", "seed_a", "seed_b", "task", "measure"]
     rows = as_printed(rows).groupby(["recipe", *paired], sort=False, as_index=False)["value"].mean()
     baselines = rows.assign(baseline=rows["recipe"], base=rows["value"])[[*paired, "base"]]
@@ -106,14 +109,14 @@ def recipe_differences(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def spectrum_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """By model, index and measure, up to the lowest rank of the model's seeds."""
+    """Summarise the rows by model, index and measure, up to the lowest rank of a model's seeds."""
     is_rank = rows["measure"].isin(["rank_a", "rank_b"])
     lowest_rank = rows["a"].map(rows[is_rank].groupby("a")["value"].min())
     return summarise(rows[~is_rank & ~(rows["index"] > lowest_rank)], ["a", "index", "measure"])
 
 
 def at_last_layers(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows of each model's last layer, and of the models' own outputs, which have none."""
+    """Keep the rows of each model's last layer, and those of the models' own outputs."""
     keep = rows["layer_a"] == ""
     for _, own in rows[~keep].groupby(["a", "b"], sort=False):
         last = [own[layer].unique()[-1] for layer in LAYERS]
@@ -122,7 +125,7 @@ def at_last_layers(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def headline_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Like `layer_summary`, for the rows `at_last_layers`."""
+    """Summarise the rows of the last layers by pair, task and measure."""
     rows = at_last_layers(rows)
     # Seeds of one model are listed in one order, which would give side A the early seeds only.
     same = rows[(rows["a"] == rows["b"]) & rows["measure"].isin(WITHOUT_SIDE)]
@@ -132,5 +135,5 @@ def headline_summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_between(measure: str) -> bool:
-    """Whether a measure compares two models, and does not describe one."""
+    """Return whether a measure compares two models, and does not describe one."""
     return WITHOUT_SIDE.get(measure, measure) not in ONE_SIDED

@@ -8,12 +8,12 @@ import pandas as pd
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
-from repdiff.report.captions import scale, seeds, small_print
+from repdiff.report.captions import count_seeds, describe_run, small_print
 from repdiff.report.findings import finding
-from repdiff.report.formats import ResultTable, as_csv, as_markdown, printed, widen
+from repdiff.report.formats import ResultTable, as_csv, as_markdown, format_table, widen
 from repdiff.report.latex import as_latex, as_macros
 from repdiff.report.manifest import FINDINGS
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Selection, Style
 from repdiff.report.summaries import FEWEST_SEEDS, pair_summary
 
@@ -23,8 +23,8 @@ READING = (
 )
 
 
-def tables_of(study: Measured) -> dict[str, ResultTable]:
-    """By file name. A table for which there is nothing to print is left out."""
+def tables_of(study: StudyResults) -> dict[str, ResultTable]:
+    """Return a study's tables by file name, leaving out those with nothing to print."""
     found = {study.name + ending: table for ending, table in study.call(study.declared.tables)}
     found = {name: table for name, table in found.items() if len(table.frame) and table.measures}
     if study.name not in found:
@@ -32,23 +32,27 @@ def tables_of(study: Measured) -> dict[str, ResultTable]:
     return found | {study.name: replace(found[study.name], headline=True)}
 
 
-def spread_note(study: Measured, table: ResultTable) -> str:
-    if not seeds(study):
+def spread_note(study: StudyResults, table: ResultTable) -> str:
+    """Return the sentence that says what a table's ± means, or why it has none."""
+    if not count_seeds(study):
         return ""
-    if seeds(study) < FEWEST_SEEDS:
+    if count_seeds(study) < FEWEST_SEEDS:
         spread = "an interval" if table.intervals else "a standard error"
         return f"Means; {spread} needs {FEWEST_SEEDS} seeds."
     return "" if table.intervals else "Mean ± standard error over seeds, where seeds differ."
 
 
-def write_tables(studies: Sequence[Measured], style: Style, results: Path) -> None:
-    """As CSV, Markdown and LaTeX. Hiding a row takes no macro away, so the text still compiles."""
+def write_tables(studies: Sequence[StudyResults], style: Style, results: Path) -> None:
+    """Write every table as CSV, Markdown and LaTeX, with the findings and the macros.
+
+    Hiding a row takes no macro away, so that a paper's text still compiles.
+    """
     folder = results / "tables"
     headlines: dict[str, ResultTable] = {}
     for study in studies:
-        tables, words, notes = tables_of(study), scale(study), small_print(study)
+        tables, words, notes = tables_of(study), describe_run(study), small_print(study)
         for name, table in tables.items():
-            text, note = printed(table, style), f"{spread_note(study, table)} {notes}".strip()
+            text, note = format_table(table, style), f"{spread_note(study, table)} {notes}".strip()
             write_text(folder / f"{name}.csv", as_csv(table, words))
             write_text(folder / f"{name}.md", as_markdown(text, note))
             write_text(folder / f"{name}.tex", as_latex(text, note, name))
@@ -60,11 +64,13 @@ def write_tables(studies: Sequence[Measured], style: Style, results: Path) -> No
         results / FINDINGS,
         "".join(f"{k}: {' '.join(text.split())}\n" for k, text in found.items() if text),
     )
-    write_text(folder / "macros.tex", as_macros(headlines, {s.name: scale(s) for s in studies}))
+    write_text(
+        folder / "macros.tex", as_macros(headlines, {s.name: describe_run(s) for s in studies})
+    )
 
 
-def of_pairs(study: Measured) -> Iterator[tuple[str, ResultTable]]:
-    """A study's only table. Where each model meets just its own seeds, it is named once."""
+def of_pairs(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the table of a study of pairs. If all are seeds of one model, it is named once."""
     summary, pair = pair_summary(study.rows), ["a", "b"]
     if summary["a"].equals(summary["b"]):
         summary, pair = summary.rename(columns={"a": "model"}), ["model"]
@@ -72,9 +78,13 @@ def of_pairs(study: Measured) -> Iterator[tuple[str, ResultTable]]:
 
 
 def pair_table(
-    study: Measured, summary: pd.DataFrame, pair: list[str], caption: str, intervals: bool = False
+    study: StudyResults,
+    summary: pd.DataFrame,
+    pair: list[str],
+    caption: str,
+    intervals: bool = False,
 ) -> ResultTable:
-    """Measures that have no task stand in each of a pair's rows."""
+    """Make a table with a row for each pair and task. Measures without a task are in each row."""
     summary = study.shown(summary)
     tasked, frame = summary["task"] != "", summary[pair].drop_duplicates()
     for part, keys in ((summary[tasked], [*pair, "task"]), (summary[~tasked], pair)):

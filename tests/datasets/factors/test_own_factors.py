@@ -13,7 +13,7 @@ from repdiff.datasets.factors.store import SPLITS, STORE, load_split
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.representations.own_features import encode
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
-from repdiff.pipeline.studies.capacity.probing import stored_problem
+from repdiff.pipeline.studies.capacity.probing import load_problem
 
 FIT = {"size": None, "resize": "crop", "channels": None}
 SHARES = (0.5, 0.25, 0.25)
@@ -41,7 +41,7 @@ def problem(store, file):
     encode(
         EncodeRequest(store, {"model": model, "layer": "features"}, 0, None, "cpu", Path("out"), {})
     )
-    return stored_problem(Path("out"), store, accuracy=True)
+    return load_problem(Path("out"), store, accuracy=True)
 
 
 def test_images_meet_their_factors_by_name_and_values_keep_their_spacing():

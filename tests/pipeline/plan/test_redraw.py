@@ -17,7 +17,7 @@ from repdiff.cli.main import main
 from repdiff.pipeline.jobs.collection import collect
 from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.studies import catalogue
-from repdiff.report.captions import scale, small_print
+from repdiff.report.captions import describe_run, small_print
 from repdiff.report.figures import drawings, theme_for
 from repdiff.report.measurements import read_logs, read_studies
 from repdiff.report.settings import Style
@@ -155,7 +155,9 @@ def test_a_title_is_the_registrys_unless_the_data_are_the_users(tmp_path):
         found = {"title": "CIFAR-10", "status": "verified", "files": {"a": "b"}, "own": own}
         run = {"datasets": {"cifar10": found}}
         folder = write_results(tmp_path / said, run=run, robustness=robustness_rows())
-        assert f"Data: {said}" in scale(*read_studies(folder / "measurements", Style(), reworded))
+        assert f"Data: {said}" in describe_run(
+            *read_studies(folder / "measurements", Style(), reworded)
+        )
 
 
 def test_a_caption_counts_only_its_studys_warnings_and_kept_models(tmp_path):
@@ -184,7 +186,7 @@ def test_a_run_that_lists_no_studys_jobs_still_opens(tmp_path):
     ]
     file.write_text(json.dumps(run))
     spectrum, capacity = read_results(tmp_path)
-    assert "Data: CIFAR-10 (unverified copy)." in scale(spectrum)
+    assert "Data: CIFAR-10 (unverified copy)." in describe_run(spectrum)
     assert ("warning" in small_print(spectrum), "warning" in small_print(capacity)) == (False, True)
 
 

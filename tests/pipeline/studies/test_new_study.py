@@ -54,11 +54,12 @@ def rows(cache, images, gain):
     return pd.DataFrame({"split": ["train", "test"], "measure": "peak", "value": values})
 """,
     "tables.py": """
-from repdiff.report.formats import Table
+from repdiff.report.formats import ResultTable
 
 
 def tables(study):
-    yield "", Table(study.rows.rename(columns={"value": "peak"}), ["split"], ["peak"], "Peaks.")
+    frame = study.rows.rename(columns={"value": "peak"})
+    yield "", ResultTable(frame, ["split"], ["peak"], "Peaks.")
 """,
     "figures.py": """
 from repdiff.report.layout import Drawing, curve_grid

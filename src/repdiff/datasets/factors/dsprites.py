@@ -11,7 +11,10 @@ from repdiff.errors import InputError
 
 
 def read(paths: Mapping[str, Path], factors: Factors, side: int) -> FactorSource:
-    """Labels come from the file and not from the row number, so that a subset reads correctly."""
+    """Open the dSprites file.
+
+    Labels come from the file and not from row numbers, so that a subset reads correctly.
+    """
     (path,) = paths.values()
     pixels = find_member(path, "imgs", (side, side))
     # The first column is the colour, which is always white.

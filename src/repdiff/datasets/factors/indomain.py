@@ -21,7 +21,7 @@ _KEY = "arr_0"
 def read(
     paths: Mapping[str, Path], factors: Factors, side: int, channels: int, stem: str
 ) -> FactorSource:
-    """The rows of the files `<stem>_train_*.npz`, followed by those of `<stem>_test_*.npz`."""
+    """Open the files `<stem>_train_*.npz` and `<stem>_test_*.npz` as one source, in that order."""
     shape = (channels, side, side)
     train_pixels, train = _part(paths, f"{stem}_train", factors, shape)
     test_pixels, test = _part(paths, f"{stem}_test", factors, shape)
@@ -57,7 +57,10 @@ def _part(
 
 
 def _as_bytes(images: np.ndarray, path: Path) -> np.ndarray:
-    """The benchmark's own loader takes bytes, or floats that already run from 0 to 1."""
+    """Convert images to bytes.
+
+    Like the benchmark's loader, it takes bytes or floats from 0 to 1.
+    """
     if images.dtype == np.uint8:
         return images
     if images.dtype.kind != "f" or not ((images >= 0) & (images <= 1)).all():

@@ -14,7 +14,7 @@ from repdiff.errors import InputError
 def read(
     paths: Mapping[str, Path], factors: Factors, side: int, variant_rows: Mapping[str, int]
 ) -> FactorSource:
-    """`variant_rows` gives every variant's row count, to say what a wrong file might be."""
+    """Open an MPI3D file. `variant_rows` has each variant's row count, to identify a wrong file."""
     (path,) = paths.values()
     pixels = find_member(path, "images", (side, side, 3))
     _check_rows(path, pixels.shape[0], math.prod(sizes_of(factors)), variant_rows)

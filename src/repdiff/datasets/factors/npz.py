@@ -34,8 +34,8 @@ class NpzArray:
 
 
 def find_member(path: Path, key: str, row_shape: tuple[int, ...]) -> NpzArray:
-    """The array `key`, whose rows must have the given shape."""
-    with _opened(path, key) as (member, _):
+    """Read the header of the array `key`, and check that its rows have the given shape."""
+    with _open_member(path, key) as (member, _):
         if member.shape[1:] != row_shape:
             expected = "×".join(map(str, ("n", *row_shape)))
             raise InputError(
@@ -46,14 +46,14 @@ def find_member(path: Path, key: str, row_shape: tuple[int, ...]) -> NpzArray:
 
 
 def read_member(member: NpzArray) -> np.ndarray:
-    """A whole array that is small enough for memory."""
-    with _opened(member.path, member.key) as (_, stream):
+    """Read a whole array into memory."""
+    with _open_member(member.path, member.key) as (_, stream):
         values = np.frombuffer(stream.read(), member.dtype)
     return values.reshape(member.shape, order="F" if member.column_major else "C")
 
 
 def stream_rows(member: NpzArray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The given ascending rows, in blocks.
+    """Yield the given ascending rows, in blocks.
 
     This goes on to the member's end after the last wanted row, since only there is its CRC checked.
     """
@@ -65,7 +65,7 @@ def stream_rows(member: NpzArray, rows: np.ndarray) -> Iterator[np.ndarray]:
     total, *row_shape = member.shape
     row_bytes = math.prod(row_shape) * member.dtype.itemsize
     step = max(1, _BLOCK_BYTES // row_bytes)
-    with _opened(member.path, member.key) as (_, stream):
+    with _open_member(member.path, member.key) as (_, stream):
         for start in range(0, total, step):
             block = np.frombuffer(stream.read(step * row_bytes), member.dtype)
             first, last = np.searchsorted(rows, (start, start + step))
@@ -74,8 +74,8 @@ def stream_rows(member: NpzArray, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def _opened(path: Path, key: str) -> Iterator[tuple[NpzArray, IO[bytes]]]:
-    """The member, and a stream that stands at its first value."""
+def _open_member(path: Path, key: str) -> Iterator[tuple[NpzArray, IO[bytes]]]:
+    """Yield a member's header, and a stream that stands at its first value."""
     with _archive(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if key not in keys:

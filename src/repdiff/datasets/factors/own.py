@@ -28,7 +28,10 @@ def prepare(
     rows: int | None,
     shares: Sequence[float],
 ) -> dict[str, Any]:
-    """Samples are numbered in the order of the images or, without any, in that of the factors."""
+    """Write the store of a user's factors, and return its row counts.
+
+    Samples are numbered in the order of the images or, without any, in that of the factors.
+    """
     images = OwnImages.open(given["images"], fit) if "images" in given else None
     file = given["factors"]
     table = open_input(file, file, "factors", images.samples.count if images else None)
@@ -37,7 +40,9 @@ def prepare(
     if ids is None and table.ids is not None:
         ids = table.ids[order]
     values = np.asarray(table.values, np.float64)[order]
-    factors = _described(table.name, values, table.columns or (), [*categorical, *table.coded])
+    factors = _describe_factors(
+        table.name, values, table.columns or (), [*categorical, *table.coded]
+    )
 
     def blocks(wanted: np.ndarray) -> Iterator[np.ndarray]:
         yield from (image[None] for image in images.read(wanted)) if images else ()
@@ -55,7 +60,7 @@ def prepare(
     return {"rows": found, "found_rows": len(order)}
 
 
-def _described(
+def _describe_factors(
     file: str, values: np.ndarray, names: Sequence[str], categorical: Sequence[str]
 ) -> Factors:
     if len(names) > MAX_FACTORS:

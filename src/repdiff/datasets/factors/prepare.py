@@ -65,7 +65,7 @@ def _check_variation(split: str, indices: np.ndarray, factors: Factors) -> None:
 
 
 def _copy_images(source: FactorSource, chosen: list[np.ndarray], arrays: list[zarr.Array]) -> None:
-    """Deal the images out to their splits in one pass, holding one chunk for each split."""
+    """Copy the images to their splits in one pass, holding one chunk for each split."""
     wanted = np.concatenate(chosen)
     order = np.argsort(wanted)
     owners = np.repeat(range(len(chosen)), [len(ids) for ids in chosen])[order]
@@ -84,7 +84,7 @@ def _copy_images(source: FactorSource, chosen: list[np.ndarray], arrays: list[za
 def choose_rows(
     total: int, first_test_row: int | None, rows: int | None, shares: Sequence[float]
 ) -> list[np.ndarray]:
-    """Three disjoint sets of row numbers, each ascending, with at most `rows` in all.
+    """Draw the ascending row numbers of three disjoint splits, with at most `rows` in all.
 
     Where the publisher has set test rows aside, ours come from those alone, and the shares decide
     only how `rows` is spent and how the remaining rows divide into training and validation.

@@ -12,7 +12,7 @@ _BLOCK = 1024
 
 
 def read(paths: Mapping[str, Path], factors: Factors) -> FactorSource:
-    """There are no files, and only the rows that are asked for are drawn."""
+    """Return the grid of sprites. It needs no file, and draws only the rows that are asked for."""
     grid = full_grid(factors)
     shapes, scales, orientations, across, down = sizes_of(factors)
     values = (

@@ -28,17 +28,17 @@ class FactorSource:
 
 
 def sizes_of(factors: Factors) -> tuple[int, ...]:
-    """How many values each factor takes."""
+    """Return how many values each factor takes."""
     return tuple(factor["size"] for factor in factors)
 
 
 def full_grid(factors: Factors) -> np.ndarray:
-    """Every combination of the factors' indices, with the last factor changing fastest."""
+    """Return every combination of the factors' indices, with the last factor changing fastest."""
     return np.indices(sizes_of(factors), np.int16).reshape(len(factors), -1).T
 
 
 def checked_indices(labels: np.ndarray, factors: Factors, path: Path) -> np.ndarray:
-    """The labels read from `path`, once each is known to index a value of its factor."""
+    """Check that each label from `path` is the index of a value of its factor, and return them."""
     for column, factor in zip(labels.T, factors, strict=True):
         wrong = np.flatnonzero(~np.isin(column, np.arange(factor["size"])))
         if len(wrong):
@@ -51,7 +51,7 @@ def checked_indices(labels: np.ndarray, factors: Factors, path: Path) -> np.ndar
 
 
 def black_and_white(images: np.ndarray, path: Path) -> np.ndarray:
-    """Two-tone images as 0 and 255, whether the file's white is 1 or 255."""
+    """Convert two-tone images to 0 and 255, whether the file's white is 1 or 255."""
     lit = images != 0
     if not np.isin(images[lit], (1, 255)).all():
         raise InputError(

@@ -18,7 +18,7 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class FactorSplit:
-    """One split. Its rows are in the source's order, which is sorted by factor and not random."""
+    """One split of a store. Its rows keep the source's order, so they are sorted by factor."""
 
     store: zarr.Group
     name: str
@@ -31,17 +31,20 @@ class FactorSplit:
 
     @cached_property
     def images(self) -> zarr.Array:
-        """(n, C, H, W) of uint8, still on disk. A user's own factors may come without."""
+        """Return the images, (n, C, H, W) of uint8, still on disk.
+
+        A user's factors may have none.
+        """
         return array_of(self.store, f"{self.name}/images")
 
     @property
     def targets(self) -> np.ndarray:
-        """(n, K) of float64 from 0 to 1: index / (size − 1)."""
+        """Return the factors scaled from 0 to 1, as index / (size − 1), in (n, K) of float64."""
         return self.factors / (np.array(self.sizes) - 1)
 
 
 def load_split(path: Path, split: str) -> FactorSplit:
-    """The split `train`, `validation` or `test` of a store that `prepare_factors` wrote."""
+    """Open the split `train`, `validation` or `test` of a store that `prepare_factors` wrote."""
     store = open_store(path, KIND)
     attributes: dict[str, Any] = dict(store.attrs)
     return FactorSplit(
@@ -56,7 +59,7 @@ def load_split(path: Path, split: str) -> FactorSplit:
 
 
 def image_blocks(split: FactorSplit, most_rows: int) -> Iterator[np.ndarray]:
-    """All the images in order, with each chunk decompressed once."""
+    """Yield all the images in order, with each chunk decompressed once."""
     chunk_rows = split.images.chunks[0]
     for start in range(0, split.images.shape[0], chunk_rows):
         chunk = read_rows(split.images, slice(start, start + chunk_rows))

@@ -44,7 +44,7 @@ class HeadSection(Section):
 
 
 class Shared(Section):
-    """`plan.config.Config` adds the studies' sections, with `models` in its place among them."""
+    """The keys that all studies share. `Config` adds `models` and the studies' own sections."""
 
     name: Name = Field(
         default="experiment",
@@ -149,24 +149,24 @@ class Shared(Section):
         return self
 
     def recipe_for(self, dataset: str, recipe: str | None = None) -> dict[str, Any]:
-        """The settings of `training` on this data set, with the changes of `recipe`."""
+        """Return the settings of `training` on this data set, with the changes of `recipe`."""
         changes = dict(self.recipes[recipe] or {}) if recipe else {}
         changes.pop("baseline", None)
         return self.training.model_copy(update=changes).recipe(self.flippable(dataset))
 
     def built_in(self, source: str) -> LabelledSource:
-        """A built-in source, with the shape that its images have here."""
+        """Return a built-in source, with the shape that its images have under `image_size`."""
         channels, *sides = SOURCES[source].image_shape
         height, width = (self.image_size or side for side in sides)
         return replace(SOURCES[source], image_shape=(channels, height, width))
 
     def flippable(self, dataset: str) -> bool:
-        """Whether a mirror image keeps its label."""
+        """Return whether a mirror image keeps its label."""
         source = self.datasets[dataset].source
         return SOURCES[source].flippable if source in SOURCES else self.datasets[source].flip
 
     def measuring(self, measures: Sequence[str]) -> dict[str, Any]:
-        """What a measuring job is told of its measures. Those between heads have no options."""
+        """Return the names and options of measures as a measuring job takes them."""
         given = self.measure_options
         options = {m: resolve_options(m, given.get(m)) for m in measures if m not in HEAD_MEASURES}
         asymmetric = [name for name in options if not is_symmetric(name, options[name])]
@@ -216,7 +216,7 @@ class Pairwise(Section):
     def check_images(
         self, name: str, config: Shared, source: Callable[[str], LabelledSource]
     ) -> None:
-        """Say before any training that a model or a measure would refuse the images."""
+        """Refuse, before any training, images that a model or a measure would refuse later."""
         shown = source(config.datasets[self.tasks[0]].source)
         for model in self.models:
             if (own := source(config.datasets[model].source).image_shape) != shown.image_shape:

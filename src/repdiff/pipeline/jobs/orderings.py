@@ -7,7 +7,7 @@ from itertools import product
 import pandas as pd
 
 from repdiff.datasets.registry import DATASETS
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 from repdiff.report.summaries import as_printed, jackknife
 
@@ -16,7 +16,7 @@ OPPOSITE, UNCLEAR, SAME = _VERDICTS = "opposite", "unclear", "same direction"
 
 @dataclass(frozen=True)
 class Side:
-    """One row of a table: a pair of models, or two seeds of one, on a task."""
+    """One side of a comparison: a pair of models, or two seeds of one, on a task."""
 
     models: tuple[str, ...]
     task: str = "cifar10"
@@ -30,7 +30,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Finding:
+class OrderingResult:
     """A lower and a higher side with their means, and the gap between those with its interval."""
 
     claim: str
@@ -41,15 +41,18 @@ class Finding:
 
 @dataclass(frozen=True)
 class Ordering:
-    """The paper finds `measure` lower for each of `lower` than for any of `higher`."""
+    """The paper's claim that `measure` is lower for each of `lower` than for any of `higher`."""
 
     claim: str
     lower: Sequence[Side]
     higher: Sequence[Side]
     measure: str = "td_cls"
 
-    def judged(self, study: Measured) -> Finding | None:
-        """Where it holds least, if the study measured it in full. No style changes it."""
+    def judge(self, study: StudyResults) -> OrderingResult | None:
+        """Test the claim on its weakest pair of sides, or return None if not all were measured.
+
+        The style does not affect the result.
+        """
         rows, datasets = as_printed(study.rows), study.run["config"]["datasets"]
         values = {side: _values(rows, side, self.measure) for side in (*self.lower, *self.higher)}
         # A configuration can give these names to other images or groups of classes.
@@ -59,19 +62,23 @@ class Ordering:
             for name, key in product((*side.models, side.task), ("source", "groups"))
         ):
             return None
-        found = [_finding(self.claim, *pair, values) for pair in product(self.lower, self.higher)]
+        found = [
+            _compare_sides(self.claim, *pair, values) for pair in product(self.lower, self.higher)
+        ]
         return min(found, key=lambda own: (_VERDICTS.index(own.verdict), own.gap[0]))
 
 
-def _finding(claim: str, lower: Side, higher: Side, values: Mapping[Side, pd.Series]) -> Finding:
+def _compare_sides(
+    claim: str, lower: Side, higher: Side, values: Mapping[Side, pd.Series]
+) -> OrderingResult:
     gap = jackknife((values[higher] - values[lower]).reset_index())
     verdict = SAME if gap["low"] > 0 else OPPOSITE if gap["high"] < 0 else UNCLEAR
     sides = [(side, values[side].mean()) for side in (lower, higher)]
-    return Finding(claim, sides, (gap["mean"], gap["low"], gap["high"]), verdict)
+    return OrderingResult(claim, sides, (gap["mean"], gap["low"], gap["high"]), verdict)
 
 
 def _values(rows: pd.DataFrame, side: Side, measure: str) -> pd.Series:
-    """By pair of seeds, so that a difference is a paired one."""
+    """Return a side's values by pair of seeds, so that a difference of two sides is paired."""
     first, last = side.models[0], side.models[-1]
     own = (rows["a"].eq(first) & rows["b"].eq(last)) | (rows["a"].eq(last) & rows["b"].eq(first))
     own &= rows["measure"].eq(measure) & rows["task"].isin([side.task, ""])

@@ -48,11 +48,11 @@ def add_publishing(
     style = config.style.model_dump(mode="json")
     wording = {key: style[key] for key in WORDING}
     read: dict[str, Any] = {"measurements": collect, "catalogue": catalogue(studies, datasets)}
-    book.add("tables", "tables", code("tables", "scale", "finding"), style=wording, **read)
-    drawn = book.add("figures", "figures", code("figures", "curves", "scale"), style=style, **read)
+    book.add("tables", "tables", code("tables", "size", "finding"), style=wording, **read)
+    drawn = book.add("figures", "figures", code("figures", "curves", "size"), style=style, **read)
     read |= {"figures": drawn, "template": digest(TEMPLATE.read_text(encoding="utf-8"))}
     book.add(
-        "report", "report", code("tables", "scale", "finding", "orderings"), style=wording, **read
+        "report", "report", code("tables", "size", "finding", "orderings"), style=wording, **read
     )
 
 

@@ -14,7 +14,7 @@ from repdiff.probes.problem import make_problem
 from repdiff.probes.registry import FAMILIES
 from repdiff.probes.settings import ProbeSettings
 from repdiff.probes.symmetry import FACTOR
-from repdiff.report.formats import as_markdown, printed
+from repdiff.report.formats import as_markdown, format_table
 from repdiff.report.measurements import read_rows
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
@@ -49,7 +49,9 @@ def test_one_family_alone_gets_its_table_and_figure(family, tmp_path):
     assert not [
         name for name in tables if name.endswith(("dci", "mixes", "compactness", "networks"))
     ]
-    assert all("clean" in as_markdown(printed(table, Style()), "") for table in tables.values())
+    assert all(
+        "clean" in as_markdown(format_table(table, Style()), "") for table in tables.values()
+    )
     best = rows.query("measure == 'informativeness' and factor == 'mean'")
     pd.testing.assert_series_equal(
         tables["capacity"].frame.set_index("representation")["informativeness"],

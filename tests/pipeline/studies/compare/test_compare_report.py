@@ -16,7 +16,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from repdiff.pipeline.studies.compare.figures import drawings
-from repdiff.report.formats import as_csv, printed
+from repdiff.report.formats import as_csv, format_table
 from repdiff.report.latex import as_latex
 from repdiff.report.manifest import PREVIEWS
 from repdiff.report.page import write_report
@@ -106,7 +106,7 @@ def test_the_excess_is_printed_in_the_floors_place_and_the_floors_stay_in_the_cs
     def columns(rows, **show):
         table = tables_of(study_of(rows, **show))["compare"]
         assert "td_floor_a" in as_csv(table, "")
-        return {heading.text for heading in printed(table, Style()).header}
+        return {heading.text for heading in format_table(table, Style()).header}
 
     earlier = compare_rows()
     rows = pd.concat([earlier, earlier.query("measure == 'td_cls'").assign(measure="td_excess")])
@@ -157,7 +157,7 @@ def test_many_layers_print_a_diagonal_and_fill_several_floats():
     layers = [f"block{number}" for number in range(60)]
     table = tables_of(study_of(compare_rows({"x": (layers, 1), "y": (layers[:3], 1)})))
     assert len(table["compare-layers"].frame) == 180
-    text = printed(table["compare-layers"], Style())
+    text = format_table(table["compare-layers"], Style())
     assert [row[3] for row in text.rows][::29] == ["block0", "block1", "block2"]
     assert as_latex(text, "", "layers").count(r"\begin{table*}") == 2
 

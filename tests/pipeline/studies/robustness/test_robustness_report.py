@@ -9,7 +9,7 @@ from repdiff.pipeline.plan.config import resolve
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.studies.robustness.orderings import ORDERINGS
 from repdiff.report.figures import curves_of
-from repdiff.report.formats import printed
+from repdiff.report.formats import format_table
 from repdiff.report.settings import Style
 from repdiff.report.summaries import recipe_differences
 from repdiff.report.tables import tables_of
@@ -45,7 +45,8 @@ def test_only_attacked_recipes_have_an_accuracy_under_attack(tmp_path):
     )
     assert "ε = 8/255 and 20 steps of 2/255" in tables["robustness"].caption
     stars = {
-        row[0]: "*" in row[2] for row in printed(tables["robustness-differences"], Style()).rows
+        row[0]: "*" in row[2]
+        for row in format_table(tables["robustness-differences"], Style()).rows
     }
     assert (stars["Flip"], stars["Crop"]) == (False, True)
 
@@ -59,7 +60,7 @@ def test_a_hidden_baseline_is_still_subtracted(tmp_path):
 
 
 def findings(study):
-    return filter(None, (ordering.judged(study) for ordering in ORDERINGS))
+    return filter(None, (ordering.judge(study) for ordering in ORDERINGS))
 
 
 def test_orderings_are_judged_by_their_intervals(tmp_path):

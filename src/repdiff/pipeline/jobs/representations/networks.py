@@ -13,26 +13,26 @@ from repdiff.pipeline.jobs.representations.request import EncodeRequest
 
 
 def conv_random(job: EncodeRequest) -> None:
-    """The features of the network from which `conv_supervised` starts with this seed."""
+    """Store the features of the network from which `conv_supervised` starts with this seed."""
     with seeded(job.seed):
         network = convnet(job.channels, job.settings["widths"], job.settings["features"])
     write_outputs(job, network, SIDE)
 
 
 def conv_supervised(job: EncodeRequest) -> None:
-    """The features that the linear head was trained on."""
+    """Store the features that the supervised network's linear head was trained on."""
     network = convnet(job.channels, job.settings["widths"], job.settings["features"])
-    write_outputs(job, trained(job, network, "conv_supervised"), SIDE)
+    write_outputs(job, load_trained(job, network, "conv_supervised"), SIDE)
 
 
 def vae(job: EncodeRequest) -> None:
-    """The posterior mean of every latent, the inactive ones included."""
+    """Store the posterior mean of every latent, the inactive ones included."""
     network = VAE(job.channels, *(job.settings[key] for key in ("widths", "features", "latents")))
-    write_outputs(job, trained(job, network, "vae", "beta"), SIDE)
+    write_outputs(job, load_trained(job, network, "vae", "beta"), SIDE)
 
 
-def trained(job: EncodeRequest, network: nn.Module, name: str, *keys: str) -> nn.Module:
-    """The network with its weights. `keys` are settings that must agree, and shape no weight."""
+def load_trained(job: EncodeRequest, network: nn.Module, name: str, *keys: str) -> nn.Module:
+    """Load the job's weights into `network`, checking that the settings in `keys` agree."""
     if job.weights is None:
         raise InputError("This representation is trained. Train it first, and pass its weights.")
     state, about = load_weights(job.weights)

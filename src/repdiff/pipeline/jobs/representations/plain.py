@@ -10,24 +10,24 @@ _NOISE, _UNIFORM_MIX, _RANDOM_MIX = 1, 2, 3
 
 
 def raw(job: EncodeRequest) -> None:
-    """Each image as one row of uint8, which takes a quarter of the room of float32."""
+    """Store each image as one row of uint8, which takes a quarter of the room of float32."""
     job.write(Computed(lambda images: images.reshape(len(images), -1)), images=1024)
 
 
 def noisy_labels(job: EncodeRequest) -> None:
-    """y + N(0, noise²). One stream runs on through the splits, so no two rows share their noise."""
+    """Store y + N(0, noise²). One random stream serves all splits, so no two rows share noise."""
     random, deviation = np.random.RandomState([job.seed, _NOISE]), job.settings["noise"]
     job.write(Computed(lambda targets: random.normal(targets, deviation).astype(np.float32)))
 
 
 def uniform_mix(job: EncodeRequest) -> Facts:
-    """My, with Mᵢⱼ = 1/K + N(0, noise²): invertible, but nearly singular."""
+    """Store My, with Mᵢⱼ = 1/K + N(0, noise²). That matrix is invertible, but nearly singular."""
     count, random = len(job.train.names), np.random.RandomState([job.seed, _UNIFORM_MIX])
     return _mix(job, random.normal(1 / count, job.settings["noise"], (count, count)))
 
 
 def random_mix(job: EncodeRequest) -> Facts:
-    """My, with Mᵢⱼ = N(0, 1)."""
+    """Store My, with Mᵢⱼ = N(0, 1)."""
     count, random = len(job.train.names), np.random.RandomState([job.seed, _RANDOM_MIX])
     return _mix(job, random.standard_normal((count, count)))
 

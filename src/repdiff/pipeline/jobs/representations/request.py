@@ -14,7 +14,10 @@ Facts = dict[str, Any]
 
 @dataclass(frozen=True)
 class EncodeRequest:
-    """`store` holds the factors, and `weights` is a file that was trained, fetched or given."""
+    """The inputs of a job that stores a representation's features.
+
+    `store` holds the factors, and `weights` is a file that was trained, fetched or given.
+    """
 
     store: Path
     settings: Mapping[str, Any]

@@ -13,7 +13,7 @@ from repdiff.errors import InputError
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.resnet18 import resnet18
 from repdiff.models.checkpoints import load_state, read_state, without_prefixes
-from repdiff.pipeline.jobs.representations.networks import trained, write_outputs
+from repdiff.pipeline.jobs.representations.networks import load_trained, write_outputs
 from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 from repdiff.store.zarrs import read_rows
 
@@ -32,7 +32,7 @@ class _Normalise(nn.Module):
 
 
 def resnet18_imagenet(job: EncodeRequest) -> Facts:
-    """With the weights that were fetched from the hub, or with the user's own file."""
+    """Store the features under ImageNet weights, from the hub or from the user's own file."""
     network, path = resnet18(3), job.weights
     assert path is not None
     state = without_prefixes(read_state(path), "conv1.weight")
@@ -45,13 +45,13 @@ def resnet18_imagenet(job: EncodeRequest) -> Facts:
 
 
 def resnet18_supervised(job: EncodeRequest) -> None:
-    """The pooled features that the linear head was trained on."""
-    network = trained(job, resnet18(job.channels), "resnet18_supervised", "image_size")
+    """Store the pooled features that the supervised network's linear head was trained on."""
+    network = load_trained(job, resnet18(job.channels), "resnet18_supervised", "image_size")
     write_outputs(job, network, job.settings["image_size"])
 
 
 def resnet18_random(job: EncodeRequest) -> None:
-    """The features of the network from which `resnet18_supervised` starts with this seed.
+    """Store the features of the network from which `resnet18_supervised` starts with this seed.
 
     A new BatchNorm layer assumes mean 0 and variance 1, so in evaluation mode it does nothing. With
     `calibration_rows` 0 it stays so, and the network has seen no data. Otherwise the statistics are

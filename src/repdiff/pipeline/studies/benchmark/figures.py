@@ -7,11 +7,11 @@ from matplotlib.ticker import MaxNLocator
 
 from repdiff.pipeline.studies.benchmark.tables import CLOSE, label, ranks
 from repdiff.report.layout import TALLEST, Drawing, grid, legend_above, pages
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.style import Theme
 
 
-def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     ranked = ranks(study)
     for ending, entrants in pages(list(ranked.index), int((TALLEST - 0.5) / theme.line)):
         own, places = ranked.loc[entrants], np.arange(len(entrants))

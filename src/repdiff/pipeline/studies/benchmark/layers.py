@@ -18,7 +18,10 @@ _BATCH, _MOST_LAYERS = 128, 6
 
 
 def outputs_and_layers(model: Path, images: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The layers are its last blocks, in order of depth. Maps are averaged over their positions."""
+    """Run a stored classifier, and return its probabilities and the features of its last blocks.
+
+    The blocks are in order of depth. Maps are averaged over their positions.
+    """
     encoder, pixels = TorchExtractor(load_classifier(model).eval()), torch.from_numpy(images)
     names = Outline.of(encoder, scaled(pixels[:2])).up_to(PENULTIMATE)[-_MOST_LAYERS:]
     parts: Any = map(scaled, pixels.split(_BATCH))

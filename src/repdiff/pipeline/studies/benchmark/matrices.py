@@ -30,7 +30,7 @@ class BenchmarkModel:
 
 @dataclass(frozen=True)
 class Measurer:
-    """`options` has those of the `measures` that need no heads."""
+    """The `measures` to compute between networks, with `options` for those that need no heads."""
 
     measures: Sequence[str]
     options: Settings
@@ -38,7 +38,10 @@ class Measurer:
     _warned: set[str] = field(default_factory=set)
 
     def similarities(self, members: Sequence[BenchmarkModel]) -> dict[Entrant, np.ndarray]:
-        """Distances are negated. A value that a measure refuses is NaN."""
+        """Return each measure's matrix over all pairs.
+
+        Distances are negated, and a refusal is NaN.
+        """
         places = list(permutations(range(len(members)), 2))
         inputs = [Representation(member.features) for member in members]
         found = {}
@@ -50,7 +53,7 @@ class Measurer:
                         compare_heads(heads[i], heads[j], [name]).values[name] for i, j in places
                     ]
                 else:
-                    values = self._swept(name, [(inputs[i], inputs[j]) for i, j in places])
+                    values = self._measure_pairs(name, [(inputs[i], inputs[j]) for i, j in places])
                 found[name, task] = matrix = np.zeros((len(members),) * 2)
                 sign = 1 if is_similarity(name, self.options.get(name)) else -1
                 matrix[tuple(np.transpose(places))] = sign * np.array(values)
@@ -60,12 +63,14 @@ class Measurer:
         return found
 
     def seconds(self, name: str, a: BenchmarkModel, b: BenchmarkModel) -> float:
-        """The processor time for one pair of which nothing is known yet."""
+        """Time one measure on one pair with nothing cached, in seconds of processor time."""
         pair, start = (Representation(a.features), Representation(b.features)), time.process_time()
-        self._swept(name, [pair])
+        self._measure_pairs(name, [pair])
         return time.process_time() - start
 
-    def _swept(self, name: str, pairs: list[tuple[Representation, Representation]]) -> list[float]:
+    def _measure_pairs(
+        self, name: str, pairs: list[tuple[Representation, Representation]]
+    ) -> list[float]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReliabilityWarning)
             results = sweep(pairs, {name: self.options[name]})

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 
 def auprc(values: np.ndarray, groups: np.ndarray) -> float:
-    """The mean over groups of the average precision with which its own pairs come first."""
+    """Return the average precision with which a group's own pairs come first, over all groups."""
     precisions = []
     for inside, outside in _lists(values, groups):
         found, wrong = (np.sum(other >= inside[:, None], axis=1) for other in (inside, outside))
@@ -20,25 +20,25 @@ def auprc(values: np.ndarray, groups: np.ndarray) -> float:
 
 
 def conformity_rate(values: np.ndarray, groups: np.ndarray) -> float:
-    """How often a pair within a group is strictly more alike than one that leaves it."""
+    """Return how often a pair within a group is strictly more alike than one that leaves it."""
     return float(np.mean([np.mean(own[:, None] > out) for own, out in _lists(values, groups)]))
 
 
 def output_correlation(values: np.ndarray, gaps: np.ndarray) -> float:
-    """Spearman's correlation of unlikeness with the gaps. Both orders of each pair count."""
+    """Return Spearman's correlation of dissimilarity with the gaps, over both orders of pairs."""
     pairs = ~np.eye(len(values), dtype=bool)
     return _spearman(-values[pairs], gaps[pairs])
 
 
 def layer_monotonicity(values: np.ndarray) -> float:
-    """The mean correlation of unlikeness with depth, from each layer onward and backward."""
+    """Return the mean correlation of dissimilarity with depth, onward and back from each layer."""
     found = [_spearman(-row, np.arange(len(row))) for row in _away(values)]
     defined = [each for each in found if not math.isnan(each)]
     return float(np.mean(defined)) if defined else math.nan
 
 
 def layer_conformity_rate(values: np.ndarray) -> float:
-    """How often a nearer layer is at least as alike as a further one on the same side."""
+    """Return how often a nearer layer is at least as alike as a further one on the same side."""
     rows = [(row[:, None] >= row)[np.triu_indices(len(row), 1)] for row in _away(values)]
     return float(np.concatenate(rows).mean())
 
@@ -49,7 +49,7 @@ def _lists(values: np.ndarray, groups: np.ndarray) -> Iterator[tuple[np.ndarray,
 
 
 def _away(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Each layer's values for the later layers, and for the earlier ones, the nearest first."""
+    """Yield each layer's values for the later layers and for the earlier ones, nearest first."""
     for layer, row in enumerate(values):
         yield from (row[layer + 1 :], row[:layer][::-1])
 

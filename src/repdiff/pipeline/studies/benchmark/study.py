@@ -69,7 +69,10 @@ class Benchmark(Pairwise):
 
 
 def plan(study: Benchmark, planner: Planner) -> Job:
-    """No two networks of one test share a seed, since that makes them alike by itself."""
+    """Plan the networks of each test.
+
+    No two of one test share a seed, which would make them alike.
+    """
     (model,), config = study.models, planner.config
     source = config.datasets[model].source
     study.model_copy(update={"measures": study.scored}).check_images(
@@ -77,7 +80,10 @@ def plan(study: Benchmark, planner: Planner) -> Job:
     )
 
     def network(seed: int, change: dict[str, float]) -> dict[str, Any]:
-        """A network with a shortcut is shown images whose dots say nothing."""
+        """Plan one network, with its features and heads.
+
+        A shortcut's dots are random when measuring.
+        """
         shown: dict[str, float] = {"shortcut": 0} if "shortcut" in change else {}
         trained = planner.model(model, seed, study.recipe, **change)
         features = planner.features_of(trained, source, **shown)
@@ -115,5 +121,5 @@ STUDY = Study(
     finding=".tables:finding",
     columns=("test", "measure", "task", "score", "value", "low", "high", "chance"),
     always_shown=("tasks",),
-    scale=".tables:scale",
+    size=".tables:describe_size",
 )

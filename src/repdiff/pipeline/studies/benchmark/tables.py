@@ -6,7 +6,7 @@ import pandas as pd
 
 from repdiff.report.captions import classifiers
 from repdiff.report.formats import ResultTable
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 
 KEYS = ["measure", "task"]
@@ -14,15 +14,15 @@ _RANKED_BY = ("output_correlation", "auprc", "layer_monotonicity")
 CLOSE = "TD with heads for the networks' own classes is close to the output tests by construction."
 
 
-def ranks(study: Measured) -> pd.DataFrame:
-    """A row for each shown measure and task, with its rank in each test. The best come first."""
+def ranks(study: StudyResults) -> pd.DataFrame:
+    """Return each shown measure's rank in each test, with the best measure first."""
     rows = _shown(study).query("score == 'rank'")
     wide = rows.pivot(index=KEYS, columns="test", values="value")[list(rows["test"].unique())]
     order = pd.DataFrame({"median": wide.median(axis=1), "mean": wide.mean(axis=1)})
     return wide.loc[order.sort_values(["median", "mean"], kind="stable").index]
 
 
-def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
+def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
     rows, ranked = _shown(study), ranks(study)
     leading = rows[rows["score"].isin([*_RANKED_BY, "seconds"])]
     wide = leading.pivot(index=KEYS, columns="test", values="value").reindex(ranked.index)
@@ -48,7 +48,8 @@ def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     )
 
 
-def scale(study: Measured) -> Iterator[str]:
+def describe_size(study: StudyResults) -> Iterator[str]:
+    """Yield phrases for the size of the run: its classifiers, and how many each test has."""
     config = study.run["config"]
     yield from classifiers(study)
     if {"labels", "shortcut", "noise"} & set(tests := config["benchmark"]["tests"]):
@@ -58,13 +59,13 @@ def scale(study: Measured) -> Iterator[str]:
 
 
 def label(entrant: tuple[str, str], style: Style) -> str:
-    """By the name that a config has for it, as in the tables."""
+    """Name a measure as the config and the tables do, with its task if it has one."""
     measure, task = entrant
     return style.name("measure", measure) + (f" ({style.name('task', task)})" if task else "")
 
 
-def finding(study: Measured, style: Style) -> Iterator[str]:
-    """The best measure, TD on each task, and the tests in which nothing beats chance."""
+def finding(study: StudyResults, style: Style) -> Iterator[str]:
+    """Name the best measure, the rank of TD on each task, and tests where nothing beats chance."""
     ranked = ranks(study).dropna(how="all")
     count = len(study.rows[study.rows["score"] == "rank"][KEYS].drop_duplicates())
     named = [e for at, e in enumerate(ranked.index) if not at or e[0] == "td_cls"]
@@ -86,5 +87,5 @@ def finding(study: Measured, style: Style) -> Iterator[str]:
         yield f"The seeds cannot tell any measure from chance in: {'; '.join(blind)}."
 
 
-def _shown(study: Measured) -> pd.DataFrame:
+def _shown(study: StudyResults) -> pd.DataFrame:
     return study.rows[study.rows["measure"].isin(study.measures(study.rows))]

@@ -1,4 +1,4 @@
-"""Whether the other scores of ease put the representations in the order that explicitness does."""
+"""Whether the other scores put the representations in the order that explicitness does."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ import pandas as pd
 from repdiff.report.formats import ResultTable, widen
 from repdiff.report.summaries import summarise
 
-EASE = ("mig", "sap", "modularity", "irs", "mdl_share")
+EXTRA_SCORES = ("mig", "sap", "modularity", "irs", "mdl_share")
 _DCI = ("disentanglement", "completeness")
 _OF_THE_CURVE = ["explicitness", "explicitness_index", "informativeness"]
 _KEYS = ["dataset", "score"]
@@ -16,14 +16,14 @@ _FEWEST, _DRAWS = 4, 100_000
 
 
 def agreement(rows: pd.DataFrame) -> ResultTable:
-    """Spearman's correlation over the representations, within each seed."""
+    """Tabulate Spearman's correlation of two scores over the representations, within each seed."""
     rows = rows[rows["factor"] == "mean"]
     families = rows.loc[rows["measure"] == "explicitness", "probe"].unique()[:1]
     curves = rows[rows["probe"].isin(families) & rows["measure"].isin(_OF_THE_CURVE)]
     dci = rows[rows["measure"].isin(_DCI)]
     scores = pd.concat(
         [
-            rows[rows["measure"].isin(EASE)].assign(score=lambda own: own["measure"]),
+            rows[rows["measure"].isin(EXTRA_SCORES)].assign(score=lambda own: own["measure"]),
             dci.assign(score=dci["measure"] + "_" + dci["probe"]),
         ]
     )
@@ -32,7 +32,7 @@ def agreement(rows: pd.DataFrame) -> ResultTable:
     found = []
     for (dataset, score, seed), own in both.groupby([*_KEYS, "seed"], sort=False):
         if (count := own["representation"].nunique()) >= _FEWEST:
-            found.append((dataset, score, seed, "luck", _luck(count)))
+            found.append((dataset, score, seed, "luck", _chance_threshold(count)))
             for measure, pair in own.groupby("measure", sort=False):
                 # Scores that differ only by rounding are tied.
                 ranked = pair[["value_of_score", "value"]].round(12).corr("spearman")
@@ -51,7 +51,8 @@ def agreement(rows: pd.DataFrame) -> ResultTable:
 
 
 @cache
-def _luck(count: int) -> float:
+def _chance_threshold(count: int) -> float:
+    """Return the |correlation| that 95 % of random orders of `count` items do not exceed."""
     order = np.arange(count) - (count - 1) / 2
     shuffled = np.random.default_rng(0).permuted(np.tile(order, (_DRAWS, 1)), axis=1)
     return float(np.quantile(abs(shuffled @ order) / (order @ order), 0.95, method="higher"))

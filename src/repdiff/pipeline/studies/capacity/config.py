@@ -132,7 +132,7 @@ class Capacity(Section):
         return self
 
     def check(self, study: str, config: Shared) -> None:
-        """Each name must be one data set, and one representation or one entry of `models`."""
+        """Check that each name is one data set, or one representation or entry of `models`."""
         if twice := [name for name in self.datasets if name in (*config.datasets, *SOURCES)]:
             raise ValueError(f"{twice[0]} names both labelled images and factors. Rename yours.")
         models, built_in = config.models, {**REPRESENTATIONS, **self.settings}
@@ -159,11 +159,11 @@ class Capacity(Section):
                 )
 
     def built_in(self, name: str) -> RepresentationRecipe | None:
-        """How `name` is made, unless it is an entry of `models`."""
+        """Return how the representation `name` is made, or None if it is an entry of `models`."""
         return REPRESENTATIONS.get(self.settings.get(name, {}).get("like", name))
 
     def representation(self, name: str) -> tuple[str, dict[str, Any]]:
-        """The built-in representation that `name` is or is like, and all its settings."""
+        """Return the built-in representation that `name` is or is like, and all its settings."""
         settings = dict(self.settings.get(name) or REPRESENTATIONS[name].settings)
         if settings.get("rounds") == 1:
             settings = {key: value for key, value in settings.items() if key not in ROUNDS}

@@ -9,22 +9,25 @@ from matplotlib.figure import Figure
 from repdiff.report import panels
 from repdiff.report.figures import Curve
 from repdiff.report.layout import BANDS, Drawing, curve_grid, label_rows, legend_above, pages
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.names import slugs
 from repdiff.report.style import Theme
 
 
-def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     return capacity_figures(study.shown(study.rows), theme)
 
 
-def curves(study: Measured) -> list[Curve]:
+def curves(study: StudyResults) -> list[Curve]:
     cases = study.shown(study.rows)[["dataset", "representation"]].drop_duplicates().to_numpy()
     return [Curve(f"{dataset}-{name}", "representation", name) for dataset, name in cases]
 
 
 def capacity_figures(rows: pd.DataFrame, theme: Theme) -> Iterator[Drawing]:
-    """The first family's curves get no ending."""
+    """Draw each family's curves, then the bounds, traces and data curves of each data set.
+
+    The first family's curves are the main figure, whose file name has no ending.
+    """
     scores, slug = rows[rows["measure"] == "r2"], slugs(rows["dataset"].unique())
     for order, (family, own) in enumerate(scores.groupby("probe", sort=False)):
         if order and own["capacity"].nunique() == 1:
@@ -58,7 +61,7 @@ def _curves(
         for ax, (title, own) in zip(axes, groups, strict=True):
             panels.capacity_curves(ax, own, family, theme)
             ax.set_title(theme.text(theme.name(panel, title), 1.5 if len(groups) > 1 else None))
-        yield page, _finished(figure, axes, theme, BANDS)
+        yield page, _label_r2_figure(figure, axes, theme, BANDS)
 
 
 def _bounds(rows: pd.DataFrame, theme: Theme) -> Figure:
@@ -71,7 +74,9 @@ def _bounds(rows: pd.DataFrame, theme: Theme) -> Figure:
         panels.curves(ax, scores.merge(x, on=probe), "representation", "capacity", theme, False)
         ax.set(xlabel=theme.label(bound, theme.style.inches / 2 - 0.4), xscale="log")
         ax.minorticks_off()
-    return _finished(figure, axes, theme, "Means over seeds, joined in the order of capacity")
+    return _label_r2_figure(
+        figure, axes, theme, "Means over seeds, joined in the order of capacity"
+    )
 
 
 def _traces(rows: pd.DataFrame, theme: Theme) -> Figure:
@@ -83,7 +88,7 @@ def _traces(rows: pd.DataFrame, theme: Theme) -> Figure:
         inputs = "whitened" if scaling == "whiten" else "as they are"
         ax.set(title=f"{probe},\nfeatures {inputs}", xlabel=f"Steps at rate {rate}", xscale="log")
         ax.minorticks_off()
-    return _finished(figure, axes, theme, BANDS)
+    return _label_r2_figure(figure, axes, theme, BANDS)
 
 
 def _data_curves(rows: pd.DataFrame, theme: Theme) -> Figure:
@@ -94,7 +99,9 @@ def _data_curves(rows: pd.DataFrame, theme: Theme) -> Figure:
     return legend_above(figure, theme, BANDS)
 
 
-def _finished(figure: Figure, axes: Sequence[Axes], theme: Theme, legend_title: str) -> Figure:
+def _label_r2_figure(
+    figure: Figure, axes: Sequence[Axes], theme: Theme, legend_title: str
+) -> Figure:
     panels.limit_r2(axes[0])
     label_rows(axes, "Test $R^2$")
     return legend_above(figure, theme, legend_title)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
-from repdiff.report.findings import Row, span, verdict
+from repdiff.report.findings import Row, describe_range, describe_significance
 from repdiff.report.formats import with_error
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 from repdiff.report.summaries import summarise
 
 
-def finding(study: Measured, style: Style) -> Iterator[str]:
-    """A flat curve is explicit however low it lies, so each has its best R² beside it."""
+def finding(study: StudyResults, style: Style) -> Iterator[str]:
+    """Name the least and the most explicit representation, each with its best R².
+
+    The R² is needed because a flat curve is explicit however low it lies.
+    """
     rows = study.shown(study.rows[study.rows["factor"] == "mean"])
     curved = rows["measure"].eq("explicitness") & rows["value"].notna()
     measure = "explicitness" if curved.any() else "informativeness"
@@ -29,5 +32,5 @@ def finding(study: Measured, style: Style) -> Iterator[str]:
     rows = rows[rows["measure"] == measure]
     where = f"On {style.name('dataset', dataset)}, with {style.name('probe', probe)} probes"
     summary = summarise(rows, ["representation"])
-    yield from span(f"{where}, {measure}", summary, named)
-    yield from verdict(rows, summary, ["representation"])
+    yield from describe_range(f"{where}, {measure}", summary, named)
+    yield from describe_significance(rows, summary, ["representation"])

@@ -16,8 +16,8 @@ from repdiff.store.features import read_features
 from repdiff.training.checkpoints import Checkpoint
 
 
-def stored_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
-    """`features` is a folder with a store for each split, and `factors` the data set's store."""
+def load_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
+    """Load a problem from a folder with a store of `features` for each split, and the `factors`."""
     pairs = []
     for name in SPLITS:
         split = load_split(factors, name)
@@ -28,8 +28,11 @@ def stored_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
     return make_problem(train, validation, test, split.names, categorical if accuracy else ())
 
 
-def resuming(problem: Problem, checkpoint: Checkpoint, features: Path) -> Problem:
-    """The problem, with a journal in `checkpoint`. Features that were made again void that."""
+def with_checkpoint(problem: Problem, checkpoint: Checkpoint, features: Path) -> Problem:
+    """Return the problem set up to save its progress in `checkpoint`, and to resume from it.
+
+    A checkpoint is ignored if the features have been made again since it was saved.
+    """
     made = read_record(features)["finished"]
 
     def save(tensors: Mapping[str, Any], done: int, notes: Any) -> None:
@@ -46,6 +49,6 @@ def run_probes(
     seeds: Sequence[int],
     device: object,
 ) -> pd.DataFrame:
-    """The rows of each measurement, which is a registry entry with its settings."""
+    """Run each measurement, which is a registry entry with its settings, and join their rows."""
     frames = [resolve_name(entry)(problem, seeds, given, device) for entry, given in measurements]
     return pd.concat(frames, ignore_index=True)

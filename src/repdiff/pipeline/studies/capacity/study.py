@@ -36,7 +36,10 @@ class CapacityJobs:
         self.seeds = range(config.seeds or planner.config.seeds)
 
     def measure(self) -> Job:
-        """All representations share their rows, and their probes' widths and budget."""
+        """Plan the study.
+
+        All representations share their rows, and their probes' widths and budget.
+        """
         config = self.config
         cases = [(dataset, name) for dataset in config.datasets for name in config.representations]
         return self.planner.measure(
@@ -160,7 +163,7 @@ class CapacityJobs:
             yield from (self.probes(dataset, name, seeds, group) for group in groups if group)
 
     def _own_features(self, dataset: str, name: str, seed: int) -> Job:
-        """The main layer of an entry of `models`. Its checkpoint i meets the probes of seed i."""
+        """Plan the features of an entry of `models`. Its checkpoint i is probed with seed i."""
         model, count = self.planner.config.models[name], len(self.models.seeds(name))
         if count not in (1, len(self.seeds)) and not (model.trained and count > len(self.seeds)):
             raise InputError(
@@ -196,6 +199,6 @@ STUDY = Study(
     measure=".measure:measure_capacity",
     columns=CURVE_COLUMNS,
     always_shown=("measures",),
-    scale=".tables:scale",
+    size=".tables:describe_size",
     curves=".figures:curves",
 )

@@ -1,15 +1,15 @@
-"""The tables of the capacity study: its scores, and one for each of the journal's questions."""
+"""The tables of the capacity study: its scores, and one for each of its further questions."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
 
-from repdiff.pipeline.studies.capacity.agreement import EASE, agreement
+from repdiff.pipeline.studies.capacity.agreement import EXTRA_SCORES, agreement
 from repdiff.probes.summary import crossing_over_seeds
-from repdiff.report.captions import precisions, seeds
+from repdiff.report.captions import count_seeds, precisions
 from repdiff.report.formats import ResultTable, widen
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.summaries import summarise
 
 KEYS = ["dataset", "representation"]
@@ -17,13 +17,13 @@ PROBE_KEYS = ["dataset", "probe", "representation"]
 _OF_NETWORKS = ("active_latents", "rounds_trained", "last_round_gain")
 
 
-def tables(study: Measured) -> Iterable[tuple[str, ResultTable]]:
+def tables(study: StudyResults) -> Iterable[tuple[str, ResultTable]]:
     rows = study.shown(study.rows)
     return {
         "": _scores(rows),
         "-factors": _factors(rows),
         "-dci": _dci(rows),
-        "-ease": _ease(rows),
+        "-ease": _extra_scores(rows),
         "-agreement": agreement(rows),
         "-mixes": _mixes(rows),
         "-bounds": _bounds(rows),
@@ -33,7 +33,8 @@ def tables(study: Measured) -> Iterable[tuple[str, ResultTable]]:
     }.items()
 
 
-def scale(study: Measured) -> Iterator[str]:
+def describe_size(study: StudyResults) -> Iterator[str]:
+    """Yield phrases for the size of the run: the probes' budget, the images and the seeds."""
     capacity = study.run["config"]["capacity"]
     probes = capacity["probes"]
     budget = f"{probes['steps']:,} steps" if probes["steps"] else f"{probes['epochs']:g} epochs"
@@ -44,17 +45,17 @@ def scale(study: Measured) -> Iterator[str]:
     yield from precisions(study)
     if capacity["rows"]:
         yield f"at most {capacity['rows']:,} images"
-    yield f"{seeds(study)} seeds"
+    yield f"{count_seeds(study)} seeds"
 
 
 def _table(rows: pd.DataFrame, keys: list[str], measures: list[str], caption: str) -> ResultTable:
-    """Means over seeds of those `measures` that the rows have."""
+    """Tabulate the means over seeds of those `measures` that the rows have."""
     frame = widen(summarise(rows[rows["measure"].isin(measures)], [*keys, "measure"]), keys)
     return ResultTable(frame, keys, [name for name in measures if name in frame], caption)
 
 
 def _by_factor(rows: pd.DataFrame, names: pd.Series, keys: list[str], caption: str) -> ResultTable:
-    """`names` are those of factors, which are the user's and can be those of other columns."""
+    """Tabulate a column for each of `names`, renaming any factor that is named like a key."""
     names = names.replace({key: f"{key}_r2" for key in keys})
     table = _table(rows.assign(measure=names), keys, list(names.unique()), caption)
     return replace(table, factors=[name for name in table.measures if name not in _OF_NETWORKS])
@@ -65,7 +66,7 @@ def _of_all_factors(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_probe(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows of each family together, in the order of the configuration."""
+    """Sort the rows by family of probes, in the order of the configuration."""
     order = list(rows["probe"].unique())
     return rows.sort_values("probe", key=lambda names: names.map(order.index), kind="stable")
 
@@ -109,11 +110,11 @@ def _dci(rows: pd.DataFrame) -> ResultTable:
     )
 
 
-def _ease(rows: pd.DataFrame) -> ResultTable:
+def _extra_scores(rows: pd.DataFrame) -> ResultTable:
     return _table(
         _of_all_factors(rows),
         KEYS,
-        list(EASE),
+        list(EXTRA_SCORES),
         "Four scores of how far each feature stands for one factor, where higher is better. The "
         "MDL share is the length of a logistic head's online code for the factors' classes, as a "
         "share of the length without features. Lower is better.",

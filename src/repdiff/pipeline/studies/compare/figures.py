@@ -10,8 +10,8 @@ from repdiff.pipeline.studies.compare.model_map import model_map
 from repdiff.pipeline.studies.compare.summaries import at_equal_depth, layer_summary
 from repdiff.report import panels
 from repdiff.report.figures import dot_figures
-from repdiff.report.layout import TALLEST, Drawing, grid, legend_above, pages, shape
-from repdiff.report.measurements import Measured
+from repdiff.report.layout import TALLEST, Drawing, grid, grid_shape, legend_above, pages
+from repdiff.report.measurements import StudyResults
 from repdiff.report.names import slugs
 from repdiff.report.style import Theme
 from repdiff.report.summaries import LAYERS, headline_summary
@@ -21,7 +21,7 @@ _BAR = 0.75
 _LARGEST = 2.8
 
 
-def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     caption = "Each pair of models at their last listed layers."
     yield from dot_figures(study, headline_summary(study.rows), ["a", "b"], caption, theme)
     layers = study.cells(layer_summary(study.rows))
@@ -40,14 +40,14 @@ def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
 
 
 def _drift(layers: pd.DataFrame, theme: Theme) -> Iterator[Drawing]:
-    """A panel for each pair, in which each layer of A meets that of B at its depth."""
+    """Draw a panel for each pair, which compares each layer of A with B's layer at that depth."""
     level = layers[at_equal_depth(layers)]
     pairs = [
         own for _, own in level.groupby(["a", "b"], sort=False) if own["layer_a"].nunique() > 1
     ]
     pairs = [own for own in pairs if own["layer_b"].nunique() > 1]
     for page, chosen in pages(pairs, 6):
-        down, across = shape(theme, len(chosen), 2.2)
+        down, across = grid_shape(theme, len(chosen), 2.2)
         names, width = pd.concat(chosen)["layer_a"].unique(), theme.style.inches / across - 0.5
         height = 1.2 + 2.5 * theme.line + panels.tallest_label(names, theme)
         figure, axes = grid(theme, len(chosen), (down, across), height)
@@ -66,12 +66,12 @@ def _drift(layers: pd.DataFrame, theme: Theme) -> Iterator[Drawing]:
 def _heat_maps(
     pairs: Sequence[pd.DataFrame], label: str, theme: Theme
 ) -> Iterator[tuple[str, Figure]]:
-    """All pairs share one scale of colours."""
+    """Draw a heat map for each pair, all on one scale of colours."""
     cells = pd.concat(pairs)
     norm = Normalize(cells["mean"].min(), cells["mean"].max())
     labels = panels.tallest_label(pd.unique(cells[LAYERS].to_numpy().ravel()), theme)
     labels += 2.5 * theme.line
-    across = shape(theme, len(pairs), 1.3 + labels, _BAR)[1]
+    across = grid_shape(theme, len(pairs), 1.3 + labels, _BAR)[1]
     side = min(max((theme.style.inches - _BAR) / across - labels, 0.6), _LARGEST)
     for page, own in pages(pairs, across * max(1, int(TALLEST / (side + labels)))):
         down = -(-len(own) // across)

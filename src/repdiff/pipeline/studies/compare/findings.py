@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from repdiff.report.findings import leading_measure, pair_in_words, span
-from repdiff.report.measurements import Measured
+from repdiff.report.findings import describe_range, leading_measure, pair_in_words
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 from repdiff.report.summaries import headline_summary
 
 
-def finding(study: Measured, style: Style) -> Iterator[str]:
+def finding(study: StudyResults, style: Style) -> Iterator[str]:
     headline = headline_summary(study.rows)
     if len(summary := leading_measure(study, headline[headline["layer_a"] != ""])):
         subject = f"At the last layers, {style.measure(summary['measure'].iloc[0]).text}"
-        yield from span(subject, summary, lambda row: pair_in_words(row, style))
+        yield from describe_range(subject, summary, lambda row: pair_in_words(row, style))
         if summary["se"].isna().all():
             yield "These checkpoints are too few to tell whether other seeds would agree."

@@ -9,13 +9,13 @@ from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
 from repdiff.measures.registry import is_similarity
 from repdiff.report.layout import Drawing, grid, legend_above
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.style import Theme
 from repdiff.report.summaries import at_last_layers, is_between
 
 
-def model_map(study: Measured, theme: Theme) -> Iterator[Drawing]:
-    """By the first measure at the last layers, if there are three checkpoints to place."""
+def model_map(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw three or more checkpoints on a plane, by the first measure at their last layers."""
     rows = study.shown(at_last_layers(study.rows))
     rows = rows[(rows["layer_a"] != "") & (rows["measure"] != "td_excess")]
     measure = next(filter(is_between, study.measures(rows)), None)
@@ -28,7 +28,7 @@ def model_map(study: Measured, theme: Theme) -> Iterator[Drawing]:
     runs, distances = _distances(rows, 1 - rows["value"] if similarity else rows["value"])
     if len(runs) < 3 or not np.isfinite(distances).all() or not distances.any():
         return
-    places, held = _scaled(distances)
+    places, held = _classical_scaling(distances)
     figure, (ax,) = grid(theme, 1, (1, 1), min(3.0, 0.8 * theme.style.inches))
     models = runs.get_level_values(0)
     for model in models.unique():
@@ -48,7 +48,7 @@ def model_map(study: Measured, theme: Theme) -> Iterator[Drawing]:
 
 
 def _distances(rows: pd.DataFrame, values: pd.Series) -> tuple[pd.MultiIndex, np.ndarray]:
-    """Both orders of an asymmetric measure are averaged."""
+    """Return the checkpoints and their distances, averaged over both orders of each pair."""
     ends = [pd.MultiIndex.from_frame(rows[[side, f"seed_{side}"]]) for side in "ab"]
     runs = ends[0].append(ends[1]).unique()
     i, j = map(runs.get_indexer, ends)
@@ -65,8 +65,8 @@ def _distances(rows: pd.DataFrame, values: pd.Series) -> tuple[pd.MultiIndex, np
     return runs, np.where(measured, known, guesses)
 
 
-def _scaled(distances: np.ndarray) -> tuple[np.ndarray, float]:
-    """Classical scaling to a plane, and the share of the spread that it holds."""
+def _classical_scaling(distances: np.ndarray) -> tuple[np.ndarray, float]:
+    """Place points on a plane by their distances, and return the share of the spread it holds."""
     centring = np.eye(len(distances)) - 1 / len(distances)
     spreads, axes = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
     top = np.maximum(spreads[:-3:-1], 0)

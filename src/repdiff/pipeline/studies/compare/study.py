@@ -181,6 +181,6 @@ STUDY = Study(
     plan=lambda section, planner: CompareJobs(section, planner).measure(),
     measure=".measure:measure_models",
     columns=(*PAIR_COLUMNS, "layer_a", "layer_b"),
-    scale=".tables:scale",
+    size=".tables:describe_size",
     thumbnails=".thumbnails:verdicts",
 )

@@ -6,13 +6,13 @@ from repdiff.report.summaries import LAYERS, WITHOUT_SIDE, summarise
 
 
 def layer_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows with layers, by pair, layers, task and measure, without what belongs to one model."""
+    """Summarise the measures between two models by pair, layers, task and measure."""
     rows = rows[(rows["layer_a"] != "") & ~rows["measure"].isin(WITHOUT_SIDE)]
     return summarise(rows, ["a", "b", *LAYERS, "task", "measure"], crossed=True)
 
 
 def at_equal_depth(cells: pd.DataFrame) -> pd.Series:
-    """Which pairs of layers lie on the diagonal of their heat map."""
+    """Return which pairs of layers lie on the diagonal of their heat map."""
     pairs = cells.groupby(["a", "b"], sort=False)
     a, b = (pairs[side].transform(lambda own: pd.factorize(own)[0]).astype(int) for side in LAYERS)
     last_a, last_b = (pairs[side].transform("nunique") - 1 for side in LAYERS)
@@ -21,7 +21,7 @@ def at_equal_depth(cells: pd.DataFrame) -> pd.Series:
 
 
 def head_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """The accuracy and TD floor of each model's heads, by layer and task."""
+    """Return the accuracy and TD floor of each model's heads, by layer and task."""
     keys = ["model", "layer", "task", "measure"]
     rows = rows[(rows["layer_a"] != "") & rows["measure"].isin(WITHOUT_SIDE)]
     sides = [

@@ -8,7 +8,7 @@ import pandas as pd
 from repdiff.pipeline.studies.compare.summaries import at_equal_depth, head_summary, layer_summary
 from repdiff.report.captions import SPLITS, heads, scope, training
 from repdiff.report.formats import ResultTable, widen
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.summaries import (
     LAYERS,
     headline_summary,
@@ -25,7 +25,7 @@ _MOST_PRINTED = 100
 _TAKEN = ["model", "layer", "tensor", "shape", "layout", "pooling", "mask", "precision"]
 
 
-def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
+def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
     headline = headline_summary(study.rows)
     own = headline["layer_a"] == ""
     caption = "Each pair of models at their last listed layers."
@@ -50,7 +50,8 @@ def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
     yield "-taken", _taken(study)
 
 
-def scale(study: Measured) -> Iterator[str]:
+def describe_size(study: StudyResults) -> Iterator[str]:
+    """Yield phrases for the size of the run: its models, checkpoints, samples and heads."""
     sides = [
         study.rows[[side, f"seed_{side}"]].set_axis(["model", "seed"], axis=1) for side in "ab"
     ]
@@ -69,8 +70,11 @@ def scale(study: Measured) -> Iterator[str]:
     yield from heads(study)
 
 
-def _outputs(study: Measured, own: pd.DataFrame) -> Iterator[tuple[str, ResultTable]]:
-    """A mean of p-values means nothing, so only a single pair of checkpoints shows its own."""
+def _outputs(study: StudyResults, own: pd.DataFrame) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the tables of the models' own outputs.
+
+    A mean of p-values means nothing, so only a single pair of checkpoints shows one.
+    """
     tests = study.rows[study.rows["measure"] == "own_mcnemar_p"].value_counts(["a", "b", "task"])
     several = pd.MultiIndex.from_frame(own[["a", "b", "task"]]).isin(tests.index[tests > 1])
     own = own[~(several & own["measure"].eq("own_mcnemar_p"))]
@@ -81,8 +85,8 @@ def _outputs(study: Measured, own: pd.DataFrame) -> Iterator[tuple[str, ResultTa
     yield "-divergences", pair_table(study, own[soft], ["a", "b"], caption)
 
 
-def _layers(study: Measured, layers: pd.DataFrame) -> ResultTable:
-    """A long table prints the cells of about equal depth, which run down a heat map's diagonal."""
+def _layers(study: StudyResults, layers: pd.DataFrame) -> ResultTable:
+    """Tabulate all pairs of layers. A long table prints only those of about equal depth."""
     table = pair_table(study, layers, _PAIR, "Every layer of one model against each of the other.")
     if len(table.frame) <= _MOST_PRINTED:
         return table
@@ -92,8 +96,8 @@ def _layers(study: Measured, layers: pd.DataFrame) -> ResultTable:
     return replace(table, printed=at_equal_depth(table.frame), caption=caption)
 
 
-def _taken(study: Measured) -> ResultTable:
-    """From the records of the jobs that read the layers. Those of early results do not say."""
+def _taken(study: StudyResults) -> ResultTable:
+    """Tabulate what was taken from each layer, from the records of the jobs that read them."""
     facts = [record["facts"] for record in study.run.get("provenance", {}).values()]
     rows = [
         taken | {"model": own["model"], "layer": layer, "features": own["widths"][layer]}

@@ -1,4 +1,4 @@
-"""What Feng et al. report."""
+"""The orderings that Feng et al. report for two seeds of one model."""
 
 from repdiff.pipeline.jobs.orderings import Ordering, Side
 

@@ -6,12 +6,12 @@ from repdiff.report import panels
 from repdiff.report.captions import job_name, scope
 from repdiff.report.figures import BARS, Curve, dot_figures, if_spread
 from repdiff.report.layout import Drawing, curve_grid, legend_above
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.style import Theme
 from repdiff.report.summaries import ON_OWN_CLASSES, is_between, pair_summary, recipe_differences
 
 
-def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     summary = study.shown(pair_summary(study.rows, ["recipe"]))
     between = list(filter(is_between, study.measures(summary)))
     between = between or list(filter(is_between, summary["measure"].unique()))
@@ -32,8 +32,8 @@ def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
     yield from dot_figures(study, differences, ["recipe", "baseline"], caption, theme)
 
 
-def curves(study: Measured) -> Iterator[Curve]:
-    """`run.json` lists the models. A recipe with none of its own has the one that studies share."""
+def curves(study: StudyResults) -> Iterator[Curve]:
+    """Yield each recipe's training curve. One without models of its own has the shared model's."""
     model, jobs = study.rows["a"].iloc[0], scope(study)["jobs"]
     trained = {job_name(job).rpartition("-seed")[0] for job in jobs if job.startswith("models/")}
     for recipe in study.shown(study.rows)["recipe"].unique():

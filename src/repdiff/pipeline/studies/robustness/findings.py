@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from repdiff.pipeline.studies.robustness.tables import per_error
-from repdiff.report.findings import estimate, leading_measure, span
-from repdiff.report.measurements import Measured
+from repdiff.report.findings import describe_range, format_estimate, leading_measure
+from repdiff.report.measurements import StudyResults
 from repdiff.report.settings import Style
 from repdiff.report.summaries import pair_summary, recipe_differences
 
 
-def finding(study: Measured, style: Style) -> Iterator[str]:
-    """On the first task. The intervals are those of the table of differences."""
+def finding(study: StudyResults, style: Style) -> Iterator[str]:
+    """Say which recipes change the first task's measure, by the intervals of their differences."""
     changes = leading_measure(study, recipe_differences(study.rows))
     summary = (
         changes if len(changes) else leading_measure(study, pair_summary(study.rows, ["recipe"]))
@@ -25,11 +25,11 @@ def finding(study: Measured, style: Style) -> Iterator[str]:
         style.measure(summary["measure"].iloc[0]).text,
     )
     if changes.empty:
-        yield from span(subject, summary, lambda row: style.name("recipe", row["recipe"]))
+        yield from describe_range(subject, summary, lambda row: style.name("recipe", row["recipe"]))
         return
     clear = (summary["low"] > 0) | (summary["high"] < 0)
     said = [
-        f"{'+' * (row['mean'] > 0)}{estimate(row)} for {style.name('recipe', row['recipe'])}"
+        f"{'+' * (row['mean'] > 0)}{format_estimate(row)} for {style.name('recipe', row['recipe'])}"
         for row in summary[clear].to_dict("records")
     ]
     if said:
@@ -39,7 +39,7 @@ def finding(study: Measured, style: Style) -> Iterator[str]:
         yield f"The seeds cannot tell whether {subject} differs from the baseline for: {unclear}."
 
 
-def _beyond_accuracy(study: Measured, style: Style, effects: pd.DataFrame) -> Iterator[str]:
+def _beyond_accuracy(study: StudyResults, style: Style, effects: pd.DataFrame) -> Iterator[str]:
     if effects["measure"].iloc[0] != "td_cls" or (shares := per_error(study.rows)).empty:
         return
     both = recipe_differences(shares).merge(effects, on=["recipe", "task"], suffixes=("", "_td"))

@@ -1,4 +1,4 @@
-"""What Feng et al. report."""
+"""The orderings that Feng et al. report for training recipes."""
 
 from repdiff.pipeline.jobs.orderings import Ordering, Side
 

@@ -34,13 +34,13 @@ class Robustness(Pairwise):
                 )
 
     def baselines(self, config: Shared) -> dict[str, str | None]:
-        """Each recipe's baseline, if the study has that too."""
+        """Return each recipe's baseline, if the study has that too."""
         given = {name: (config.recipes[name] or {})["baseline"] for name in self.recipes}
         return {name: own if own in self.recipes else None for name, own in given.items()}
 
 
 def plan(study: Robustness, planner: Planner) -> Job:
-    """Adversarial recipes and their baselines are attacked too."""
+    """Plan the seeds of each recipe, with attacks on adversarial recipes and on their baselines."""
     (model,), baselines = study.models, study.baselines(planner.config)
     adversarial = [r for r in study.recipes if planner.config.recipe_for(model, r)["pgd_epsilon"]]
     attacked = {*adversarial, *(baselines[recipe] for recipe in adversarial)}

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from repdiff.report.formats import ResultTable
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.summaries import ATTACK_MEASURES, pair_summary, recipe_differences
 from repdiff.report.tables import READING, pair_table
 
 
-def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
+def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
     summary = pair_summary(study.rows, ["recipe"]).assign(model=study.rows["a"].iloc[0])
     reading = READING
     if summary["measure"].isin(ATTACK_MEASURES).any():
@@ -49,7 +49,7 @@ def _attack(config: dict[str, Any]) -> str:
 
 
 def per_error(rows: pd.DataFrame) -> pd.DataFrame:
-    """`td_cls` over the two heads' summed error rates, which is the most that it could be.
+    """Divide `td_cls` by the two heads' summed error rates, which is the most that it could be.
 
     A recipe that only made errors rarer would leave this as it is.
     """

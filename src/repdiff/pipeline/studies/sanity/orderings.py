@@ -1,4 +1,4 @@
-"""What Feng et al. report."""
+"""The orderings that Feng et al. report for models that were trained on different data."""
 
 from repdiff.pipeline.jobs.orderings import Ordering, Side
 

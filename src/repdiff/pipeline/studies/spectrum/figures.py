@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from repdiff.report import panels
 from repdiff.report.figures import if_spread
 from repdiff.report.layout import Drawing, curve_grid, legend_above
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.style import Theme
 from repdiff.report.summaries import spectrum_summary
 
 
-def drawings(study: Measured, theme: Theme) -> Iterator[Drawing]:
+def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     summary = study.shown(spectrum_summary(study.rows))
     figure, axes = curve_grid(theme, 2)
     for ax, measure in zip(axes, ("sigma", "td_restricted"), strict=True):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from repdiff.report.formats import ResultTable, widen
-from repdiff.report.measurements import Measured
+from repdiff.report.measurements import StudyResults
 from repdiff.report.summaries import spectrum_summary
 
 
-def tables(study: Measured) -> Iterator[tuple[str, ResultTable]]:
+def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
     summary = study.shown(spectrum_summary(study.rows)).rename(columns={"a": "model"})
     indexed = summary["index"].notna()
     frame = widen(summary[indexed].astype({"index": int}), ["model", "index"])
