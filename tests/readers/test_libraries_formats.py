@@ -14,7 +14,7 @@ from table_files import IDS, ORDER, WORDS, A, B
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.readers import libraries, opening
+from repdiff.readers import file_errors, opening
 from repdiff.readers.opening import open_input
 
 THIN = np.maximum(A, 0)
@@ -107,7 +107,7 @@ def test_cells_that_are_only_numbered_have_no_ids(saved_cells):
 
 def test_anndata_without_its_library(saved_cells, monkeypatch):
     path = saved_cells()
-    for module in (libraries, opening):
+    for module in (file_errors, opening):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     told = pytest.warns(ReliabilityWarning) if path.is_dir() else pytest.raises(InputError)
     with told as caught:
@@ -171,7 +171,7 @@ def test_what_gensim_saves_is_matched_by_word(tmp_path):
 
 @pytest.mark.parametrize(("name", "extra"), [("a.xlsx", "excel"), ("a.bin", "word2vec")])
 def test_a_missing_library_is_named_with_its_extra(name, extra, tmp_path, monkeypatch):
-    monkeypatch.setattr(libraries, "find_spec", lambda name: None)
+    monkeypatch.setattr(file_errors, "find_spec", lambda name: None)
     (tmp_path / name).write_text("1 3\n")
     with pytest.raises(InputError, match=f"its extra `{extra}`"):
         open_input(tmp_path / name, "a", "features")
