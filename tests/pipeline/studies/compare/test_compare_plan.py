@@ -57,6 +57,34 @@ def test_another_task_or_head_reads_no_model_again_and_another_measure_fits_no_h
     assert not redone(before, plan(compare=digits | {"measures": ["gulp"]}))
 
 
+def test_a_drawn_split_reads_models_again_only_for_what_decides_it():
+    def read_again(**changes):
+        after = plan(compare=own | changes)
+        return "read_layers" in {rule for rule, _ in redone(before, after)}
+
+    for name in ("y.csv", "z.csv", "g.csv"):
+        Path(name).write_text(name)
+    own = {"arrays": "f.npy", "tasks": {"first": "y.csv"}}
+    before = plan(compare=own)
+    assert not read_again(tasks={"first": "y.csv", "another": "z.csv"})
+    assert not read_again(tasks={"renamed": "y.csv"})
+    assert read_again(tasks={"z": "z.csv", "first": "y.csv"})
+    assert read_again(tasks={"first": {"labels": "y.csv", "groups": [["a", "b"], ["c"]]}})
+    assert read_again(test_share=0.3)
+    assert read_again(groups="g.csv")
+    Path("y.csv").write_text("corrected")
+    assert read_again()
+
+
+def test_images_with_a_split_of_their_own_are_read_once_whatever_the_labels():
+    for name in ("photos/train/a/1.png", "photos/train/b/2.png", "photos/test/a/3.png", "y.csv"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(name)
+    other = {"images": "photos", "tasks": {"t": "y.csv"}, "groups": "y.csv", "test_share": 0.3}
+    changed = redone(plan(compare={"images": "photos"}), plan(compare=other))
+    assert {rule for rule, _ in changed} == {"fit_layer_heads"}
+
+
 def test_another_revision_is_fetched_and_read_again():
     after = plan(TWO | {"two": TWO["two"] | {"revision": "v2"}})
     assert after.of("fetch_model") != plan().of("fetch_model")

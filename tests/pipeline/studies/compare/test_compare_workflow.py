@@ -80,6 +80,9 @@ def test_models_give_the_librarys_values_and_a_new_checkpoint_reruns_its_own_ste
     }
     found = {key: value[OWN, FILE, 1, 0, "1", "features", *key] for key in expected}
     assert found == pytest.approx(expected, abs=1e-5)
+    by_diff = repdiff.diff(hidden, other, labels=y, kind="embedding").summary["value"]
+    for name in ("td_cls", "td_excess"):
+        assert by_diff[name] == pytest.approx(expected["kind", name])
     back = repdiff.compare(other[test], hidden[test], "linear_regression")["linear_regression"]
     mirrored = value[FILE, OWN, 0, 1, "features", "1", "", "linear_regression"]
     assert mirrored == pytest.approx(back, abs=1e-5)

@@ -1,0 +1,179 @@
+"""`diff`, `repdiff compare`, `transfer` and the compare study, on the same files."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import repdiff
+from repdiff import InputError
+from repdiff.cli.main import main
+from repdiff.comparison.files import HeadOptions, split_files
+from repdiff.comparison.heads import split_for_heads
+from repdiff.measures.heads import Head
+from repdiff.models.spec import ModelSpec
+from repdiff.pipeline.jobs.layer_heads import fit_heads
+from repdiff.pipeline.jobs.layers import write_layers
+from repdiff.pipeline.jobs.samples import open_samples, split_samples
+from repdiff.pipeline.jobs.tasks import make_task, write_tasks
+from repdiff.pipeline.studies.compare.measure import measure_models
+from repdiff.readers.opening import open_input
+from repdiff.samples.join import ReadOptions
+from repdiff.samples.metadata import open_metadata
+from repdiff.samples.opening import open_dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
+FILES = {name: Path(name) for name in ("y.csv", "g.csv", "z.csv")}
+RANDOM, COUNT = np.random.default_rng(0), 300
+A = RANDOM.normal(size=(COUNT, 5))
+B = np.sin(A) + RANDOM.normal(size=A.shape) / 2
+Y = np.array(["ant", "bee", "fly"], object)[(A[:, :3] + RANDOM.normal(size=(COUNT, 3))).argmax(1)]
+UNLABELLED = np.arange(COUNT) % 10 == 3
+GROUPS = np.array([f"p{number}" for number in RANDOM.integers(50, size=COUNT)])
+IDS = [f"img_{number}" for number in RANDOM.permutation(COUNT)]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(ids, gaps):
+    """With ids, the files of B and of the groups list their samples in another order."""
+    labels = np.where(UNLABELLED & gaps, "NA", Y)
+    tables = {"a": A, "b": B, "y": {"label": labels}, "g": {"patient": GROUPS}}
+    for name, values in tables.items():
+        frame = pd.DataFrame(values, IDS).rename(columns=lambda column: f"of_{column}")
+        frame = frame[::-1] if ids and name in "bg" else frame
+        frame.to_csv(f"{name}.csv", index=ids, index_label="id")
+
+
+def part(file):
+    return {"file": file, "member": ""}
+
+
+def study_samples(groups, share=0.5, **more):
+    settings = {"kind": "labels", "key": "compare.tasks.t", "given": part("y.csv"), "first": False}
+    settings["rows"] = {"test": None, "train": None}
+    settings["hold_out"] = {"share": share, "task": {"labels": part("y.csv"), "groups": None}}
+    settings |= ({"groups": part("g.csv")} if groups else {}) | more
+    samples = open_samples(settings, Path(), FILES)
+    return samples, split_samples(samples, settings, FILES)
+
+
+def task_of(file, samples, splits):
+    given = {"name": "t", "labels": part(file), "groups": None}
+    return make_task(given, samples, splits, None, FILES)
+
+
+def run_study(samples, splits):
+    write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
+    for model in "ab":
+        spec = ModelSpec(model, source={"arrays": {"features": None}}, file=Path(f"{model}.csv"))
+        write_layers(Path(model), spec, ["features"], splits, "cpu", {})
+        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, None, {})
+    heads = [(model, 0, f"heads-{model}") for model in "ab"]
+    rows = measure_models(Path(), [("a", "b", 0, 0)], ["td_cls", "td_soft"], {}, [], [], heads)
+    return rows.set_index("measure")["value"]
+
+
+def run_compare(capsys, groups, *flags):
+    line = "compare a.csv b.csv --labels y.csv --test-share 0.5 --measures td_soft"
+    with pytest.raises(SystemExit) as ending:
+        main([*line.split(), *["--groups", "g.csv"] * groups, *flags])
+    assert ending.value.code == 0
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("ids", "groups", "gaps"),
+    [(False, False, False), (True, False, True), (False, True, True), (True, True, False)],
+)
+def test_every_route_gives_the_same_numbers(ids, groups, gaps, capsys):
+    save(ids, gaps)
+    samples, splits = study_samples(groups)
+    train, test = splits["train"].rows, splits["test"].rows
+    train = train[~(UNLABELLED & gaps)[train]]
+    expected = repdiff.transfer(
+        *((A[rows], B[rows], Y[rows]) for rows in (train, test)),
+        floor=True,
+        groups=(GROUPS[train], GROUPS[test]) if groups else None,
+    )
+    excess = expected.td_excess
+    assert 0 < expected.td_cls < 1
+
+    assert run_study(samples, splits).to_dict() == pytest.approx(
+        {
+            "td_cls": expected.td_cls,
+            "td_soft": expected.td_soft,
+            "accuracy_a": expected.accuracy_a,
+            "accuracy_b": expected.accuracy_b,
+            "td_floor_a": expected.floor_a["td_cls"],
+            "td_floor_b": expected.floor_b["td_cls"],
+            "td_excess": excess.value,
+        }
+    )
+
+    printed = json.loads(run_compare(capsys, groups, "--json"))
+    assert printed == pytest.approx({"td_cls": expected.td_cls, "td_soft": expected.td_soft})
+    tables = run_compare(capsys, groups)
+    assert f"{excess.low:.4f} to {excess.high:.4f}" in tables
+    assert "held out with seed 0 and a share of 0.5." in tables
+
+    grouping = "g.csv" if groups else None
+    found = repdiff.diff(
+        "a.csv", "b.csv", labels="y.csv", groups=grouping, kind="embedding"
+    ).summary
+    values = {name: getattr(expected, name) for name in ("td_cls", "td_kept", "td_aligned")}
+    values |= {"accuracy_old": expected.accuracy_a, "accuracy_new": expected.accuracy_b}
+    assert found["value"][list(values)].to_dict() == pytest.approx(values)
+    assert found.loc["td_excess"].tolist() == pytest.approx([excess.value, excess.low, excess.high])
+
+
+@pytest.mark.parametrize("groups", [False, True])
+def test_equal_shares_hold_out_the_same_rows(groups):
+    save(ids=True, gaps=True)
+    grouping, source = "g.csv" if groups else None, open_input("a.csv", "a", "features")
+    data = open_metadata("y.csv", grouping, None, COUNT).attach_to(open_dataset(source))
+    options = HeadOptions(Head(), "y.csv", grouping, 0.45)
+    by_compare = split_files({"a": source}, options, ReadOptions())[1].data.rows
+    by_study = study_samples(groups, 0.45)[1]["test"].rows
+    assert sorted(split_for_heads(data, 0.45)[1]) == sorted(by_compare) == by_study.tolist()
+    assert len(by_study) == pytest.approx(0.45 * 270, rel=0.1)
+
+
+def test_samples_that_the_first_task_leaves_unlabelled_train_the_others_but_leak_no_group():
+    save(ids=False, gaps=True)
+    splits = study_samples(groups=False)[1]
+    assert not UNLABELLED[splits["test"].rows].any()
+    assert sorted([*splits["train"].rows, *splits["test"].rows]) == list(range(COUNT))
+    train, test = (study_samples(groups=True)[1][split].rows for split in ("train", "test"))
+    assert sorted(train) == np.flatnonzero(~np.isin(GROUPS, GROUPS[test])).tolist()
+
+
+def test_a_task_with_no_labelled_test_sample_is_told_that_the_first_task_decides():
+    save(ids=False, gaps=True)
+    pd.DataFrame({"label": np.where(UNLABELLED, Y, "NA")}).to_csv("z.csv", index=False)
+    with pytest.raises(InputError, match=r"no test sample has a label.*its first task labels"):
+        task_of("z.csv", *study_samples(groups=False))
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_limits_take_their_rows_from_the_same_split(first):
+    save(ids=True, gaps=False)
+    whole = study_samples(groups=False)[1]
+    limited = study_samples(groups=False, rows={"test": 20, "train": 30}, first=first)[1]
+    for split, most in (("test", 20), ("train", 30)):
+        rows, kept = whole[split].rows, limited[split].rows
+        assert (len(kept), kept.tolist()) == (most, rows[np.isin(rows, kept)].tolist())
+        assert (sorted(kept) == sorted(rows)[:most]) == first
+
+
+def test_the_order_of_the_files_changes_no_held_out_sample():
+    data = replace(open_dataset(pd.DataFrame(A, IDS)), labels=Y)
+    turned = data.subset(np.arange(COUNT)[::-1])
+    for ours, theirs in zip(split_for_heads(data), split_for_heads(turned), strict=True):
+        assert data.ids[ours].tolist() == turned.ids[theirs].tolist()
