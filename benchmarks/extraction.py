@@ -19,7 +19,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import repdiff
-from repdiff.extraction.reading import TorchExtractor
+from repdiff.extraction.reading import Extractor
 from repdiff.models.architectures.cifar_resnet import CifarResNet
 from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb
 
@@ -74,7 +74,7 @@ class Text(nn.Module):
 
 def trial_shares(rounds: int, folder: Path) -> list[float]:
     """The share of an extraction of 1,000 samples that passes before its first batch is read."""
-    tried, spent, shares = TorchExtractor._tried, [], []
+    tried, spent, shares = Extractor._tried, [], []
 
     def timed(*given: object) -> object:
         start = time.process_time()
@@ -94,7 +94,7 @@ def trial_shares(rounds: int, folder: Path) -> list[float]:
         each = []
         for _ in range(rounds):
             start, loader = time.process_time(), DataLoader(samples, 64)
-            with patch.object(TorchExtractor, "_tried", timed):
+            with patch.object(Extractor, "_tried", timed):
                 out = folder / "f.zarr"
                 repdiff.extract(model, loader, [*layers, "penultimate"], out, overwrite=True)
             each.append(spent[-1] / (time.process_time() - start))

@@ -21,7 +21,6 @@ from torch.utils.data import DataLoader
 
 import repdiff
 from repdiff.models import hub
-from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.cache.machine import keep_freed_memory
 from repdiff.pipeline.jobs.layers import write_layers
@@ -43,7 +42,7 @@ def routes(texts: list[str], scratch: Path) -> dict[str, Callable[[], np.ndarray
     hub.fetch(MODEL, None, folder := scratch / "model")
     model = SentenceTransformer(str(folder), device="cpu")
     model.encode(texts[:64])
-    spec = ModelSpec("minilm", KINDS["huggingface"].load, folder=folder)
+    spec = ModelSpec("minilm", "huggingface", folder=folder)
     samples = {"test": open_dataset(texts)}
 
     def extracting() -> np.ndarray:

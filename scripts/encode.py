@@ -2,7 +2,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from repdiff.datasets.factors.store import STORE
-from repdiff.models.spec import open_spec
+from repdiff.models.spec import spec_from_settings
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
 
@@ -16,7 +16,7 @@ with cached(snakemake) as run:
         weights, model = run.entry("model") / "weights.safetensors", run.entry("model").name
     if "own_model" in settings:
         model = settings["own_model"]["name"]
-        given = given | {"model": open_spec(settings["own_model"], run.cache, run.files)}
+        given = given | {"model": spec_from_settings(settings["own_model"], run.cache, run.files)}
     origin = {"model": model, "dataset": run.entry("factors").name, "layer": settings["layer"]}
     store, device = run.entry("factors") / STORE, snakemake.config["device"]
     job = EncodeRequest(

@@ -1,14 +1,15 @@
 from typing import TYPE_CHECKING
 
+from repdiff.errors import error_context
 from repdiff.names import resolve
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
-from repdiff.readers.own_files import blamed_on, resolve_paths
+from repdiff.readers.own_files import resolve_paths
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
-with cached(snakemake) as run, blamed_on(run.settings["key"]):
+with cached(snakemake) as run, error_context(run.settings["key"]):
     settings = run.settings
     facts = resolve(settings["entry"])(
         resolve_paths(settings["given"], run.files),

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from repdiff.models.spec import open_spec
+from repdiff.models.spec import spec_from_settings
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.layers import with_arrays, write_layers
 from repdiff.pipeline.jobs.samples import open_samples, split_samples
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 with cached(snakemake) as run:
     settings, device = run.settings, snakemake.config["device"]
-    spec = open_spec(settings["model"], run.cache, run.files)
+    spec = spec_from_settings(settings["model"], run.cache, run.files)
     samples = open_samples(settings["samples"], run.cache, run.files)
     splits = split_samples(samples, settings["samples"], run.files)
     spec, layers = with_arrays(spec, settings["layers"], settings.get("maybe_arrays"))

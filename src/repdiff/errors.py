@@ -3,8 +3,10 @@
 import errno
 import inspect
 import sys
+import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -36,6 +38,36 @@ def check_choice(what: str, given: object, known: Iterable[str]) -> None:
     """Refuse a value that is not among the `known` ones."""
     if given not in (choices := list(known)):
         raise InputError(f"Unknown {what} {given!r}. {suggest(given, choices)}")
+
+
+@contextmanager
+def error_context(subject: str, *, cause: str | None = None, remedy: str = "") -> Iterator[None]:
+    """Begin the message of any `InputError` with the setting or model that it is about.
+
+    With a `cause`, the block runs a user's code, so any other error becomes an `InputError` too.
+    It reads "`subject` `cause` (the error and its place). `remedy`".
+    """
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
+    except Exception as error:
+        if cause is None:
+            raise
+        first_line = next(iter(str(error).strip().splitlines()), "")
+        detail = f"{type(error).__name__}{_place_of(error)}: {first_line}"
+        raise InputError(f"{subject} {cause} ({detail}). {remedy}") from error
+
+
+def _place_of(error: Exception) -> str:
+    """The last line of the user's own code says more than one deep within a library."""
+    places = [
+        f" at {frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] != "repdiff"
+    ]
+    own = [place for place in places if "-packages" not in place]
+    return (own or places or [""])[-1]
 
 
 def describe_error(error: Exception) -> str | None:

@@ -17,8 +17,8 @@ from torch.utils.data import (
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.model import batches_of
+from repdiff.models.model import number_batches, read_blocks
+from repdiff.models.network import wrap_module
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.store import features, zarrs
@@ -234,10 +234,10 @@ def test_looking_for_the_last_layer_does_not_feed_a_model_its_own_edit_of_the_in
     assert found["penultimate"][:].tolist() == [[2], [2]]
 
 
-def test_two_encoders_can_take_turns_and_leave_torch_as_it_was(net, x):
-    batches = list(batches_of(x.split(50), np.arange(81)))
+def test_two_models_can_take_turns_and_leave_torch_as_it_was(net, x):
+    batches = list(number_batches(x.split(50), np.arange(81)))
     models = net, nn.Sequential(nn.Flatten(), nn.Dropout())
-    streams = [TorchExtractor(model).blocks(batches, ["output"]) for model in models]
+    streams = [read_blocks(wrap_module(model), batches, ["output"]) for model in models]
     for (inputs, rows), a, b in zip(batches, *streams, strict=True):
         assert torch.is_grad_enabled()
         np.testing.assert_equal((a.ids, b.ids), (rows, rows))

@@ -16,8 +16,11 @@ from repdiff.extraction.batches import Feeder, Part
 from repdiff.extraction.modes import checked_device, checked_model, exactly, weight_types
 from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.order import opened, settle_order
-from repdiff.extraction.pooling import Pool
-from repdiff.extraction.reading import TorchExtractor
+from repdiff.extraction.plan import Declaration
+from repdiff.extraction.pooling import Pool, keeps_positions
+from repdiff.extraction.reading import Extractor
+from repdiff.models.model import ModelInfo, read_blocks
+from repdiff.models.network import NetworkModel
 from repdiff.progress import When, progress_bar
 from repdiff.store.features import open_layers, replacing, write_blocks
 
@@ -89,10 +92,9 @@ def extract(
         # Once for all batches, and for the loader too, which may run a model of its own.
         exactly(feeder.device),
     ):
-        encoder = TorchExtractor(
-            model, pool=pool, feeder=feeder, modes=nullcontext, dtype=dtype, advance=advance
-        )
-        with closing(encoder.blocks(order.numbered(feeder), names)) as blocks:
+        info = ModelInfo(type(model).__name__, sort_texts=not keeps_positions(pool))
+        network = NetworkModel(info, feeder, pool=pool, dtype=dtype, torch_modes=nullcontext)
+        with closing(read_blocks(network, order.numbered(feeder), names, advance)) as blocks:
             write_blocks(new, blocks, provenance)
     return open_layers(path.absolute())
 
@@ -122,9 +124,11 @@ def list_layers(
         return pd.DataFrame({"layer": [n or OUTPUT for n in names], "type": map(kinds.get, names)})
     feeder = Feeder(model, checked_device(model), forward, mask=mask)
     first, _ = opened(settle_order(loader).batches)
+    with Extractor(feeder, Declaration(), dtype=dtype) as extractor, exactly(feeder.device):
+        calls = extractor.survey(first)
     rows = [
         {**taken, "layer": tap.name, "type": kinds[tap.module], "shape": shape}
-        for tap, shape, taken in TorchExtractor(model, feeder=feeder, dtype=dtype).survey(first)
+        for tap, shape, taken in calls
     ]
     columns = ["layer", "type", "shape", "tensor", "layout", "pooling", "mask", "precision"]
     return pd.DataFrame(rows, columns=columns)

@@ -41,7 +41,7 @@ _Call = tuple[tuple, dict[str, Any]]
 class Feeder:
     """`ids` and `mask` are keys or positions within a batch. `forward` replaces our own call."""
 
-    model: nn.Module
+    model: Any
     device: torch.device
     forward: Callable[[nn.Module, Any], Any] | None = None
     ids: Part = None

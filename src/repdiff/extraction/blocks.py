@@ -1,91 +1,49 @@
-"""The blocks of a model: the few layers that a person would name to say where something is."""
+"""Finding a model's blocks: the few layers that a person would name to say where something is."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from torch import nn
 
-from repdiff.errors import InputError
-from repdiff.extraction.names import OUTPUT, PENULTIMATE, resolve_taps
-from repdiff.extraction.reading import TorchExtractor
+from repdiff.extraction.names import is_callable
+from repdiff.extraction.outline import Outline
+from repdiff.extraction.reading import Extractor
 
 _LISTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 
+def outline_model(extractor: Extractor, inputs: Any, leave_out: str | None = None) -> Outline:
+    """Run a few of the inputs, and note which modules ran, but for those named `leave_out`."""
+    root = extractor.model if extractor.declared.root is None else extractor.declared.root
+    names = {module: name for name, module in root.named_modules() if name}
+    calls = extractor.survey(inputs)
+    ran = {
+        names[tap.target]: names[tap.target] + "@1" * (tap.name != tap.module) if how else None
+        for tap, _, how in calls
+        if tap.call == 1 and tap.target in names and leave_out not in names[tap.target].split(".")
+    }
+    shape = calls[-1][1]
+    found = set(_BlockFinder(ran).within("", root))
+    return Outline(
+        {name: is_callable(x) for name, x in root.named_modules(remove_duplicate=False)},
+        ran,
+        [name for name, layer in ran.items() if layer and name in found],
+        shape,
+        {names.get(tap.target, "") for tap, own, _ in calls if own == shape},
+        getattr(root, "base_model_prefix", ""),
+    )
+
+
 @dataclass(frozen=True)
-class Outline:
-    """What a model did with some inputs. Modules are named from its `part`.
+class _BlockFinder:
+    """Blocks are modules with weights: the members of each stack, and what stands beside stacks."""
 
-    Attributes:
-        ran: each module that ran, in the order in which they ended, with the name of its layer.
-            That is None if it gives nothing that can be pooled.
-        shape: of the model's result for one sample.
-        heads: the modules that give a tensor of that shape.
-    """
+    ran: Mapping[str, str | None]
 
-    part: nn.Module
-    ran: dict[str, str | None]
-    shape: tuple[int, ...] | None
-    heads: Collection[str]
-
-    @classmethod
-    def of(cls, encoder: TorchExtractor, inputs: Any) -> "Outline":
-        part = encoder.model if encoder.part is None else encoder.part
-        names = {module: name for name, module in part.named_modules() if name}
-        with encoder.guard():
-            calls = encoder.survey(inputs)
-        ran = {
-            names[tap.target]: names[tap.target] + "@1" * (tap.name != tap.module) if how else None
-            for tap, _, how in calls
-            if tap.call == 1 and tap.target in names
-        }
-        shape = calls[-1][1]
-        return cls(
-            part, ran, shape, {names.get(tap.target, "") for tap, own, _ in calls if own == shape}
-        )
-
-    @property
-    def blocks(self) -> list[str]:
-        """Modules with weights: the members of each stack, and what stands beside the stacks."""
-        found = set(self._within("", self.part))
-        return [name for name, layer in self.ran.items() if layer and name in found]
-
-    def up_to(self, final: str) -> list[str]:
-        """The blocks that lead to this layer: the output, `penultimate` or a submodule."""
-        blocks = self.blocks
-        if final == PENULTIMATE:
-            return blocks[:-1] if blocks and blocks[-1] in self.heads else blocks
-        return [name for name in blocks if final == OUTPUT or name.startswith(f"{final}.")]
-
-    def is_like(self, other: "Outline") -> bool:
-        """Whether it has the other's blocks, though some may be quantised, fused or adapted."""
-        theirs = other.blocks
-        inside = tuple(f"{name}." for name in theirs)
-        more = [n for n in self.blocks if n not in other.ran and not n.startswith(inside)]
-        return not more and all(map(self.ran.get, theirs))
-
-    def layers(self, pattern: str) -> list[str]:
-        """Those that it names here. A transformer's may be named with or without its base model."""
-        prefix = f"{getattr(self.part, 'base_model_prefix', '')}."
-        for name in (pattern, pattern.removeprefix(prefix), prefix + pattern):
-            try:
-                return [
-                    tap.name for tap in resolve_taps(self.part, [name], lambda: None, self.part)
-                ]
-            except InputError:
-                continue
-        return []
-
-    def in_order(self, layers: Collection[str]) -> list[str]:
-        """As they run. Those that stand for the model's result come last."""
-        places = {name: at for at, name in enumerate(self.ran)}
-        taps = resolve_taps(self.part, list(layers), lambda: None, self.part) if layers else []
-        return [tap.name for tap in sorted(taps, key=lambda t: places.get(t.module, len(places)))]
-
-    def _within(self, prefix: str, module: nn.Module) -> Iterator[str]:
+    def within(self, prefix: str, module: nn.Module) -> Iterator[str]:
         children = self._children(prefix, module)
         kinds = Counter(map(type, children.values()))
         member = bool(prefix) and isinstance(module, _LISTS)
@@ -95,7 +53,7 @@ class Outline:
             else:
                 opened = not member and kinds[type(child)] == 1 and self._holds_stack(name, child)
             if opened or not self.ran.get(name):
-                yield from self._within(f"{name}.", child)
+                yield from self.within(f"{name}.", child)
             else:
                 yield name
 

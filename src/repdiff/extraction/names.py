@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-
-from torch import nn
+from typing import Any
 
 from repdiff.errors import InputError
 
@@ -19,7 +18,6 @@ _NAME = re.compile(
     rf"(?P<flags>(:(input|{'|'.join(LAYOUTS)}))*)",
     re.DOTALL,
 )
-_CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,14 @@ class LayerRef:
 
     name: str
     module: str
-    target: nn.Module
+    target: Any
     call: int | None = None
     item: str | None = None
     flags: frozenset[str] = frozenset()
 
 
 def resolve_taps(
-    model: nn.Module, names: Sequence[str], head: Callable[[], str | None], whole: nn.Module
+    model: Any, names: Sequence[str], head: Callable[[], str | None], whole: Any
 ) -> list[LayerRef]:
     """The layers that `names` stand for, in that order.
 
@@ -43,7 +41,9 @@ def resolve_taps(
         head: names the model's last layer, or gives None for a backbone without one.
         whole: the module whose result is `output`.
     """
-    modules = dict(model.named_modules(remove_duplicate=False))
+    modules = (
+        model if isinstance(model, dict) else dict(model.named_modules(remove_duplicate=False))
+    )
     taps = {tap.name: tap for name in names for tap in _matches(name, modules, head, whole)}
     if not taps:
         raise InputError("No layer was named. repdiff.list_layers(model) lists them.")
@@ -51,7 +51,7 @@ def resolve_taps(
 
 
 def _matches(
-    name: str, modules: dict[str, nn.Module], head: Callable[[], str | None], whole: nn.Module
+    name: str, modules: dict[str, Any], head: Callable[[], str | None], whole: Any
 ) -> Iterator[LayerRef]:
     if not isinstance(name, str) or not name or not (parts := _NAME.fullmatch(name)):
         raise InputError(f"{name!r} is not a layer's name. repdiff.list_layers(model) lists them.")
@@ -79,7 +79,17 @@ def _matches(
         )
 
 
-def _fits(name: str, module: nn.Module, pattern: str) -> bool:
+def _fits(name: str, module: Any, pattern: str) -> bool:
     """A star never spans a dot, so that `blocks.*` means the blocks and not all their parts."""
     depth_fits = bool(name) and name.count(".") == pattern.count(".")
-    return depth_fits and fnmatchcase(name, pattern) and not isinstance(module, _CONTAINERS)
+    return depth_fits and fnmatchcase(name, pattern) and is_callable(module)
+
+
+def is_callable(module: Any) -> bool:
+    if isinstance(module, bool):
+        return module
+    from torch import nn
+
+    return not isinstance(
+        module, nn.ModuleList | nn.ModuleDict | nn.ParameterList | nn.ParameterDict
+    )

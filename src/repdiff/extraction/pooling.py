@@ -15,6 +15,12 @@ POOLS = ("mean", "flatten", "positions", "cls", "last", None)
 IN_PLACE = ("flatten", None)
 
 
+def keeps_positions(pool: Pool | Mapping[str, Pool]) -> bool:
+    """Check whether any layer keeps its tokens or pixels, so that its rows depend on padding."""
+    pools = pool.values() if isinstance(pool, Mapping) else [pool]
+    return any(each in (*IN_PLACE, "positions") for each in pools)
+
+
 def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
     """A new tensor, which nothing that the model does later can change. Padding never counts."""
     values, real = layer.values.float(), layer.real

@@ -17,7 +17,7 @@ from repdiff.extraction.pooling import IN_PLACE, pooled
 from repdiff.extraction.recording import chosen, record
 from repdiff.extraction.scores import Scores
 from repdiff.extraction.tokens import registers_of, warn_if_no_class_token
-from repdiff.store.features import Block, joined
+from repdiff.store.features import Block, join_blocks
 
 
 class Reader:
@@ -49,8 +49,8 @@ class Reader:
             return self._read(one, masks, ids)
         blocks = [self._read(*self._bare(one, masks, rows), ids[rows]) for rows in groups]
         if "positions" in self.trial.pools.values():
-            return joined(blocks)
-        return joined(blocks, np.argsort(np.concatenate(groups)))
+            return join_blocks(blocks)
+        return join_blocks(blocks, np.argsort(np.concatenate(groups)))
 
     def taken(self, tap: LayerRef) -> dict[str, str]:
         """What a layer is and how it is read, in words."""

@@ -2,14 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-import torch
-from torch import nn
+import numpy as np
 
 from repdiff.errors import InputError, ReliabilityWarning, check_choice, warn
 from repdiff.extraction.batches import Feeder
@@ -19,9 +18,7 @@ from repdiff.extraction.masks import is_decoders
 from repdiff.extraction.modes import (
     DTYPES,
     can_widen,
-    checked_device,
     evaluating,
-    exactly,
     input_type,
     weight_types,
     widened,
@@ -30,71 +27,50 @@ from repdiff.extraction.modes import (
 from repdiff.extraction.names import OUTPUT, LayerRef, resolve_taps
 from repdiff.extraction.padding import Padding
 from repdiff.extraction.passes import Pass
-from repdiff.extraction.pooling import IN_PLACE, Pool, pools_of
+from repdiff.extraction.plan import Declaration
+from repdiff.extraction.pooling import Pool, pools_of
 from repdiff.extraction.reader import Reader
 from repdiff.extraction.recording import trace
 from repdiff.extraction.scores import Scores
-from repdiff.extraction.texts import by_length
-from repdiff.samples.batch import Batch
 from repdiff.store.features import Block
 
 
-@dataclass
-class TorchExtractor:
-    """The model is as it was again once the blocks have ended or are closed.
+class Extractor:
+    """Reads layers within a `with` block, after which the model is as it was."""
 
-    Attributes:
-        prepare: turns a batch's inputs into what the model takes.
-        part: the submodule from which layers are named, if not from the whole model.
-        whole_output: `output` is the whole model's all the same.
-        head: the layer whose input is `penultimate`, where that need not be found.
-        feeder: calls the model. Without one, it runs where it is.
-        scores: reads the model's own scores from its result, if blocks are to hold them.
-        dtype: `float32`, or `own` to leave its weights as they are.
-        fixed_padding: the model was trained on inputs of one length, and must see their padding.
-        advance: is told how many more samples have been read.
-        guard: encloses the work on each batch.
-        modes: so does this, since torch's modes would otherwise hold for the caller between blocks.
-            Only a caller that is within `exactly` throughout can do without.
-    """
+    def __init__(
+        self,
+        feeder: Feeder,
+        declared: Declaration,
+        pool: Pool | Mapping[str, Pool] = "mean",
+        dtype: str = "float32",
+        scores: Scores | None = None,
+    ) -> None:
+        check_choice("dtype", dtype, DTYPES)
+        self.feeder, self.model, self.declared = feeder, feeder.model, declared
+        self.pool, self.dtype, self.scores = pool, dtype, scores
+        self._ready: dict[tuple[str, ...], tuple[Reader, Callable[[Any], Pass]]] = {}
+        self._state = ExitStack()
 
-    model: nn.Module
-    prepare: Callable[[Any], Any] = lambda inputs: inputs
-    part: nn.Module | None = None
-    head: str | None = None
-    scores: Scores | None = None
-    pool: Pool | Mapping[str, Pool] = "mean"
-    feeder: Feeder | None = None
-    guard: Callable[[], AbstractContextManager[Any]] = nullcontext
-    modes: Callable[[torch.device], AbstractContextManager[Any]] = exactly
-    dtype: str = "float32"
-    whole_output: bool = False
-    fixed_padding: bool = False
-    advance: Callable[[int], Any] = lambda samples: None
+    def __enter__(self) -> "Extractor":
+        self._state.enter_context(evaluating(self.model, self.feeder.device))
+        return self
 
-    def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Generator[Block]:
-        feeder = self._feeder()
-        ready: list[tuple[Reader, Callable[[Any], Pass]]] = []
+    def __exit__(self, *error: object) -> None:
+        self._state.close()
 
-        def read(batch: Batch) -> Block:
-            with self.guard(), self.modes(feeder.device):
-                inputs = self.prepare(batch.inputs)
-                if not ready:
-                    needed = self._enough_for(feeder, inputs, layers)
-                    ready.append(self._tried(state, needed, inputs, partial(self._named, layers)))
-                reader, as_pass = ready[0]
-                block = reader.block(as_pass(inputs), batch.rows)
-            self.advance(len(batch.rows))
-            return block
-
-        pools = self.pool.values() if isinstance(self.pool, Mapping) else [self.pool]
-        in_order = any(pool in (*IN_PLACE, "positions") for pool in pools)
-        with evaluating(self.model, feeder.device), ExitStack() as state:
-            yield from map(read, batches) if in_order else by_length(batches, read)
+    def extract(self, inputs: Any, ids: np.ndarray, layers: Sequence[str]) -> Block:
+        if tuple(layers) not in self._ready:
+            needed = self._enough_for(self.feeder, inputs, layers)
+            state = self._state.enter_context(ExitStack())
+            begin = partial(self._named, layers)
+            self._ready[tuple(layers)] = self._tried(state, needed, inputs, begin)
+        reader, as_pass = self._ready[tuple(layers)]
+        return reader.block(as_pass(inputs), ids)
 
     def survey(self, inputs: Any) -> list[tuple[LayerRef, tuple[int, ...] | None, dict[str, str]]]:
         """Each call of a module, its shape for one sample, and how it would be read, if at all."""
-        feeder, taps = self._feeder(), list[LayerRef]()
+        feeder, taps = self.feeder, list[LayerRef]()
 
         def every_call(one: Pass) -> DryRun:
             calls, _ = on_a_few(one, lambda some: trace(self.model, some.run))
@@ -107,26 +83,22 @@ class TorchExtractor:
             return DryRun(self.model, dict.fromkeys(taps, "mean"), one, lenient=True)
 
         with (
-            evaluating(self.model, feeder.device),
-            self.modes(feeder.device),
             warnings.catch_warnings(action="ignore", category=ReliabilityWarning),
             ExitStack() as state,
         ):
-            reader, _ = self._tried(state, feeder, self.prepare(inputs), every_call)
+            reader, _ = self._tried(state, feeder, inputs, every_call)
         trial = reader.trial
         return [
             (tap, trial.shape_of(tap), reader.taken(tap) if tap in trial.pools else {})
             for tap in taps
         ]
 
-    def _feeder(self) -> Feeder:
-        check_choice("dtype", self.dtype, DTYPES)
-        return self.feeder or Feeder(self.model, checked_device(self.model))
-
     def _named(self, layers: Sequence[str], one: Pass) -> DryRun:
-        part = self.model if self.part is None else self.part
-        head = cache(lambda: self.head or on_a_few(one, partial(head_of, self.model, part)))
-        taps = resolve_taps(part, layers, head, self.model if self.whole_output else part)
+        part = self.model if self.declared.root is None else self.declared.root
+        head = cache(
+            lambda: self.declared.head or on_a_few(one, partial(head_of, self.model, part))
+        )
+        taps = resolve_taps(part, layers, head, self.model if self.declared.whole_output else part)
         return DryRun(self.model, pools_of(taps, self.pool), one)
 
     def _tried(
@@ -140,7 +112,7 @@ class TorchExtractor:
             as_pass = partial(feeder.as_pass, dtype=input_type(self.model))
             with trying():
                 trial = begin(one := as_pass(inputs))
-            padding = Padding(trial, trying, self.fixed_padding)
+            padding = Padding(trial, trying, self.declared.fixed_padding)
             return Reader(padding, one, weights, self.scores), as_pass
 
         halves = {"float16", "bfloat16"} & set(weights)
@@ -172,7 +144,10 @@ class TorchExtractor:
                 if not any(map(is_decoders, one.tensors)):
                     on_a_few(one, Pass.run)
         except ValueError as error:
-            encoder, part = model.get_encoder(), model if self.part is None else self.part
+            encoder, part = (
+                model.get_encoder(),
+                model if self.declared.root is None else self.declared.root,
+            )
             taps = resolve_taps(part, layers, lambda: None, model)
             if {tap.target for tap in taps} <= set(encoder.modules()):
                 return replace(feeder, model=encoder)

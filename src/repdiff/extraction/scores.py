@@ -1,6 +1,7 @@
 """A model's own scores in its result: of classes, or of each next token."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,11 @@ class Continuations(NamedTuple):
     logits: Tensor
 
 
-def class_scores(classes: int, result: Any, one: Pass) -> np.ndarray:
+def class_scores(classes: int) -> Scores:
+    return partial(_read_class_scores, classes)
+
+
+def _read_class_scores(classes: int, result: Any, one: Pass) -> np.ndarray:
     scores = first_tensor(result)
     width = None if scores is None else scores.numel() // one.count
     if scores is None or width != classes or not scores.isfinite().all():

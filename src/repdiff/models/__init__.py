@@ -1,1 +1,1 @@
-"""Architectures, loaders of pretrained models, and hooks on their layers."""
+"""Naming a model, loading it through an adapter, and reading its layers."""

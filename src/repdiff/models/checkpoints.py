@@ -20,7 +20,7 @@ _REMEDY = "Save it with torch.save(model.state_dict(), path), or as safetensors.
 
 
 def read_state(path: Path) -> dict[str, Tensor]:
-    """The tensors of a checkpoint, on the CPU, wherever it keeps them."""
+    """Read the tensors of a checkpoint onto the CPU, wherever in the file they are."""
     state = _read(path)
     while isinstance(state, Mapping):
         inner = next((state[key] for key in _HOLDERS if isinstance(state.get(key), Mapping)), None)
@@ -80,6 +80,14 @@ def load_checkpoint(
     if spec.dtype == "own" and saved in ({torch.float16}, {torch.bfloat16}):
         model.to(saved.pop())
     load_state(model, state, spec.file)
+
+
+def count_saved_classes(usual: nn.Module, file: Path) -> int | None:
+    """Count a checkpoint's classes, if its head has another size than that of the `usual` model."""
+    own = usual.state_dict()
+    saved = without_prefixes(read_state(file), next(iter(own)))
+    other = [saved[n] for n, values in own.items() if saved.get(n, values).shape != values.shape]
+    return len(other[-1]) if other and other[-1].ndim else None
 
 
 def _read(path: Path) -> Any:

@@ -1,54 +1,22 @@
 """An entry under `models`: a model or a file of features that the user brings."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    create_model,
+    model_validator,
+)
 
+from repdiff.models.registry import ADAPTERS
 from repdiff.settings import Count, LocalPath, Number, Section, Several
 
 
-@dataclass(frozen=True)
-class ModelSource:
-    """`load` makes a `TorchExtractor` of a `ModelSpec`, and `fetch` downloads weights.
-
-    `keys` are the settings that apply to this kind, and `layer` is its default layer.
-    """
-
-    load: str | None
-    layer: str
-    keys: tuple[str, ...]
-    fetch: str | None = None
-
-
-_NETWORK = ("classes", "batch_size", "checkpoints", "dtype")
-_PIXELS = ("image_size", "mean", "std")
-_LIBRARY = (*_NETWORK, *_PIXELS, "arguments", "revision", "pretrained")
-_HUB = (*_NETWORK, "revision", "max_tokens", "arguments")
-_FUNCTION = (*_NETWORK, *_PIXELS, "arguments", "preprocess", "reads")
-_HERE = "repdiff.models.adapters"
-
-KINDS = {
-    "timm": ModelSource(f"{_HERE}.timm:load", "penultimate", _LIBRARY, f"{_HERE}.timm:fetch"),
-    "torchvision": ModelSource(
-        f"{_HERE}.torchvision:load", "penultimate", _LIBRARY, f"{_HERE}.torchvision:fetch"
-    ),
-    "huggingface": ModelSource(
-        f"{_HERE}.transformers:load", "output", _HUB, "repdiff.models.hub:fetch"
-    ),
-    "cifar_resnet": ModelSource(
-        f"{_HERE}.local:load_cifar_resnet", "penultimate", (*_NETWORK, *_PIXELS)
-    ),
-    "function": ModelSource(f"{_HERE}.local:load_function", "output", _FUNCTION),
-    "trained": ModelSource(
-        f"{_HERE}.local:load_trained", "penultimate", ("batch_size", "dtype", "seeds", "recipe")
-    ),
-    "features": ModelSource(None, "features", ()),
-}
-
-
-def listed(given: Any) -> Any:
+def _as_list(given: Any) -> Any:
     """One value stands for a list of one."""
     return [given] if isinstance(given, str | int | float) else given
 
@@ -73,37 +41,27 @@ def _square(given: Any) -> Any:
 
 Entry = Annotated[str, AfterValidator(_entry)]
 _Layer = Annotated[str, Field(min_length=1), BeforeValidator(_no_decimal)]
-Layers = Annotated[Several[_Layer], BeforeValidator(listed)]
-Paths = Annotated[Several[LocalPath], BeforeValidator(listed)]
+Layers = Annotated[Several[_Layer], BeforeValidator(_as_list)]
+Paths = Annotated[Several[LocalPath], BeforeValidator(_as_list)]
 Positive = Annotated[Count, Field(ge=1)]
 Side = Annotated[Count, Field(ge=1, le=4096)]
 
 
-class ModelSection(Section):
-    timm: str | None = Field(
-        default=None, description="A timm model, such as `resnet18.a1_in1k`, or its repository."
+# Each adapter's key takes a text, but for these.
+_SOURCE_TYPES: dict[str, Any] = {"cifar_resnet": Count, "function": Entry, "features": Paths}
+_SOURCE_LIMITS: dict[str, Any] = {"cifar_resnet": {"le": 1202}}
+_SOURCE_FIELDS: dict[str, Any] = {
+    name: (
+        _SOURCE_TYPES.get(name, str) | None,
+        Field(default=None, description=adapter.description, **_SOURCE_LIMITS.get(name, {})),
     )
-    torchvision: str | None = Field(
-        default=None, description="A torchvision classifier, such as `resnet50`."
-    )
-    huggingface: str | None = Field(
-        default=None,
-        description="A model of transformers or sentence-transformers: its name on the hub, or a "
-        "folder.",
-    )
-    cifar_resnet: Count | None = Field(
-        default=None, le=1202, description="The depth of the built-in ResNet for `checkpoints`."
-    )
-    function: Entry | None = Field(
-        default=None, description="Your `module:function` that returns a torch module."
-    )
-    trained: str | None = Field(
-        default=None,
-        description="A data set: the classifiers that the workflow trains on it.",
-    )
-    features: Paths | None = Field(
-        default=None, description="A file of features (`file:key` picks an array), or one per seed."
-    )
+    for name, adapter in ADAPTERS.items()
+    if adapter.description
+}
+_SourceKeys: Any = create_model("_SourceKeys", __base__=Section, **_SOURCE_FIELDS)
+
+
+class ModelSection(_SourceKeys):
     checkpoints: Paths | None = Field(
         default=None, description="A file of weights, or several, which are seeds 0, 1, …"
     )
@@ -137,10 +95,10 @@ class ModelSection(Section):
     image_size: Annotated[tuple[Side, Side] | None, BeforeValidator(_square)] = Field(
         default=None, description="Resize and crop images to this side, or height and width."
     )
-    mean: Annotated[list[Number] | None, BeforeValidator(listed)] = Field(
+    mean: Annotated[list[Number] | None, BeforeValidator(_as_list)] = Field(
         default=None, description="For each channel, what is subtracted from pixels of 0 to 1."
     )
-    std: Annotated[list[Annotated[Number, Field(gt=0)]] | None, BeforeValidator(listed)] = Field(
+    std: Annotated[list[Annotated[Number, Field(gt=0)]] | None, BeforeValidator(_as_list)] = Field(
         default=None, description="For each channel, what they are then divided by."
     )
     preprocess: Entry | None = Field(
@@ -160,14 +118,14 @@ class ModelSection(Section):
     batch_size: Positive = Field(default=64, description="Samples in one forward pass.")
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
-        if len(kinds) != 1:
-            has = f"has {' and '.join(kinds)}" if kinds else "does not say what the model is"
-            raise ValueError(f"this entry {has}. Give one of {', '.join(KINDS)}.")
-        given = self.model_dump(exclude_defaults=True)
-        for key in given.keys() - {self.kind, "layers", "pool", *KINDS[self.kind].keys}:
-            raise ValueError(f"{key} does not apply to a model given by {self.kind}. Remove it.")
+    def _names_one_adapter(self) -> Self:
+        named = [name for name in _SOURCE_FIELDS if getattr(self, name) is not None]
+        if len(named) != 1:
+            has = f"has {' and '.join(named)}" if named else "does not say what the model is"
+            raise ValueError(f"this entry {has}. Give one of {', '.join(_SOURCE_FIELDS)}.")
+        given, adapter = self.model_dump(exclude_defaults=True), self.adapter
+        for key in given.keys() - {adapter, "layers", "pool", *ADAPTERS[adapter].keys}:
+            raise ValueError(f"{key} does not apply to a model given by {adapter}. Remove it.")
         return self
 
     @model_validator(mode="after")
@@ -180,7 +138,7 @@ class ModelSection(Section):
             raise ValueError("pretrained: false means random weights. Remove it or checkpoints.")
         if (
             self.revision
-            and self.kind != "huggingface"
+            and self.adapter != "huggingface"
             and (self.checkpoints or not self.pretrained)
         ):
             raise ValueError("revision chooses pretrained weights, and none are used. Remove it.")
@@ -194,10 +152,10 @@ class ModelSection(Section):
         return self
 
     @property
-    def kind(self) -> str:
-        return next(kind for kind in KINDS if getattr(self, kind) is not None)
+    def adapter(self) -> str:
+        return next(name for name in _SOURCE_FIELDS if getattr(self, name) is not None)
 
     @property
     def default_layer(self) -> str:
         """An own function's outputs are its features, unless they are scores of classes."""
-        return "penultimate" if self.function and self.classes else KINDS[self.kind].layer
+        return "penultimate" if self.function and self.classes else ADAPTERS[self.adapter].layer

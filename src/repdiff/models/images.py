@@ -10,26 +10,15 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.models.modalities import Inputs, are_images
+from repdiff.models.model import Preprocessing
 from repdiff.models.spec import ModelSpec
 
-# Images as n×C×H×W bytes or as a list of Pillow's, a list of texts, or any other array.
-Inputs = np.ndarray | Sequence[Any]
 _MODES = {1: "L", 3: "RGB"}
 
 
-def are_images(inputs: Inputs) -> bool:
-    if isinstance(inputs, np.ndarray):
-        return inputs.dtype == np.uint8 and inputs.ndim == 4 and inputs.shape[1] in _MODES
-    return isinstance(inputs[0], Image.Image)
-
-
-def modality_of(inputs: Inputs) -> str:
-    """Arrays that are not images can only be sound to a pretrained model."""
-    return "text" if isinstance(inputs[0], str) else "image" if are_images(inputs) else "audio"
-
-
 def pillow_images(inputs: Inputs, channels: int | None = 3) -> list[Image.Image]:
-    """The images with that many channels, or with as many as they have."""
+    """Convert the images to that many channels. With None, they keep those that they have."""
     if not are_images(inputs):
         given = f"{inputs.dtype} arrays" if isinstance(inputs, np.ndarray) else "texts"
         raise InputError(
@@ -73,17 +62,25 @@ class Pixels:
         return np.stack([np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) for image in images])
 
 
+def image_preprocessing(prepare: Callable[[Inputs], Any]) -> Preprocessing:
+    """Declare a function that stacks images of one size, so that no batch has padding."""
+    return Preprocessing(prepare, masks=())
+
+
 def published_or_given(
     spec: ModelSpec, transform: Callable[[Any], Tensor], published: Pixels
-) -> Callable[[Inputs], Tensor]:
-    """A library's own transform of one image, unless the user has set the size or statistics."""
+) -> Preprocessing:
+    """Use a library's transform of one image, unless the user has set the size or statistics."""
+
+    def transform_each(inputs: Inputs) -> Tensor:
+        return torch.stack([*map(transform, pillow_images(inputs, published.channels))])
+
     if spec.image_size is None and spec.mean is None:
-        return lambda inputs: torch.stack(
-            [transform(image) for image in pillow_images(inputs, published.channels)]
-        )
-    return Pixels(
+        return image_preprocessing(transform_each)
+    given = Pixels(
         spec.image_size or published.size,
         spec.mean or published.mean,
         spec.std or published.std,
         published.channels,
     )
+    return image_preprocessing(given)

@@ -1,54 +1,67 @@
-"""Loading a user's model of any kind."""
+"""From a spec to a model, through the spec's adapter."""
 
-import traceback
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from pkgutil import resolve_name
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from tempfile import mkdtemp
 
-import torch
+import numpy as np
 
-from repdiff.errors import InputError
-from repdiff.extraction.batches import Feeder
-from repdiff.extraction.reading import TorchExtractor
-from repdiff.extraction.scores import class_scores
-from repdiff.models.spec import ModelSpec
+from repdiff.gpus import device_for
+from repdiff.models.model import Model, ModelHead, ModelInfo
+from repdiff.models.registry import ADAPTERS
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
+from repdiff.samples.join import SampleIndex
 
 
-def open_model(spec: ModelSpec, device: torch.device) -> TorchExtractor:
-    """One seed of an entry of `models`, on a device."""
-    # Two entries with random weights are two draws, and each is the same in every job.
-    torch.manual_seed(zlib.crc32(spec.name.encode()))
-    advice = "Check its name, arguments and checkpoint."
-    with blaming(spec, cause="could not be built", remedy=advice):
-        encoder: TorchExtractor = resolve_name(str(spec.entry))(spec)
-    feeder = Feeder(encoder.model.to(device), device)
-    advice = "Check that it takes inputs of this kind and size, or lower its batch_size."
-    guard = partial(blaming, spec, cause="failed on a batch", remedy=advice)
-    scores = partial(class_scores, spec.outputs) if spec.outputs else None
-    return replace(
-        encoder, scores=scores, pool=spec.pool, dtype=spec.dtype, feeder=feeder, guard=guard
-    )
+def resolve_model(spec: ModelSpec, scratch: Path) -> ResolvedModel:
+    """Find a model's files, and read what it declares without loading its weights.
+
+    Downloads are put or linked into a new folder in `scratch`, which must outlive the model.
+    """
+    with spec.build_errors():
+        adapter = import_module(ADAPTERS[spec.adapter].module)
+        if not hasattr(adapter, "resolve"):
+            return ResolvedModel(spec, ModelInfo(spec.title))
+        return adapter.resolve(spec, Path(mkdtemp(prefix="model-", dir=scratch)))
+
+
+def load_model(model: ResolvedModel, use: ModelUse) -> Model:
+    """Build the model, with its weights."""
+    spec, adapter = model.spec, ADAPTERS[model.spec.adapter]
+    may_draw_weights = adapter.needs_inputs and not adapter.python_type
+    seed = _seeded_by_name(spec.name, use.device) if may_draw_weights else nullcontext()
+    with seed, spec.build_errors():
+        return import_module(adapter.module).load(spec, model.info, use)
+
+
+def load_entry(spec: ModelSpec, device: str, modality: str = "image") -> Model:
+    """Load an entry of `models`, whose files the workflow has fetched.
+
+    It has its head of classes if the entry lists `classes`.
+    """
+    head = ModelHead.CLASSES if spec.outputs else ModelHead.NONE
+    use = ModelUse(head, modality, device=device)
+    return load_model(ResolvedModel(spec, ModelInfo(spec.title)), use)
+
+
+def load_features(spec: ModelSpec, samples: SampleIndex, splits: Sequence[np.ndarray]) -> Model:
+    """Load an entry of `models` that looks up these rows of the samples, and needs no inputs."""
+    use = ModelUse(samples=samples, splits=splits)
+    return load_model(ResolvedModel(spec, ModelInfo(spec.title)), use)
 
 
 @contextmanager
-def blaming(spec: ModelSpec, *, cause: str, remedy: str) -> Iterator[None]:
-    """What goes wrong within a user's model is a fault of the input, whatever it raises."""
-    try:
+def _seeded_by_name(name: str, device: str | None) -> Iterator[None]:
+    """Two models with random weights are two draws, and each is the same in every job."""
+    import torch  # A file of features is read without it.
+
+    seed = zlib.crc32(name.encode())
+    on_gpu = device_for(str(device or "auto")).startswith("cuda") and torch.cuda.is_available()
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed_all(seed)
         yield
-    except InputError as error:
-        raise InputError(f"{spec.key}: {error}") from error
-    except Exception as error:
-        places = [
-            f" at {frame.f_code.co_filename}, line {line}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").partition(".")[0] != "repdiff"
-        ]
-        # The last line of the user's own code says more than one deep within torch.
-        place = [*places[-1:], *(each for each in places if "-packages" not in each)][-1:]
-        said = next(iter(str(error).strip().splitlines()), "")
-        raise InputError(
-            f"{spec.key} {cause} ({type(error).__name__}{''.join(place)}: {said}). {remedy}"
-        ) from error

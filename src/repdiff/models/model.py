@@ -1,40 +1,182 @@
-"""The one route from a model to its features. A new kind of model is one more `Encoder`.
+"""The interface of every model, and the one function that runs a model over batches."""
 
-    Computed                           a function, such as our own networks in `direct.py`
-    hooks.reading.Hooked               any layers of any torch module; `loaders` make these
-    loaders.feature_files.FeatureFile  features that were saved
-
-`store.features.write_blocks` stores what any of them gives.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import numpy as np
 
+from repdiff.extraction.names import OUTPUT
+from repdiff.extraction.outline import Outline
+from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
-from repdiff.store.features import Block
+from repdiff.store.features import Block, join_blocks
+
+# How many batches of texts are sorted together, and so how many blocks are held at once.
+_SORTED_BATCHES = 128
 
 
-class Encoder(Protocol):
-    def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Iterator[Block]:
-        """The layers of these samples, in order. The last bits can depend on the batches' size."""
+class ModelHead(Enum):
+    """What a model computes on top of its features."""
+
+    NONE = auto()
+    CLASSES = auto()
+    NEXT_TOKEN = auto()
 
 
 @dataclass(frozen=True)
-class Computed:
-    """A function of a batch's inputs. That is its only layer, by whatever name it is asked for."""
+class Preprocessing:
+    """How samples become a model's input.
+
+    Attributes:
+        prepare: turns a batch's images, texts or arrays into what the model takes.
+        tokenizer: the tokenizer that `prepare` uses, which cuts texts to `max_tokens`.
+        masks: the keys of the padding masks in what `prepare` gives. None leaves them to be found.
+        fixed_padding: the model was trained on inputs of one length, and must see their padding.
+        split_by_size: only images of one size may share a forward pass.
+        sentence_model: the SentenceTransformer that tokenizes and pools, if the model is one.
+    """
+
+    prepare: Callable[[Any], Any]
+    tokenizer: Any = None
+    max_tokens: int | None = None
+    masks: Sequence[str] | None = None
+    fixed_padding: bool = False
+    split_by_size: bool = False
+    sentence_model: Any = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a model declares. The fields from `preprocessing` on are set once it is loaded.
+
+    Attributes:
+        name: what messages call it.
+        kind: the name of its kind of output, such as "classifier". None if it does not say.
+        head: the head that it has. None if it does not say.
+        classes: the names of its outputs, if it has any.
+        independent: each output is a label or a number of its own, and no choice among classes.
+        read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
+            It is a function because loading a tokenizer takes time.
+        preprocessing: its own or what it has borrowed. None while it has neither.
+        required_inputs: how many arguments it must be called with.
+        output_shape: the shape of its result for one sample.
+        final_layer: the layer that holds its class scores, or else its embedding.
+        default_layers: the blocks that lead to `final_layer`, in order.
+        outline: all its layers, if it has more than the default ones.
+        sort_texts: texts may be regrouped by length. That would change rows that keep their tokens.
+        largest_batch: the most samples that `forward` should be given at once.
+    """
+
+    name: str
+    kind: str | None = None
+    head: ModelHead | None = None
+    classes: Sequence[str] | None = None
+    independent: bool = False
+    read_vocabulary: Callable[[], Mapping[str, int] | None] = lambda: None
+    preprocessing: Preprocessing | None = None
+    required_inputs: int = 1
+    output_shape: tuple[int, ...] | None = None
+    final_layer: str = OUTPUT
+    default_layers: Sequence[str] = ()
+    outline: Outline | None = None
+    sort_texts: bool = True
+    largest_batch: int | None = None
+
+
+class Model(Protocol):
+    """Anything that gives features for samples: a network, a function or a file."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Hold the mode, device and precision in which it runs, and restore it afterwards.
+
+        The context may be nested. Models that run in step may share modules, so enter all their
+        contexts before reading from any, and leave them in the opposite order.
+        """
+
+    def forward(self, batch: Batch, layers: Sequence[str] = ()) -> Block:
+        """Compute a row of each layer for each sample.
+
+        A model that was loaded with a head also puts its own scores into the block's `outputs`.
+        """
+
+
+@dataclass(frozen=True)
+class FunctionModel:
+    """A function of a batch's inputs. Its result is the only layer, by whatever name."""
 
     function: Callable[[Any], np.ndarray]
+    info: ModelInfo = ModelInfo("the function")
 
-    def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Iterator[Block]:
+    def evaluating(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def forward(self, batch: Batch, layers: Sequence[str] = ()) -> Block:
         (layer,) = layers
-        return (Block(rows, {layer: self.function(inputs)}) for inputs, rows in batches)
+        return Block(batch.rows, {layer: self.function(batch.inputs)})
 
 
-def batches_of(parts: Iterable[np.ndarray], rows: np.ndarray) -> Iterator[Batch]:
-    """Consecutive parts of the inputs of these `rows`."""
+def read_blocks(
+    model: Model,
+    batches: Iterable[Batch],
+    layers: Sequence[str],
+    advance: Callable[[int], Any] = lambda samples: None,
+) -> Generator[Block]:
+    """Yield the layers of all samples in their order, though not always a block for each batch.
+
+    The model is restored when the blocks end or the generator is closed. `advance` is told how
+    many more samples have been read. The last bits of a row can depend on the size of its batch.
+    """
+
+    def forward(batch: Batch) -> Block:
+        block = model.forward(batch, layers)
+        advance(len(batch.rows))
+        return block
+
+    if size := model.info.largest_batch:
+        batches = (part for batch in batches for part in _split_batch(batch, size))
+    with model.evaluating():
+        if model.info.sort_texts:
+            yield from _forward_by_length(forward, iter(batches))
+        else:
+            yield from map(forward, batches)
+
+
+def number_batches(parts: Iterable[Any], rows: np.ndarray) -> Iterator[Batch]:
+    """Pair consecutive parts of the inputs with their `rows`."""
     for inputs in parts:
         yield Batch(inputs, rows[: len(inputs)])
         rows = rows[len(inputs) :]
+
+
+def _split_batch(batch: Batch, size: int) -> Iterator[Batch]:
+    for start in range(0, len(batch.rows), size):
+        part = slice(start, start + size)
+        yield Batch(None if batch.inputs is None else batch.inputs[part], batch.rows[part])
+
+
+def _forward_by_length(
+    forward: Callable[[Batch], Block], batches: Iterator[Batch]
+) -> Iterator[Block]:
+    """Run texts of similar lengths together, which saves padding. Other inputs run as they come."""
+    for first in batches:
+        if not are_texts(first.inputs):
+            yield forward(first)
+            continue
+        window = [first, *islice(batches, _SORTED_BATCHES - 1)]
+        texts = list(chain.from_iterable(batch.inputs for batch in window))
+        rows = np.concatenate([batch.rows for batch in window])
+        order = np.argsort([len(str(text)) for text in texts], kind="stable")
+        size = max(len(batch.rows) for batch in window)
+        # The first batch gets one longer text, so that the dry run sees what padding does.
+        swapped = [min(size, len(order)) - 1, len(order) // 2]
+        order[swapped] = order[swapped[::-1]]
+        groups = np.split(order, range(size, len(order), size))
+        blocks = [forward(Batch([texts[i] for i in group], rows[group])) for group in groups]
+        yield join_blocks(blocks, np.argsort(order))

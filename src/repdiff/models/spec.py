@@ -1,28 +1,40 @@
-"""One seed of a user's model, as a job is told of it."""
+"""The one way to name a model, and what a model is loaded for."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
+from repdiff.errors import error_context
+from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.samples.join import SampleIndex
+
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Most fields are those of an entry under `models`.
+    """A model as a command names it, or one seed of an entry of `models`.
 
-    `source` is the value of its kind's key or, for a feature file, the array of each layer.
-    `folder` holds what was downloaded or trained, or is the user's own folder of a Hugging Face
-    model. `file` is this seed's checkpoint or feature file. `outputs` counts its own classes.
-    `modality` is that of the samples, which chooses the tower of a model that has several.
-    A model that `continues` texts is loaded with its head for the next token.
+    The fields from `pool` on are the keys of such an entry.
+
+    Attributes:
+        adapter: its key in `registry.ADAPTERS`.
+        source: what that adapter is to load, such as a name on the hub or a Python object.
+        folder: holds what was downloaded or trained, or is the user's own folder.
+        file: the checkpoint, export or file of features.
+        outputs: how many classes it has, if that was given.
+        in_config: it is an entry of `models`, which messages then name.
     """
 
     name: str
-    entry: str | None = None
+    adapter: str
     source: Any = None
     folder: Path | None = None
     file: Path | None = None
     outputs: int | None = None
+    in_config: bool = True
     pool: str = "mean"
     batch_size: int = 64
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -32,17 +44,61 @@ class ModelSpec:
     preprocess: str | None = None
     max_tokens: int | None = None
     dtype: Literal["float32", "own"] = "float32"
-    modality: str = "image"
-    continues: bool = False
 
     @property
-    def key(self) -> str:
-        """Its place in the configuration, with which messages begin."""
-        return f"models.{self.name}"
+    def title(self) -> str:
+        """The words with which messages about this model begin."""
+        return f"models.{self.name}" if self.in_config else self.name
+
+    def build_errors(self) -> AbstractContextManager[None]:
+        """Report whatever goes wrong while the model is built as a fault of the input."""
+        given = "name, arguments and" if self.in_config else "name and its"
+        remedy = f"Check its {given} checkpoint."
+        return error_context(self.title, cause="could not be built", remedy=remedy)
+
+    def run_errors(self) -> AbstractContextManager[None]:
+        """Report whatever goes wrong while the model runs as a fault of the input."""
+        if self.in_config:
+            cause, also = "failed on a batch", "or lower its batch_size"
+        else:
+            cause, also = "failed on the data", "with this preprocessing"
+        remedy = f"Check that it takes inputs of this kind and size, {also}."
+        return error_context(self.title, cause=cause, remedy=remedy)
 
 
-def open_spec(settings: Mapping[str, Any], cache: Path, files: Mapping[str, Path]) -> ModelSpec:
-    """The `settings` of a `ModelPlan`, with its jobs and files turned into paths."""
+@dataclass(frozen=True)
+class ResolvedModel:
+    """A model whose files are at hand and whose `info` has been read, but which is not loaded."""
+
+    spec: ModelSpec
+    info: ModelInfo
+
+
+@dataclass(frozen=True)
+class ModelUse:
+    """What a model is loaded for.
+
+    Attributes:
+        head: the head that is wanted.
+        modality: "text", "image" or "audio". It chooses the tower of a model that has several.
+        raw: the inputs have yet to be preprocessed.
+        device: where to compute. With None, a module that the user built stays where it is.
+        samples: those that it will be asked about, which a file of features has to match.
+        splits: the rows of `samples` that it will be asked for, split by split and in that order.
+    """
+
+    head: ModelHead = ModelHead.NONE
+    modality: str = "image"
+    raw: bool = True
+    device: str | None = None
+    samples: SampleIndex | None = None
+    splits: Sequence[np.ndarray] = ()
+
+
+def spec_from_settings(
+    settings: Mapping[str, Any], cache: Path, files: Mapping[str, Path]
+) -> ModelSpec:
+    """Turn a job's settings for an entry of `models` into a spec, with paths for jobs and files."""
     fields = {name: value for name, value in settings.items() if name not in ("made", "reads")}
     fields |= {name: files[settings[name]] for name in ("folder", "file") if name in settings}
     if "made" in settings:

@@ -1,11 +1,8 @@
-"""The files of a user's data set, as a job finds them and as its messages name them."""
+"""The files of a user's data set, as a job finds them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from repdiff.errors import InputError
 
 
 def resolve_paths(
@@ -16,12 +13,3 @@ def resolve_paths(
         key: ":".join(filter(None, [str(paths[part["file"]]), part["member"]]))
         for key, part in given.items()
     }
-
-
-@contextmanager
-def blamed_on(key: str) -> Iterator[None]:
-    """Name the setting in the message about a file."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from error

@@ -31,19 +31,23 @@ FEATURES = "features"
 
 
 class Block(NamedTuple):
-    """Some consecutive rows of each layer, and the model's own scores of classes if it has any.
+    """Some consecutive rows of each layer.
 
-    `taken` says in words which tensor each layer is, and how it was read.
+    Attributes:
+        outputs: the model's own scores, with an entry for each sample, if it ran with a head.
+        taken: says in words which tensor each layer is, and how it was read.
+        attributes: any more attributes for the arrays of some layers.
     """
 
     ids: np.ndarray
     layers: Mapping[str, np.ndarray]
     outputs: np.ndarray | None = None
     taken: Mapping[str, Mapping[str, str]] | None = None
+    attributes: Mapping[str, Mapping[str, Any]] | None = None
 
 
-def joined(blocks: Sequence[Block], order: np.ndarray | slice = slice(None)) -> Block:
-    """The rows `order` of all these blocks."""
+def join_blocks(blocks: Sequence[Block], order: np.ndarray | slice = slice(None)) -> Block:
+    """Concatenate the blocks, and take the rows `order` of the result."""
 
     def rows(parts: Iterable[Any]) -> np.ndarray:
         return np.concatenate(list(parts))[order]
@@ -54,7 +58,59 @@ def joined(blocks: Sequence[Block], order: np.ndarray | slice = slice(None)) -> 
             _check_shapes(name, block.layers[name], values)
     layers = {name: rows(block.layers[name] for block in blocks) for name in last.layers}
     outputs = None if last.outputs is None else rows(block.outputs for block in blocks)
-    return Block(rows(block.ids for block in blocks), layers, outputs, last.taken)
+    return last._replace(ids=rows(block.ids for block in blocks), layers=layers, outputs=outputs)
+
+
+class FeatureWriter:
+    """Appends blocks to a store, and holds about one chunk of each layer. See `open_writer`."""
+
+    def __init__(self, group: zarr.Group, rows: int | None, named: bool) -> None:
+        self._group, self._rows, self._named = group, rows, named
+        self._layers: dict[str, _LayerWriter] = {}
+        self._ids: list[np.ndarray] = []
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each layer's array, once the store is finished."""
+        return {name: layer.array.shape for name, layer in self._layers.items()}
+
+    def append(self, block: Block) -> None:
+        """Add the block's layers. Its `outputs` are not stored, and not held on to."""
+        self._ids.append(block.ids)
+        for name in block.layers if self._named else [*block.layers][-1:]:
+            if name not in self._layers:
+                stored_as = _array_name(name) if self._named else FEATURES
+                self._layers[name] = _LayerWriter(self._group, name, stored_as, self._rows)
+            layer = self._layers[name]
+            layer.add(block.layers[name], block.ids)
+            if block.taken and name in block.taken:
+                layer.attributes["taken"] = dict(block.taken[name])
+            layer.attributes.update((block.attributes or {}).get(name, {}))
+
+    def _finish(self) -> None:
+        _put_ids(self._group, self._ids, self._rows)
+        for layer in self._layers.values():
+            layer.write(layer.count)
+            if layer.attributes:
+                layer.array.attrs.update(layer.attributes)
+        if self._named:
+            self._group.attrs["layers"] = {n: layer.stored_as for n, layer in self._layers.items()}
+
+
+@contextmanager
+def open_writer(
+    path: Path, provenance: Mapping[str, Any], rows: int | None = None, *, named: bool = True
+) -> Iterator[FeatureWriter]:
+    """Yield the writer of a new store, which appears at `path` if the block ends without an error.
+
+    Args:
+        rows: how many will come. A large store then gets larger chunks instead of more files.
+        named: store each layer under its name, and not only the last one as `features`.
+    """
+    with new_store(path, FEATURES, provenance) as group:
+        writer = FeatureWriter(group, rows, named)
+        yield writer
+        writer._finish()
 
 
 def write_blocks(
@@ -64,47 +120,22 @@ def write_blocks(
     rows: int | None = None,
     *,
     named: bool = True,
-    attributes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> dict[str, tuple[int, ...]]:
-    """Stream blocks into a new store, holding about one chunk of each layer. Return their shapes.
-
-    Args:
-        rows: how many will come. A large store then gets larger chunks instead of more files.
-        named: store each layer under its name, and not only the last one as `features`.
-        attributes: for the arrays of some layers.
-    """
-    with new_store(path, FEATURES, provenance) as group:
-        layers: dict[str, _Layer] = {}
-        ids = []
-        taken: Mapping[str, Mapping[str, str]] = {}
+    """Stream blocks into a new store as `open_writer` does, and return the layers' shapes."""
+    with open_writer(path, provenance, rows, named=named) as writer:
         for block in blocks:
-            ids.append(block.ids)
-            taken = block.taken or {}
-            for name in block.layers if named else [*block.layers][-1:]:
-                if name not in layers:
-                    stored_as = _array_name(name) if named else FEATURES
-                    layers[name] = _Layer(group, name, stored_as, rows)
-                layers[name].add(block.layers[name], block.ids)
-        _put_ids(group, ids, rows)
-        for layer in layers.values():
-            layer.write(layer.count)
-            if layer.name in taken:
-                layer.array.attrs["taken"] = dict(taken[layer.name])
-        if named:
-            group.attrs["layers"] = {name: layer.stored_as for name, layer in layers.items()}
-        for name, values in (attributes or {}).items():
-            group[layers[name].stored_as].attrs.update(values)
-    return {name: layer.array.shape for name, layer in layers.items()}
+            writer.append(block)
+    return writer.shapes
 
 
 def read_features(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The features and the sample ids of a store, in memory."""
+    """Read the features and the sample ids of a store into memory."""
     store = open_store(path, FEATURES)
     return read_rows(array_of(store, FEATURES)), read_rows(array_of(store, SAMPLE_IDS))
 
 
 def open_layers(path: Path) -> dict[str, zarr.Array]:
-    """The array of each layer of a whole store, in the order in which they were asked for."""
+    """Open the array of each layer of a whole store, in the order in which they were asked for."""
     store = open_store(path, FEATURES)
     attributes: Mapping[str, Any] = store.attrs
     return {layer: array_of(store, name) for layer, name in attributes["layers"].items()}
@@ -124,7 +155,7 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
 
 
 @dataclass
-class _Layer:
+class _LayerWriter:
     """Holds the rows of one layer until they fill a chunk of its array."""
 
     group: zarr.Group
@@ -134,6 +165,7 @@ class _Layer:
     count: int = 0
     written: int = 0
     held: list[np.ndarray] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def array(self) -> zarr.Array:
@@ -197,7 +229,7 @@ def _put_ids(group: zarr.Group, parts: list[np.ndarray], rows: int | None) -> No
 
 
 def _array_name(layer: str) -> str:
-    """The layer's own name, as far as a folder within a Zarr group can have it."""
+    """Keep the layer's own name, as far as a folder within a Zarr group can have it."""
     name = quote(layer, safe="@[]" if os.name == "nt" else "@[]:")
     reserved = name in (SAMPLE_IDS, "zarr.json") or name.startswith(("__", "."))
     return f"%{ord(name[0]):02X}{name[1:]}" if reserved else name

@@ -37,7 +37,7 @@ def stored(table=TABLE, categorical=(), **given):
 
 
 def problem(store, file):
-    model = ModelSpec("mine", source={"arrays": {"features": ""}}, file=Path(file))
+    model = ModelSpec("mine", "features", source={"arrays": {"features": ""}}, file=Path(file))
     encode(
         EncodeRequest(store, {"model": model, "layer": "features"}, 0, None, "cpu", Path("out"), {})
     )

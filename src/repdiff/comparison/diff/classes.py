@@ -36,7 +36,7 @@ class Classes:
         """The output that each label names, or −1 where there is none."""
         names = self.names
         if self.count == 1000 and all(map(_is_wordnet_id, np.ma.compressed(labels))):
-            from repdiff.models.resolve import imagenet_classes
+            from repdiff.models.imagenet import imagenet_classes
 
             names = imagenet_classes()[1]
         return columns_of(name, labels, self.count, names)

@@ -1,7 +1,7 @@
 """Two language models, token by token. Each batch's logits become a row for each text."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,34 +25,13 @@ from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import answer_terms
 from repdiff.measures.tokens import token_terms
 from repdiff.report.gallery import SHOWN, Change, Shown, Token, shown
-from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 from repdiff.store.features import Block
 
-# Their logits take 200 MB for each model of GPT-2's vocabulary.
-TOKENS_AT_ONCE = 1024
-MOST_TOKENS = 2048
 _ENOUGH_TEXTS = 20
 _SUMMED = ("disagreement", "kl", "js", "change", "loss_old", "loss_new", *ACCURACIES, *FLIPS)
 # Of the position that changed most, both predictions and the true token.
 _KEPT = ("size", *_SUMMED, "old", "new", "label", "largest")
-
-
-def in_batches(data: Dataset, tokens: Callable[[Any], Any]) -> Iterator[Batch]:
-    """Texts of like lengths together, the shortest first, as tokens."""
-    texts = data.inputs(range(data.count))
-    lengths = np.concatenate(
-        [tokens(texts[at : at + 64])["attention_mask"].sum(1) for at in range(0, len(texts), 64)]
-    )
-    order, start = np.argsort(lengths, kind="stable"), 0
-    while start < len(order):
-        ahead = lengths[order[start : start + TOKENS_AT_ONCE]]
-        # Little of a batch should be padding.
-        fits = (ahead * np.arange(1, len(ahead) + 1) <= TOKENS_AT_ONCE) & (
-            ahead <= 1.1 * ahead[0] + 1
-        )
-        rows = order[start : (start := start + max(1, int(fits.sum())))]
-        yield Batch(tokens([texts[row] for row in rows]), rows)
 
 
 class Tally:

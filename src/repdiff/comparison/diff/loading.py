@@ -1,24 +1,36 @@
 """Add the models to a plan: settle their kind, load them, and try them on a few samples."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.diff.language import MOST_TOKENS, TOKENS_AT_ONCE, in_batches
-from repdiff.comparison.diff.models import Model, outlined, with_layers
+from repdiff.comparison.diff.models import ComparedModel
 from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest, check_kind
 from repdiff.errors import InputError
-from repdiff.extraction.scores import token_scores
 from repdiff.extraction.texts import are_texts
-from repdiff.models.preprocessing import load_pair, vocabulary_of
-from repdiff.models.resolve import ResolvedModel, Titled, named_model
-from repdiff.models.spec import ModelSpec
+from repdiff.models.comparing import load_models
+from repdiff.models.language import (
+    TOKENS_AT_ONCE,
+    batch_by_length,
+    output_widths_agree,
+    predict_tokens,
+    vocabularies_agree,
+)
+from repdiff.models.layers import choose_layers
+from repdiff.models.loading import resolve_model
+from repdiff.models.model import Model, ModelHead
+from repdiff.models.naming import parse_model
+from repdiff.models.spec import ModelSpec, ResolvedModel
 from repdiff.samples.dataset import Dataset
 
+_HEADS = {
+    "classifier": ModelHead.CLASSES,
+    "language": ModelHead.NEXT_TOKEN,
+    "embedding": ModelHead.NONE,
+}
 _BATCH = {True: 32, False: 64}
 _AS_EMBEDDINGS = "The vocabularies differ, so the models are compared as embeddings of each text."
 
@@ -33,64 +45,48 @@ def with_models(plan: DiffPlan, scratch: Path) -> DiffPlan:
                 key=len,
             )
         ] * 3
-    named = {}
-    for side in (side for side in SIDES if side not in plan.saved):
-        (folder := scratch / side).mkdir()
-        named[side] = named_model(request.given(side), _spec(request, side), folder)
+    sides = [side for side in SIDES if side not in plan.saved]
+    named = {side: resolve_model(_spec(request, side), scratch) for side in sides}
     plan.kind = plan.kind or _kind(named)
     check_kind(plan)
     _check_able(plan, named)
     same_words = None
     if plan.kind == "language":
-        old, new = map(vocabulary_of, named.values())
-        same_words = None if old is None or new is None else old == new
+        same_words = vocabularies_agree([model.info for model in named.values()])
         if same_words is False:
             _as_embeddings(plan, first)
-    if plan.kind == "language":
-        named = {
-            k: replace(x, spec=replace(x.spec, max_tokens=MOST_TOKENS)) for k, x in named.items()
-        }
-    encoders, notes = load_pair(list(named.values()), plan.kind, first, request.device)
+    models, notes = load_models(list(named.values()), _HEADS[plan.kind], first, request.device)
+    infos = [model.info for model in models]
     plan.notes += notes
-    second_is_input = any(len(each.feeder.needed) > 1 for each in encoders if each.feeder)
-    models = list(map(partial(outlined, kind=plan.kind, inputs=first), named.values(), encoders))
     size = _BATCH[are_texts(first)]
     if isinstance(data, Dataset):
         if plan.kind == "language" and not are_texts(first):
             size = max(1, TOKENS_AT_ONCE // int(np.shape(first)[-1]))
         plan.batches = partial(data.batches, size)
     else:
+        second_is_input = any(info.required_inputs > 1 for info in infos)
         plan.batches = partial(data.batches, second_is_input=second_is_input)
-    widths = {(model.outline.shape or (0,))[-1] for model in models}
-    if plan.kind == "language" and len(widths) > 1 and not same_words:
+    if plan.kind == "language" and not output_widths_agree(infos) and not same_words:
         _as_embeddings(plan, None)
     if plan.kind == "language":
         models = _token_by_token(plan, models, are_texts(first))
-    layers = [request.layers] if isinstance(request.layers, str) else request.layers
-    plan.models = dict(zip(named, with_layers(models, layers), strict=True))
+    compared = map(ComparedModel, models, choose_layers(infos, request.layers))
+    plan.models = dict(zip(named, compared, strict=True))
     return plan
 
 
 def _spec(request: DiffRequest, side: str) -> ModelSpec:
-    given: dict[str, Any] = {
-        "image_size": request.image_size,
-        "mean": request.mean,
-        "std": request.std,
-    }
-    size, mean, std = (x if x is None else np.ravel(x).tolist() for x in given.values())
-    if len(mean or ()) != len(std or ()) or len(mean or "1") not in (1, 3) or min(std or [1]) <= 0:
-        raise InputError("Give mean= and std= together, each with 1 number or 3, and std= above 0.")
-    if size and (len(size) > 2 or not all(isinstance(n, int) and 0 < n <= 4096 for n in size)):
-        raise InputError("image_size= must be a side, or a height and a width, from 1 to 4096.")
     name = f"the {side} model ({request.title(side)})"
-    return Titled(name, dtype="own", image_size=size and (size * 2)[:2], mean=mean, std=std)
+    return parse_model(
+        request.given(side), name, image_size=request.image_size, mean=request.mean, std=request.std
+    )
 
 
 def _kind(named: Mapping[str, ResolvedModel]) -> str:
     """What the models say, if they agree. One that says nothing is taken to be like the other."""
-    if len(kinds := {model.kind for model in named.values() if model.kind}) > 1:
+    if len(kinds := {model.info.kind for model in named.values() if model.info.kind}) > 1:
         said = " and ".join(
-            f"{model.spec.name} is of the kind {model.kind}" for model in named.values()
+            f"{model.info.name} is of the kind {model.info.kind}" for model in named.values()
         )
         raise InputError(f'{said}. Compare their features, with kind="embedding".')
     return min(kinds, default="")
@@ -98,10 +94,10 @@ def _kind(named: Mapping[str, ResolvedModel]) -> str:
 
 def _check_able(plan: DiffPlan, named: Mapping[str, ResolvedModel]) -> None:
     for model in named.values():
-        if plan.kind != "embedding" and model.kind not in (None, plan.kind):
+        if plan.kind != "embedding" and model.info.kind not in (None, plan.kind):
             lacks = "no classes" if plan.kind == "classifier" else "no head for the next token"
             raise InputError(
-                f'{model.spec.name} has {lacks}. Compare its features, with kind="embedding".'
+                f'{model.info.name} has {lacks}. Compare its features, with kind="embedding".'
             )
     if plan.kind == "language" and plan.annotations.labels is not None:
         raise InputError(
@@ -121,16 +117,12 @@ def _as_embeddings(plan: DiffPlan, inputs: Any) -> None:
 
 def _token_by_token(plan: DiffPlan, models: list[Model], texts: bool) -> list[Model]:
     """Both get the same tokens, cut to the length that both can read."""
-    changes: dict[str, Any] = {"scores": token_scores}
-    if texts:
-        ways = [m.encoder.prepare for m in models if hasattr(m.encoder.prepare, "tokenizer")]
-        if not ways:
-            raise InputError("Neither model has a tokenizer. Give token ids as the data.")
-        tokens: Any = min(ways, key=lambda way: way.limit)  # type: ignore[attr-defined]
-        plan.tokenizer, batches = tokens.tokenizer, plan.batches
-        changes["prepare"] = dict
-        if isinstance(plan.data, Dataset):
-            plan.batches = partial(in_batches, plan.data, tokens)
+    models, shared = predict_tokens(models, texts)
+    if shared is not None:
+        data, batches, tokenize = plan.data, plan.batches, shared.prepare
+        plan.tokenizer = shared.tokenizer
+        if isinstance(data, Dataset):
+            plan.batches = lambda: batch_by_length(data.inputs(range(data.count)), tokenize)
         else:
-            plan.batches = lambda: (each._replace(inputs=tokens(each.inputs)) for each in batches())
-    return [replace(model, encoder=replace(model.encoder, **changes)) for model in models]
+            plan.batches = lambda: (x._replace(inputs=tokenize(x.inputs)) for x in batches())
+    return models

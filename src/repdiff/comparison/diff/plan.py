@@ -15,7 +15,7 @@ from repdiff.samples.dataset import Dataset
 from repdiff.samples.metadata import Metadata
 
 if TYPE_CHECKING:
-    from repdiff.comparison.diff.models import Model
+    from repdiff.comparison.diff.models import ComparedModel
     from repdiff.extraction.stream import BatchStream
 
 KINDS = ("classifier", "language", "embedding")
@@ -58,7 +58,7 @@ class DiffPlan:
     data: "Dataset | BatchStream"
     annotations: Metadata
     saved: dict[str, Source]
-    models: dict[str, "Model"] = field(default_factory=dict)
+    models: dict[str, "ComparedModel"] = field(default_factory=dict)
     batches: Callable[[], Iterator[Batch]] = lambda: iter(())
     tokenizer: Any = None
     classes: Classes | None = None

@@ -9,9 +9,9 @@ import numpy as np
 from repdiff.comparison.diff import embeddings
 from repdiff.comparison.diff.classes import Outputs, classes_of
 from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, check_kind
-from repdiff.comparison.diff.saved import saved_outputs
 from repdiff.comparison.heads import split_for_heads
 from repdiff.errors import InputError, check_choice
+from repdiff.models.naming import open_saved_outputs
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import check_count, choose_reference
@@ -27,7 +27,7 @@ def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
         check_choice("kind", request.kind, KINDS)
     if request.rows is not None:
         check_count("rows", request.rows, 2)
-    found = {side: saved_outputs(request.given(side), side) for side in SIDES}
+    found = {side: open_saved_outputs(request.given(side), side) for side in SIDES}
     saved = {side: source for side, source in found.items() if source is not None}
     data = _data(request, saved)
     count = data.index.count if isinstance(data, Dataset) else data.count
@@ -100,10 +100,10 @@ def _check_saved(plan: DiffPlan) -> None:
 def _outputs(plan: DiffPlan, side: str) -> Outputs:
     if source := plan.saved.get(side):
         return Outputs(source.name, source.values.shape[1:], source.columns, False)
-    named = plan.models[side].named
-    if named.independent:
+    info = plan.models[side].model.info
+    if info.independent:
         raise InputError(
-            f"{named.spec.name} gives a score or a label of its own in each output, and does not "
+            f"{info.name} gives a score or a label of its own in each output, and does not "
             'choose among classes. Compare its features, with kind="embedding".'
         )
-    return Outputs(named.spec.name, plan.models[side].outline.shape, named.classes, True)
+    return Outputs(info.name, info.output_shape, info.classes, True)

@@ -1,1 +1,1 @@
-"""The models and feature files that users list under `models`, each kind behind one interface."""
+"""One file for each source of models. `models/registry.py` lists them, and says what each has."""

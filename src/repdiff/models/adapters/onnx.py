@@ -1,6 +1,8 @@
 """An ONNX file as a torch module, so that it is tried and read like any other model."""
 
 import mmap
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,57 @@ import torch
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
+from repdiff.extraction.plan import Declaration
+from repdiff.models.adapters.transformers_parts.saved import (
+    load_saved_preprocessing,
+    read_vocabulary,
+)
+from repdiff.models.model import Model, ModelInfo
+from repdiff.models.network import wrap_network
+from repdiff.models.preprocessing import preprocessing_from_spec
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 from repdiff.readers.file_errors import decoding, require_extra
 
 _TYPES = {"float": "float32", "double": "float64"}
 
 
-class Onnx(nn.Module):
+def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
+    """The spec's `folder` becomes that of the tokenizer or image processor, if there is one."""
+    assert spec.file is not None
+    if not spec.file.is_file():
+        raise InputError(f"{spec.file} does not exist. Check the path.")
+    folder = _find_processor_folder(spec.file)
+    info = ModelInfo(spec.title, read_vocabulary=partial(read_vocabulary, folder))
+    return ResolvedModel(replace(spec, folder=folder), info)
+
+
+def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
+    assert spec.file is not None
+    own = use.raw and use.modality == "image" and spec.mean
+    preprocessing = preprocessing_from_spec(spec) if own else None
+    graph = _Graph(spec.file)
+    model = wrap_network(
+        graph,
+        replace(spec, source=graph),
+        info,
+        replace(use, device=None),
+        preprocessing,
+        Declaration(graph),
+    )
+    saved = partial(load_saved_preprocessing, spec.folder, None, spec, info, use)
+    return replace(model, saved_preprocessing=saved)
+
+
+def _find_processor_folder(file: Path) -> Path | None:
+    """The hub keeps exports in a folder `onnx` beside the tokenizer."""
+    folders = [file.parent]
+    if file.parent.name == "onnx":
+        folders.append(file.absolute().parent.parent)
+    configs = ("tokenizer_config.json", "preprocessor_config.json")
+    return next((x for x in folders if any((x / name).is_file() for name in configs)), None)
+
+
+class _Graph(nn.Module):
     """It runs on the CPU, and gives a dictionary of the graph's outputs."""
 
     def __init__(self, path: Path) -> None:

@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.errors import InputError, warn
-from repdiff.extraction.reading import TorchExtractor
+from repdiff.extraction.plan import Declaration
 from repdiff.models.adapters.transformers_parts.pretrained import (
     check_weights,
     loading_options,
     read_config,
 )
-from repdiff.models.adapters.transformers_parts.texts import checked_texts, warn_if_truncated
-from repdiff.models.images import Inputs, pillow_images
-from repdiff.models.spec import ModelSpec
+from repdiff.models.adapters.transformers_parts.texts import require_texts, warn_if_truncated
+from repdiff.models.images import pillow_images
+from repdiff.models.modalities import Inputs
+from repdiff.models.model import Model, ModelInfo, Preprocessing
+from repdiff.models.network import wrap_network
+from repdiff.models.spec import ModelSpec, ModelUse
 
 _MODULES = "modules.json"
 _EMBEDDER = "SentenceTransformer"
@@ -22,8 +25,8 @@ _EMBEDDER = "SentenceTransformer"
 _KEYWORDS = ("prompts", "default_prompt_name", "truncate_dim")
 
 
-def saved(folder: Path) -> bool:
-    """Whether the folder holds a model that gives one embedding for each sample."""
+def holds_embedder(folder: Path) -> bool:
+    """Check whether the folder holds a model that gives one embedding for each sample."""
     if not (folder / _MODULES).is_file():
         return False
     about = folder / "config_sentence_transformers.json"
@@ -36,7 +39,7 @@ def saved(folder: Path) -> bool:
     return kind in (None, _EMBEDDER)
 
 
-def load(folder: Path, spec: ModelSpec) -> TorchExtractor:
+def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     """Layers are named from its transformer, as they are in the model that it was made from."""
     if find_spec("sentence_transformers") is None:
         raise InputError(
@@ -72,26 +75,27 @@ def load(folder: Path, spec: ModelSpec) -> TorchExtractor:
         _, report = type(part).from_pretrained(
             first, config=part.config, dtype=config.dtype, output_loading_info=True
         )
-        check_weights(folder, part, part, report["missing_keys"], spec)
-        model[0].register_forward_hook(_with_hidden_state)
+        check_weights(folder, part, part, report["missing_keys"], use)
+        model[0].register_forward_hook(_add_hidden_state)
     if spec.max_tokens:
         model.max_seq_length = min(spec.max_tokens, model.max_seq_length or spec.max_tokens)
 
     def prepare(inputs: Inputs) -> list[Any]:
-        if spec.modality == "image" and "image" in getattr(model, "modalities", ()):
+        if use.modality == "image" and "image" in getattr(model, "modalities", ()):
             return pillow_images(inputs)
-        texts = checked_texts(inputs)
+        texts = require_texts(inputs)
         if part is not None and (limit := model.max_seq_length):
             prompt = model.prompts.get(model.default_prompt_name or "") or ""
             # A token has at least one byte, and a few more tokens mark the text's ends.
             long = [prompt + text for text in texts if len((prompt + text).encode()) > limit - 8]
-            warn_if_truncated(spec.key, model.tokenizer, long, limit)
+            warn_if_truncated(spec.title, model.tokenizer, long, limit)
         return texts
 
-    return TorchExtractor(model, prepare, part, whole_output=True)
+    preprocessing = Preprocessing(prepare, sentence_model=model)
+    return wrap_network(model, spec, info, use, preprocessing, Declaration(part, whole_output=True))
 
 
-def _with_hidden_state(module: Any, args: Any, features: dict[str, Any]) -> None:
-    """So that `output[last_hidden_state]` means what it does for the transformer alone."""
+def _add_hidden_state(module: Any, args: Any, features: dict[str, Any]) -> None:
+    """Let `output[last_hidden_state]` mean what it does for the transformer alone."""
     if "token_embeddings" in features:
         features["last_hidden_state"] = features["token_embeddings"]

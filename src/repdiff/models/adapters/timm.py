@@ -1,6 +1,7 @@
 """Models of the timm library."""
 
-from collections.abc import Callable
+import json
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -12,13 +13,18 @@ from timm.data import create_transform, resolve_data_config
 from timm.data.loader import adapt_to_chs
 from timm.layers import to_2tuple
 
+from repdiff.devices import seeded
 from repdiff.errors import InputError, suggest
 from repdiff.extraction.heads import declared_head
-from repdiff.extraction.reading import TorchExtractor
+from repdiff.extraction.plan import Declaration
 from repdiff.models import hub
-from repdiff.models.checkpoints import load_checkpoint
-from repdiff.models.images import Inputs, Pixels, published_or_given
-from repdiff.models.spec import ModelSpec
+from repdiff.models.checkpoints import count_saved_classes, load_checkpoint
+from repdiff.models.imagenet import imagenet_classes
+from repdiff.models.images import Pixels, image_preprocessing, published_or_given
+from repdiff.models.modalities import Inputs
+from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
+from repdiff.models.network import wrap_network
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 
 
 def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
@@ -32,19 +38,42 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
     return hub.fetch(name, revision, out)
 
 
-def load(spec: ModelSpec) -> TorchExtractor:
-    if spec.folder is not None:
-        model = _pretrained(spec)
-    else:
-        name = spec.source.removeprefix("timm/")
-        _check_name(name)
-        head: dict[str, Any] = {"num_classes": spec.outputs} if spec.outputs else {}
-        model = timm.create_model(name, pretrained=False, **head | spec.arguments)
-    load_checkpoint(model, spec)
-    return TorchExtractor(model, images_of(model, spec), head=declared_head(model, first=True))
+def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
+    if spec.file is not None:
+        with seeded(0):
+            outputs = count_saved_classes(_build(spec), spec.file)
+        info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+        return ResolvedModel(replace(spec, outputs=outputs), info)
+    fetch(spec.source, None, scratch)
+    config = json.loads((scratch / "config.json").read_bytes())
+    count = config.get("num_classes")
+    names = config.get("label_names") or (imagenet_classes()[0] if count == 1000 else None)
+    info = replace(describe(spec, count), classes=names)
+    return ResolvedModel(replace(spec, folder=scratch), info)
 
 
-def _pretrained(spec: ModelSpec) -> Any:
+def describe(spec: ModelSpec, classes: int | None) -> ModelInfo:
+    """In timm, a model of no classes is a backbone."""
+    if classes:
+        return ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+    return ModelInfo(spec.title, "embedding", ModelHead.NONE)
+
+
+def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
+    network = _build(spec) if spec.folder is None else _load_pretrained(spec)
+    load_checkpoint(network, spec)
+    declared = Declaration(head=declared_head(network, first=True))
+    return wrap_network(network, spec, info, use, published_preprocessing(network, spec), declared)
+
+
+def _build(spec: ModelSpec) -> Any:
+    name = str(spec.source).removeprefix("timm/")
+    _check_name(name)
+    head: dict[str, Any] = {"num_classes": spec.outputs} if spec.outputs else {}
+    return timm.create_model(name, pretrained=False, **head | spec.arguments)
+
+
+def _load_pretrained(spec: ModelSpec) -> Any:
     if spec.arguments.get("num_classes"):
         raise InputError("num_classes would give it a head of random weights. Remove that.")
     if spec.source is None or "/" in spec.source:
@@ -56,12 +85,12 @@ def _pretrained(spec: ModelSpec) -> Any:
     return timm.create_model(spec.source, pretrained=True, **arguments)
 
 
-def images_of(model: Any, spec: ModelSpec) -> Callable[[Inputs], Any]:
-    """timm's published transform, for the channels and the size that the model was built with."""
+def published_preprocessing(model: Any, spec: ModelSpec) -> Preprocessing:
+    """Make timm's published transform, for the channels and size that the model was built for."""
     data = resolve_data_config(model=model)
     channels = spec.arguments.get("in_chans", data["input_size"][0])
     if channels not in (1, 3):
-        return partial(_as_they_are, channels)
+        return image_preprocessing(partial(_require_arrays, channels))
     size = to_2tuple(spec.arguments.get("img_size", data["input_size"][1:]))
     mean, std = (adapt_to_chs(data[key], channels) for key in ("mean", "std"))
     transform = create_transform(
@@ -70,7 +99,7 @@ def images_of(model: Any, spec: ModelSpec) -> Callable[[Inputs], Any]:
     return published_or_given(spec, transform, Pixels(size, mean, std, channels))
 
 
-def _as_they_are(channels: int, inputs: Inputs) -> Inputs:
+def _require_arrays(channels: int, inputs: Inputs) -> Inputs:
     if not isinstance(inputs, np.ndarray) or inputs.dtype.kind != "f":
         raise InputError(
             f"it takes {channels} channels, which no image has. Give arrays of real numbers, "

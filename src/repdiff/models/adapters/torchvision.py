@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -10,11 +11,15 @@ from unittest.mock import patch
 import torch
 from torchvision import models
 
+from repdiff.atomic import atomic
+from repdiff.devices import seeded
 from repdiff.errors import InputError, suggest, warn
-from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.checkpoints import load_checkpoint, read_state
+from repdiff.models.checkpoints import count_saved_classes, load_checkpoint, read_state
+from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.images import Pixels, published_or_given
-from repdiff.models.spec import ModelSpec
+from repdiff.models.model import Model, ModelHead, ModelInfo
+from repdiff.models.network import wrap_network
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 
 # Which of a model's weights were fetched, since DEFAULT can change with torchvision.
 _CHOICE = "weights.txt"
@@ -22,7 +27,7 @@ _CHOICE = "weights.txt"
 
 def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
     """`revision` names the weights, such as IMAGENET1K_V1. Their file's name holds its checksum."""
-    weights = _weights(name, revision or "DEFAULT")
+    weights = _find_weights(name, revision or "DEFAULT")
     file = out / "checkpoints" / weights.url.rpartition("/")[2]
     file.parent.mkdir()
     promised = torch.hub.HASH_REGEX.search(file.name)
@@ -38,9 +43,24 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
     return {"url": weights.url, "revision": weights.name}
 
 
-def load(spec: ModelSpec) -> TorchExtractor:
+def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
+    info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+    if spec.file is not None:
+        with seeded(0):
+            outputs = count_saved_classes(_build(replace(spec, file=None)), spec.file)
+        return ResolvedModel(replace(spec, outputs=outputs), info)
+    # The hub's client keeps what it downloads, and these weights are kept likewise.
+    folder = Path(torch.hub.get_dir()) / "repdiff" / Path(spec.source).name
+    if not folder.is_dir():
+        with atomic(folder) as partial:
+            partial.mkdir()
+            fetch(spec.source, None, partial)
+    return ResolvedModel(replace(spec, folder=folder), replace(info, classes=imagenet_classes()[0]))
+
+
+def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     if spec.folder is not None:
-        weights = _weights(spec.source, (spec.folder / _CHOICE).read_text())
+        weights = _find_weights(spec.source, (spec.folder / _CHOICE).read_text())
         # Only torchvision knows what each set of weights changes in its architecture. These two
         # settings have it read our copy, and as plain weights.
         with ExitStack() as undo:
@@ -50,15 +70,15 @@ def load(spec: ModelSpec) -> TorchExtractor:
             model = models.get_model(spec.source, weights=weights, **spec.arguments)
         transform = weights.transforms()
     else:
-        model = _unpublished(spec)
-        transform = _transform(spec.source, getattr(model, "image_size", None))
+        model = _build(spec)
+        transform = _find_transform(spec.source, getattr(model, "image_size", None))
     published = Pixels(transform.crop_size * 2, transform.mean, transform.std, 3)
-    return TorchExtractor(model, published_or_given(spec, transform, published))
+    return wrap_network(model, spec, info, use, published_or_given(spec, transform, published))
 
 
-def _unpublished(spec: ModelSpec) -> Any:
+def _build(spec: ModelSpec) -> Any:
     """A checkpoint may stem from published weights, for which torchvision builds another model."""
-    _weights(spec.source, "DEFAULT")
+    _find_weights(spec.source, "DEFAULT")
     arguments = ({"num_classes": spec.outputs} if spec.outputs else {}) | spec.arguments
     model = models.get_model(spec.source, weights=None, **arguments)
     if spec.file is None:
@@ -80,7 +100,7 @@ def _unpublished(spec: ModelSpec) -> Any:
         state = {name: v for name, v in state.items() if heads.isdisjoint(name.split("."))}
     if hasattr(model, "transform_input") and "transform_input" not in arguments:
         warn(
-            f"{spec.key} runs with transform_input false, as torchvision builds it without "
+            f"{spec.title} runs with transform_input false, as torchvision builds it without "
             "weights. If the checkpoint was fine-tuned from its published weights, set arguments: "
             "{transform_input: true}. If not, set it to false."
         )
@@ -88,9 +108,9 @@ def _unpublished(spec: ModelSpec) -> Any:
     return model
 
 
-def _transform(name: str, side: int | None) -> Any:
-    """That of the default weights, unless the model takes only images of another `side`."""
-    default, others = _weights(name, "DEFAULT").transforms, models.get_model_weights(name)
+def _find_transform(name: str, side: int | None) -> Any:
+    """Take the default weights' transform, unless the model takes only another `side`."""
+    default, others = _find_weights(name, "DEFAULT").transforms, models.get_model_weights(name)
     for published in (default, *(weights.transforms for weights in others)):
         if side in (None, *published().crop_size):
             return published()
@@ -99,7 +119,7 @@ def _transform(name: str, side: int | None) -> Any:
     return default(crop_size=side, resize_size=side * usual.resize_size[0] // usual.crop_size[0])
 
 
-def _weights(name: str, revision: str) -> Any:
+def _find_weights(name: str, revision: str) -> Any:
     if name not in (known := models.list_models(module=models)):
         raise InputError(f"torchvision has no classifier {name!r}. {suggest(name, known)}")
     choices = models.get_model_weights(name).__members__

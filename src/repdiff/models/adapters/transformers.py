@@ -1,19 +1,17 @@
 """Models of text, images or sound from the transformers library."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
-from PIL import Image
 from torch import nn
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from repdiff.errors import InputError
-from repdiff.extraction.reading import TorchExtractor
-from repdiff.models.adapters import sentence_transformers
+from repdiff.extraction.plan import Declaration
+from repdiff.models.adapters.transformers_parts.images import keeps_proportions, load_processor
 from repdiff.models.adapters.transformers_parts.pretrained import (
     MODALITIES,
     check_weights,
@@ -21,120 +19,132 @@ from repdiff.models.adapters.transformers_parts.pretrained import (
     has_head,
     is_base,
     main_input,
+    read_config,
     read_model,
 )
-from repdiff.models.adapters.transformers_parts.sounds import sounds_of
-from repdiff.models.adapters.transformers_parts.texts import Tokens, tokens_of
-from repdiff.models.adapters.transformers_parts.towers import Embedder, embeds, tower_of
-from repdiff.models.images import Inputs, pillow_images
-from repdiff.models.spec import ModelSpec
-from repdiff.samples.batch import Batch
-from repdiff.store.features import Block
+from repdiff.models.adapters.transformers_parts.saved import read_vocabulary
+from repdiff.models.adapters.transformers_parts.sounds import load_feature_extractor
+from repdiff.models.adapters.transformers_parts.texts import TextTokenizer, load_tokenizer
+from repdiff.models.adapters.transformers_parts.towers import Embedder, find_tower, has_towers
+from repdiff.models.imagenet import imagenet_classes
+from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
+from repdiff.models.network import wrap_network
+from repdiff.models.spec import ModelSpec, ModelUse
+
+_CLASSIFIERS = tuple(f"For{task}Classification" for task in ("Sequence", "Image", "Audio"))
 
 
-class _SizesApart(TorchExtractor):
-    """Only images of one size share a pass, since convolutions mix padding in despite its mask."""
-
-    def blocks(self, batches: Iterable[Batch], layers: Sequence[str]) -> Generator[Block]:
-        return super().blocks((run for batch in batches for run in _of_one_size(batch)), layers)
+def describe_folder(spec: ModelSpec, folder: Path) -> ModelInfo:
+    config = read_config(folder, {})
+    return describe(spec, config, next(iter(config.architectures or ()), ""), folder)
 
 
-def load(spec: ModelSpec) -> TorchExtractor:
+def describe(
+    spec: ModelSpec, config: Any, architecture: str, folder: Path | str | None
+) -> ModelInfo:
+    """Read what a config declares for the class `architecture`. `folder` may have a tokenizer."""
+    info = ModelInfo(spec.title, read_vocabulary=partial(read_vocabulary, folder))
+    if architecture in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values():
+        return replace(info, kind="language", head=ModelHead.NEXT_TOKEN)
+    if not any(task in architecture for task in _CLASSIFIERS):
+        return replace(info, kind="embedding", head=ModelHead.NONE)
+    independent = config.problem_type in ("regression", "multi_label_classification")
+    return replace(
+        info,
+        kind="classifier",
+        head=ModelHead.CLASSES,
+        classes=_class_names(config),
+        independent=independent or config.num_labels == 1,
+    )
+
+
+def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     """Layers are named from the base model or tower, so that a head on it changes no name."""
-    assert spec.folder is not None
-    folder = spec.file or spec.folder
-    headed = spec.outputs is not None or spec.continues
-    if not headed and sentence_transformers.saved(folder):
-        return sentence_transformers.load(folder, spec)
-    whole, missing = read_model(folder, spec)
-    model, part = _reader(whole, spec)
-    check_weights(folder, whole, model, missing, spec)
-    argument = main_input(part.forward, spec.modality)
+    whole, missing = read_model(folder, spec, use)
+    network, root = _choose_parts(whole, use)
+    check_weights(folder, whole, network, missing, use)
+    argument = main_input(root.forward, use.modality)
     if argument is None:
         raise InputError(
-            f"a {type(part).__name__} takes no text, images or sound. Load it in a function of "
+            f"a {type(root).__name__} takes no text, images or sound. Load it in a function of "
             "yours, and name that under `function`."
         )
-    prepare: Callable[[Inputs], Any]
-    kind = TorchExtractor
+    assert spec.folder is not None
+    layouts = {}
+    # Only texts are ever padded for the sake of their batch, so other padding is fixed.
     if MODALITIES[argument] == "text":
-        tokens = tokens_of(spec, spec.folder, part.config.get_text_config())
-        if (
-            isinstance(model, Embedder)
-            and "attention_mask" not in tokens.tokenizer.model_input_names
-        ):
-            # It was trained without a mask, which then serves only for pooling.
-            model.takes.discard("attention_mask")
-        plain = model is part or spec.continues
-        prepare = tokens if plain else _padded_as_needed(model, tokens, spec)
+        preprocessing = _text_preprocessing(network, root, spec, use)
+        # The library promises samples × tokens × features for the result, and not for inner layers.
+        layouts = {"output": "ntd"}
     elif MODALITIES[argument] == "image":
-        prepare = images_of(spec.folder, part.config)
-        kind = _SizesApart if _keeps_proportions(prepare) else TorchExtractor
+        prepare = load_processor(spec.folder, root.config)
+        apart = keeps_proportions(prepare)
+        preprocessing = Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
     else:
-        prepare = sounds_of(spec.key, spec.folder, argument)
-    # Only texts are ever padded for the sake of their batch.
-    fixed = prepare.full if isinstance(prepare, Tokens) else True
-    return kind(model, prepare, part, whole_output=not headed, fixed_padding=fixed)
+        prepare = load_feature_extractor(spec.title, spec.folder, argument)
+        preprocessing = Preprocessing(prepare, fixed_padding=True)
+    declared = Declaration(root, whole_output=use.head is ModelHead.NONE, layouts=layouts)
+    return wrap_network(network, spec, info, use, preprocessing, declared)
 
 
-def _reader(model: Any, spec: ModelSpec) -> tuple[Any, Any]:
-    """What has to run for these inputs, and the part of that from which layers are named."""
-    if spec.outputs is not None or spec.continues:
+def _class_names(config: Any) -> list[str] | None:
+    names = [str(config.id2label[at]) for at in range(config.num_labels)]
+    if names == [f"LABEL_{at}" for at in range(config.num_labels)]:
+        return None
+    return imagenet_classes()[0] if len(names) == 1000 and names[0].startswith("tench") else names
+
+
+def _choose_parts(model: Any, use: ModelUse) -> tuple[Any, Any]:
+    """Return what has to run for these inputs, and the part of it from which layers are named."""
+    if use.head is not ModelHead.NONE:
         return model, model.base_model
-    if embeds(model, spec.modality):
-        embedder = Embedder(model, spec.modality)
+    if has_towers(model, use.modality):
+        embedder = Embedder(model, use.modality)
         return embedder, embedder.tower
     base = model if is_base(model) else model.base_model
     if has_decoder(model):
         return (encoder := base.get_encoder()), encoder
-    if spec.modality != "text" and main_input(base.forward, "text") == "input_ids":
+    if use.modality != "text" and main_input(base.forward, "text") == "input_ids":
         # A language model may also see or hear.
-        return (tower := tower_of(base, spec.modality)), tower
+        return (tower := find_tower(base, use.modality)), tower
     return base if has_head(type(model)) else model, base
 
 
-def _padded_as_needed(model: nn.Module, tokens: Tokens, spec: ModelSpec) -> Tokens:
+def _text_preprocessing(network: Any, root: Any, spec: ModelSpec, use: ModelUse) -> Preprocessing:
+    assert spec.folder is not None
+    classifies = use.head is ModelHead.CLASSES
+    tokens = load_tokenizer(spec, spec.folder, root.config.get_text_config(), classifies)
+    if isinstance(network, Embedder) and "attention_mask" not in tokens.tokenizer.model_input_names:
+        # It was trained without a mask, which then serves only for pooling.
+        network.takes.discard("attention_mask")
+    if network is not root and use.head is not ModelHead.NEXT_TOKEN:
+        tokens = _pad_for_head(network, tokens, classifies)
+    return tokens.as_preprocessing()
+
+
+def _pad_for_head(network: nn.Module, tokens: TextTokenizer, classifies: bool) -> TextTokenizer:
     """Some heads read the last position, whatever the mask says.
 
     Such an embedder (SigLIP) was trained on texts of full length, and such a classifier (XLNet)
     with padding on the left.
     """
     short = replace(tokens, limit=min(tokens.limit, len(tokens(["a"])["input_ids"][0]) + 4))
-    device = next(model.parameters()).device
+    device = next(network.parameters()).device
 
     @torch.no_grad()
-    def output(how: Tokens) -> torch.Tensor:
-        given = model(**{name: values.to(device) for name, values in how(["a"]).items()})
-        return next(iter(given.values())).double()
+    def run(tokenize: TextTokenizer) -> torch.Tensor:
+        result = network(**{name: values.to(device) for name, values in tokenize(["a"]).items()})
+        return next(iter(result.values())).double()
 
-    def moved(left: bool) -> float:
-        padded = output(replace(short, full=True, left=left))
+    def change_by_padding(left: bool) -> float:
+        padded = run(replace(short, full=True, left=left))
         return float((padded - alone).norm() / alone.norm()) if padded.shape == alone.shape else 0
 
-    alone = output(short)
-    if moved(left=False) < 1e-3:
+    alone = run(short)
+    on_the_right = change_by_padding(left=False)
+    if on_the_right < 1e-3:
         return tokens
-    if spec.outputs is None:
+    if not classifies:
         return replace(tokens, full=True)
-    return replace(
-        tokens, left=tokens.tokenizer.padding_side == "left" and moved(True) < moved(False)
-    )
-
-
-def images_of(folder: Path | str, config: Any) -> Callable[[Inputs], Any]:
-    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    channels = 1 if getattr(config, "num_channels", 3) == 1 else 3
-    return lambda inputs: dict(processor(pillow_images(inputs, channels), return_tensors="pt"))
-
-
-def _keeps_proportions(prepare: Callable[[Inputs], Any]) -> bool:
-    wide, tall = (prepare([Image.new("RGB", size)]) for size in ((96, 64), (64, 96)))
-    return wide["pixel_values"].shape != tall["pixel_values"].shape
-
-
-def _of_one_size(batch: Batch) -> Iterator[Batch]:
-    start = 0
-    for _, run in groupby(batch.inputs, lambda image: getattr(image, "size", None)):
-        end = start + len(list(run))
-        yield Batch(batch.inputs[start:end], batch.rows[start:end])
-        start = end
+    pads_left = tokens.tokenizer.padding_side == "left"
+    return replace(tokens, left=pads_left and change_by_padding(left=True) < on_the_right)

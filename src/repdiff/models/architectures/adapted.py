@@ -1,9 +1,8 @@
 """Any `nn.Module` as a classifier that the studies can train and take features from."""
 
 import inspect
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from difflib import get_close_matches
 from importlib import import_module
 from pkgutil import resolve_name
@@ -12,7 +11,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from repdiff.errors import InputError, suggest
+from repdiff.errors import InputError, error_context, suggest
 
 
 class Adapted(nn.Module):
@@ -31,13 +30,15 @@ class Adapted(nn.Module):
         self.rgb_only = architecture.startswith("torchvision:")
         # Users' networks often call `view`, which fails on tensors in any other layout.
         self.plain_layout = not architecture.startswith(("timm:", "torchvision:"))
-        with _blamed_on(architecture, cause="making it"):
+        subject, remedy = f"network.architecture {architecture}", "Fix it, or network.arguments."
+        with error_context(subject, cause="could not be built", remedy=remedy):
             network = _build(architecture, arguments, image_shape, classes)
             if not isinstance(network, nn.Module):
                 raise InputError(f"it gives a {type(network).__name__}. Return a torch.nn.Module.")
         self.network = network
         trial = torch.randn(3, *image_shape, generator=torch.Generator().manual_seed(0))
-        with _blamed_on(architecture, cause=f"running it on images of shape {tuple(image_shape)}"):
+        cause = f"failed on images of shape {tuple(image_shape)}"
+        with error_context(subject, cause=cause, remedy=remedy):
             self._try(trial, classes)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -177,23 +178,3 @@ def _check_logits(logits: object, rows: int, classes: int) -> None:
         )
     if logits.min() >= 0 and torch.allclose(logits.sum(1), logits.new_ones(rows)):
         raise InputError("it returns probabilities. Remove its softmax, which the loss applies.")
-
-
-@contextmanager
-def _blamed_on(architecture: str, *, cause: str) -> Iterator[None]:
-    heading = f"network.architecture {architecture}"
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{heading}: {error}") from None
-    except Exception as error:
-        module = architecture.partition(":")[0]
-        places = [
-            f" in {frame.f_code.co_filename}, line {line}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__") == module
-        ]
-        raise InputError(
-            f"{heading}: {cause} raised {type(error).__name__}{''.join(places[-1:])}: {error}. "
-            "Mend the network, or network.arguments."
-        ) from error

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from repdiff.errors import warn
-from repdiff.models.adapters.features import FeatureFile
-from repdiff.models.adapters.shared_layers import names_arrays
-from repdiff.models.model import Encoder
+from repdiff.models.adapters.features import names_arrays
+from repdiff.models.loading import load_entry, load_features
+from repdiff.models.modalities import modality_of
+from repdiff.models.model import read_blocks
+from repdiff.models.registry import ADAPTERS
 from repdiff.models.spec import ModelSpec
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
@@ -30,36 +32,32 @@ def write_layers(
     provenance: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Store the layers, and the model's own scores for each test sample. Return what was found."""
-    encoder: Encoder
-    facts, noted = {}, {}
-    if spec.entry is None:
-        encoder = FeatureFile(spec, splits["test"].index)
-        for layer in layers:
-            source = encoder.source(layer)
-            noted[layer] = _rounding(source) | {"taken": _from_file(spec, layer, source)}
-    else:
+    runs, facts = ADAPTERS[spec.adapter].needs_inputs, {}
+    if runs:
         # Imported here, since a file of features needs no torch.
         from repdiff.devices import choose_device, device_name
-        from repdiff.models.images import modality_of
-        from repdiff.models.loading import open_model
 
-        spec = replace(spec, modality=modality_of(next(splits["test"].batches(1)).inputs))
-        encoder = open_model(spec, where := choose_device(device))
-        facts["device"] = device_name(where)
+        facts["device"] = device_name(choose_device(device))
+        model = load_entry(spec, device, modality_of(next(splits["test"].batches(1)).inputs))
+    else:
+        model = load_features(
+            spec, splits["test"].index, [np.sort(x.rows) for x in splits.values()]
+        )
     for split, samples in splits.items():
         rows = np.sort(samples.rows)
         origin = {"model": spec.name, "split": split, **facts, **provenance}
         scores: list[Block] = []
-        batches = _batches(samples, spec.batch_size) if spec.entry else [Batch(None, rows)]
-        blocks = encoder.blocks(batches, layers)
-        blocks = _noting_scores(blocks, scores) if split == "test" else blocks
-        shapes = write_blocks(out / f"{split}.zarr", blocks, origin, len(rows), attributes=noted)
+        batches = _batches(samples, spec.batch_size) if runs else [Batch(None, rows)]
+        blocks = read_blocks(model, batches, layers)
+        kept = _collect_scores(blocks, scores) if split == "test" else blocks
+        shapes = write_blocks(out / f"{split}.zarr", kept, origin, len(rows))
         if scores:
             write_blocks(out / SCORES, scores, origin, len(rows), named=False)
     taken = {
         name: array.attrs.get("taken", {}) for name, array in open_layers(out / "test.zarr").items()
     }
-    _warn_if_pool_unused(spec, taken)
+    if runs:
+        _warn_if_pool_unused(spec, taken)
     widths = {layer: shape[1] for layer, shape in shapes.items()}
     return facts | {"model": spec.name, "widths": widths, "taken": taken}
 
@@ -74,7 +72,7 @@ def with_arrays(
 
 
 def open_split(entry: Path, split: str, model: str) -> dict[str, Source]:
-    """Each layer, known to be as coarsely rounded as the file that it may have come from."""
+    """Open each layer, marked as coarsely rounded as the file that it may have come from."""
     sources = {}
     for layer, array in open_layers(entry / f"{split}.zarr").items():
         source = open_input(array, f"{layer} of {model}", "features")
@@ -92,33 +90,15 @@ def _batches(samples: Dataset, size: int) -> Iterator[Batch]:
 
 def _warn_if_pool_unused(spec: ModelSpec, taken: Mapping[str, Any]) -> None:
     """A network's own pooling need not be the one that was asked for."""
-    picks = spec.entry and spec.pool in ("cls", "last")
-    if picks and all(layer["pooling"] == "none" for layer in taken.values()):
+    if spec.pool in ("cls", "last") and all(layer["pooling"] == "none" for layer in taken.values()):
         warn(
-            f"{spec.key}: pool: {spec.pool} changes nothing, since the model itself has pooled "
+            f"{spec.title}: pool: {spec.pool} changes nothing, since the model itself has pooled "
             f"{', '.join(taken)}. Remove pool, or name a layer that has tokens, such as a block or "
             "output[last_hidden_state]."
         )
 
 
-def _from_file(spec: ModelSpec, layer: str, source: Source) -> dict[str, str]:
-    """What was taken, in the words in which a network's layers say it."""
-    shape = source.values.shape[1:] or (1,)
-    return {
-        "tensor": spec.source["arrays"][layer] or "the file's features",
-        "shape": " × ".join(map(str, shape)),
-        "layout": {1: "features", 2: "tokens × features"}.get(len(shape), "channels first"),
-        "pooling": spec.pool if len(shape) > 1 else "none",
-        "mask": "none",
-        "precision": str(source.values.dtype),
-    }
-
-
-def _rounding(source: Source) -> dict[str, Any]:
-    return {"eps": source.eps, "noise": None if source.noise is None else source.noise.tolist()}
-
-
-def _noting_scores(blocks: Iterable[Block], scores: list[Block]) -> Iterator[Block]:
+def _collect_scores(blocks: Iterable[Block], scores: list[Block]) -> Iterator[Block]:
     for block in blocks:
         if block.outputs is not None:
             scores.append(Block(block.ids, {"scores": block.outputs}))

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.errors import InputError
-from repdiff.models.config import KINDS, ModelSection
+from repdiff.models.config import ModelSection
+from repdiff.models.registry import ADAPTERS
 from repdiff.pipeline.cache.code import digest
 from repdiff.pipeline.jobs.planner import Planner
 from repdiff.settings import require
@@ -20,7 +21,7 @@ _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 @dataclass(frozen=True)
 class ModelPlan:
-    """One seed. A job lists `code`, and gives `settings` to `networks.loaders.spec.open_spec`."""
+    """One seed. A job lists `code`, and gives `settings` to `spec.spec_from_settings`."""
 
     name: str
     settings: dict[str, Any]
@@ -69,10 +70,10 @@ class OwnModels:
 
     def plan(self, name: str, seed: int) -> ModelPlan:
         model, key = self.config.models[name], f"models.{name}"
-        classes, entry = self.classes(name), KINDS[model.kind].load
+        classes, adapter = self.classes(name), ADAPTERS[model.adapter]
         settings = model.model_dump(include={*_PASSED_ON, "max_tokens"}, exclude_defaults=True)
-        settings |= {"name": name, "entry": entry, "outputs": classes and len(classes)}
-        code = [own for own in (entry, model.function, model.preprocess) if own]
+        settings |= {"name": name, "adapter": model.adapter, "outputs": classes and len(classes)}
+        code = [f"{adapter.module}:load", *filter(None, [model.function, model.preprocess])]
         if model.features:
             part = self.data.part(model.features[seed], f"{key}.features")
             if (array := part["member"]) and model.layers:
@@ -86,8 +87,12 @@ class OwnModels:
             source = self.planner.source(self.config.datasets[model.trained].source)
             settings |= {"made": job, "image_size": source.image_shape[1:]}
             code += json.loads(job.spec)["entries"]
+        elif adapter.source_is_file:
+            settings["file"] = self.data.own(
+                getattr(model, model.adapter), f"{key}.{model.adapter}"
+            )
         else:
-            settings |= {"source": getattr(model, model.kind), **self._pretrained(name, model)}
+            settings |= {"source": getattr(model, model.adapter), **self._pretrained(name, model)}
         if model.checkpoints:
             settings["file"] = self.data.own(model.checkpoints[seed], f"{key}.checkpoints")
         if model.reads:
@@ -95,7 +100,7 @@ class OwnModels:
         return ModelPlan(f"{slug(name)}-seed{seed}", settings, code)
 
     def _pretrained(self, name: str, model: ModelSection) -> dict[str, Any]:
-        source, entry = getattr(model, model.kind), KINDS[model.kind].fetch
+        source, entry = getattr(model, model.adapter), ADAPTERS[model.adapter].fetch
         fetching = {"name": source, "revision": model.revision}
         if model.huggingface:
             if find_spec("transformers") is None:
@@ -113,4 +118,5 @@ class OwnModels:
         if entry is None:
             return {}
         add = self.planner.book.add
-        return {"made": add("fetch_model", slug(source), [entry], entry=entry, arguments=fetching)}
+        job = add("fetch_model", slug(source), [entry], adapter=model.adapter, arguments=fetching)
+        return {"made": job}

@@ -8,7 +8,7 @@ from itertools import permutations
 from typing import Any
 
 from repdiff.datasets.registry import SOURCES, LabelledSource
-from repdiff.errors import InputError
+from repdiff.errors import InputError, error_context
 from repdiff.measures.registry import is_entry
 from repdiff.names import frozen, frozen_title
 from repdiff.pipeline.cache.digests import remembered
@@ -230,12 +230,12 @@ def _suffix(changes: Mapping[str, float]) -> str:
 def _survey(job: Job) -> dict[str, Any]:
     # Imported here, since a plan that has seen these files before needs no NumPy or pandas.
     from repdiff.datasets.own_labelled import survey
-    from repdiff.readers.own_files import blamed_on, resolve_paths
+    from repdiff.readers.own_files import resolve_paths
 
     settings = json.loads(job.spec)["settings"]
     paths = {file.identity: file.path for file in job.files}
     # The job itself warns, and its warnings are recorded.
-    with blamed_on(settings["key"]), warnings.catch_warnings(action="ignore"):
+    with error_context(settings["key"]), warnings.catch_warnings(action="ignore"):
         return survey(resolve_paths(settings["given"], paths), **settings["arguments"])
 
 

@@ -13,13 +13,13 @@ import pandas as pd
 
 from repdiff.datasets import labelled
 from repdiff.datasets.factors import store as factors
-from repdiff.errors import InputError, ReliabilityWarning
-from repdiff.models.adapters.shared_layers import names_arrays
+from repdiff.errors import InputError, ReliabilityWarning, error_context
+from repdiff.models.adapters.features import names_arrays
 from repdiff.pipeline.jobs.tasks import label_samples
 from repdiff.readers.labels import open_groups
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input, open_unchecked
-from repdiff.readers.own_files import blamed_on, resolve_paths
+from repdiff.readers.own_files import resolve_paths
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out
 from repdiff.samples.join import SampleIndex, look_up
@@ -35,11 +35,11 @@ def open_samples(settings: Mapping[str, Any], cache: Path, files: Mapping[str, P
     if settings["kind"] == "dataset":
         samples = _open_stored(cache / settings["store"])
     else:
-        with blamed_on(settings["key"]):
+        with error_context(settings["key"]):
             samples = _open_own(settings, files)
     if "groups" not in settings:
         return samples
-    with blamed_on("compare.groups"):
+    with error_context("compare.groups"):
         (path,) = resolve_paths({"": settings["groups"]}, files).values()
         source = open_groups(path, path, samples.count)
         groups = np.asarray(source.values)[look_up(samples.index, source, named=True)]
@@ -96,7 +96,7 @@ def _hold_out_by_first_task(
     tasks, unless their group is held out.
     """
     draw, name = settings["hold_out"], settings.get("first_task")
-    with blamed_on(f"compare.tasks.{name}" if name else "compare.tasks"):
+    with error_context(f"compare.tasks.{name}" if name else "compare.tasks"):
         # Every job that reads a model comes here. The one that stores the labels warns of them.
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             labels = np.ma.masked_less(label_samples(draw["task"], samples, None, files)[0], 0)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import InputError, suggest, warn
+from repdiff.errors import InputError, error_context, suggest, warn
 from repdiff.readers.labels import open_labels
 from repdiff.readers.missing_labels import unlabelled, warn_if_missing_label_marker
-from repdiff.readers.own_files import blamed_on, resolve_paths
+from repdiff.readers.own_files import resolve_paths
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import warn_if_groups_shared
 from repdiff.samples.join import look_up
@@ -82,7 +82,7 @@ def make_task(
     files: Mapping[str, Path],
 ) -> DownstreamTask:
     """Label the `splits` of all the `samples`, and refuse a task that no head can learn."""
-    with blamed_on(f"compare.tasks.{given['name']}"):
+    with error_context(f"compare.tasks.{given['name']}"):
         labels, groups = label_samples(given, samples, classes, files)
         by_split = {name: labels[split.rows] for name, split in splits.items()}
         _check_learnable(task := DownstreamTask(given["name"], groups, by_split))

@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from repdiff.errors import warn
+from repdiff.errors import error_context, warn
 from repdiff.names import resolve
 from repdiff.pipeline.cache.digests import remembered
 from repdiff.pipeline.cache.jobs import Job
@@ -29,11 +29,11 @@ def _equal(finished: Finished, job: Job) -> str | None:
     if not earlier or any(record["key"] == job.key for record in earlier):
         return None
     # Imported here, since other plans need no NumPy or pandas.
-    from repdiff.readers.own_files import blamed_on, resolve_paths
+    from repdiff.readers.own_files import resolve_paths
 
     settings, folder = json.loads(job.spec)["settings"], (finished.cache / job.place).parent
     with tempfile.TemporaryDirectory(dir=finished.cache) as scratch:
-        with blamed_on(settings["key"]), warnings.catch_warnings(action="ignore"):
+        with error_context(settings["key"]), warnings.catch_warnings(action="ignore"):
             given = resolve_paths(
                 settings["given"], {file.identity: file.path for file in job.files}
             )

@@ -9,7 +9,6 @@ from PIL import Image
 import repdiff
 from repdiff import InputError, ReliabilityWarning
 from repdiff.datasets.labelled import ImageSubset, LabelledSplit, write_labelled
-from repdiff.models.config import KINDS
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
 from repdiff.pipeline.jobs.layers import SCORES, open_split, with_arrays, write_layers
@@ -53,7 +52,7 @@ def inputs(samples, split):
 
 def stored(samples, file, **arrays):
     arrays = arrays or {"features": None}
-    spec = ModelSpec("m", source={"arrays": arrays}, file=Path(file))
+    spec = ModelSpec("m", "features", source={"arrays": arrays}, file=Path(file))
     write_layers(Path("out"), spec, list(arrays), samples.splits, "cpu", {})
     return open_split(Path("out"), "test", "m")
 
@@ -197,14 +196,16 @@ def test_shared_layers_name_the_arrays_of_a_file_that_has_them_or_needs_a_name(f
     np.savez("other.npz", a=x, b=x)
     np.save("f.npy", x)
     pd.DataFrame(x).to_csv("f.csv", index_label="id")
-    spec = ModelSpec("m", source={"arrays": {"features": ""}}, file=Path(file))
+    spec = ModelSpec("m", "features", source={"arrays": {"features": ""}}, file=Path(file))
     spec, layers = with_arrays(spec, ["features"], ["1", "0"])
     assert list(layers) == list(spec.source["arrays"]) == expected
 
 
 def test_the_record_says_what_was_taken_from_a_file_of_tokens():
     np.savez("f.npz", late=(tokens := np.random.default_rng(0).normal(size=(6, 3, 2)).astype("f2")))
-    spec = ModelSpec("m", source={"arrays": {"late": "late"}}, file=Path("f.npz"), pool="last")
+    spec = ModelSpec(
+        "m", "features", source={"arrays": {"late": "late"}}, file=Path("f.npz"), pool="last"
+    )
     samples = {"test": Dataset.of(SampleIndex("f", 6))}
     facts = write_layers(Path("out"), spec, ["late"], samples, "cpu", {})
     np.testing.assert_array_equal(
@@ -216,7 +217,7 @@ def test_the_record_says_what_was_taken_from_a_file_of_tokens():
 
 def test_a_token_that_is_asked_of_a_layer_without_tokens_is_doubted():
     np.save("x.npy", np.random.default_rng(0).normal(size=(10, 3)))
-    spec = ModelSpec("m", KINDS["function"].load, "torch.nn:Tanh", pool="cls")
+    spec = ModelSpec("m", "function", "torch.nn:Tanh", pool="cls")
     with pytest.warns(ReliabilityWarning, match="models.m: pool: cls changes nothing"):
         write_layers(Path("out"), spec, ["output"], samples_of("arrays", "x.npy").splits, "cpu", {})
 

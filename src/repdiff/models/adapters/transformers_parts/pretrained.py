@@ -13,7 +13,8 @@ from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import find_labels
 
 from repdiff.errors import InputError, suggest, warn
-from repdiff.models.spec import ModelSpec
+from repdiff.models.model import ModelHead
+from repdiff.models.spec import ModelSpec, ModelUse
 
 # The arguments under which transformers takes each modality.
 MODALITIES = {
@@ -60,21 +61,21 @@ def read_config(folder: Path, changes: Mapping[str, Any]) -> Any:
     return config
 
 
-def read_model(folder: Path, spec: ModelSpec) -> tuple[Any, Collection[str]]:
-    """The model, without a head where it needs none, and the weights that the folder lacks."""
+def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> tuple[Any, Collection[str]]:
+    """Load the model with the head that is wanted, and list the weights that the folder lacks."""
     options, config = loading_options(spec), read_config(folder, spec.arguments)
 
     def read(kind: Any) -> tuple[Any, Collection[str]]:
-        model, said = kind.from_pretrained(
+        model, report = kind.from_pretrained(
             folder, config=config, output_loading_info=True, **options
         )
-        return model, said["missing_keys"]
+        return model, report["missing_keys"]
 
-    if spec.continues:
+    if use.head is ModelHead.NEXT_TOKEN:
         config.use_cache = False
         return read(transformers.AutoModelForCausalLM)
-    if spec.outputs is not None:
-        return read(_classifier(config, spec.modality))
+    if use.head is ModelHead.CLASSES:
+        return read(_classifier(config, use.modality))
     saved = _saved_class(config, usual := _auto_class(config))
     # The class that was saved may be half a model, or add a projection.
     if saved and not (usual and has_head(saved)):
@@ -87,7 +88,7 @@ def read_model(folder: Path, spec: ModelSpec) -> tuple[Any, Collection[str]]:
 
 
 def check_weights(
-    folder: Path, model: Any, used: nn.Module, missing: Collection[str], spec: ModelSpec
+    folder: Path, model: Any, used: nn.Module, missing: Collection[str], use: ModelUse
 ) -> None:
     """No weight that the folder lacks may reach the features with its random value."""
     within, lacking = set(used.modules()), []
@@ -105,7 +106,8 @@ def check_weights(
     if any(name.startswith(_POOLER) for name in missing):
         model.pooler = None
     if lacking:
-        remedy = "Remove classes, as it has no such head." if spec.outputs else "Save it again."
+        classifies = use.head is ModelHead.CLASSES
+        remedy = "Remove classes, as it has no such head." if classifies else "Save it again."
         raise InputError(
             f"{folder} lacks {len(lacking)} of the model's weights, such as {lacking[0]}, which "
             f"would be random. {remedy}"
@@ -113,13 +115,13 @@ def check_weights(
 
 
 def main_input(function: Callable[..., Any], modality: str) -> str | None:
-    """The argument that takes this modality, or else the first that takes any."""
+    """Name the argument that takes this modality, or else the first that takes any."""
     names = [name for name in inspect.signature(function).parameters if name in MODALITIES]
     return min(names, key=lambda name: MODALITIES[name] != modality, default=None)
 
 
 def has_decoder(model: Any) -> bool:
-    """Whether its kind has a decoder with an input of its own, even if it was saved without."""
+    """Check for a decoder with an input of its own, even if the model was saved without it."""
     whole = _auto_class(model.config) or type(model)
     return any(n.startswith("decoder_input_") for n in inspect.signature(whole.forward).parameters)
 

@@ -9,13 +9,15 @@ import numpy as np
 import transformers
 
 from repdiff.errors import InputError, warn
-from repdiff.models.images import Inputs
+from repdiff.models.modalities import Inputs
 
 # In seconds. A recording has no exact zeros for this long.
 _SILENCE = 0.1
 
 
-def sounds_of(key: str, folder: Path, argument: str) -> Callable[[Inputs], dict[str, Any]]:
+def load_feature_extractor(
+    title: str, folder: Path, argument: str
+) -> Callable[[Inputs], dict[str, Any]]:
     """Waveforms go through the feature extractor, and frames go to `argument` as they are."""
 
     @cache
@@ -31,18 +33,18 @@ def sounds_of(key: str, folder: Path, argument: str) -> Callable[[Inputs], dict[
         if sum(size > 1 for size in inputs.shape[1:]) > 1:
             return {argument: inputs}
         waves, rate = inputs.reshape(len(inputs), -1).astype(np.float32), extractor().sampling_rate
-        _warn_if_lengths_differ(key, waves, rate, getattr(extractor(), "n_samples", None))
+        _warn_if_lengths_differ(title, waves, rate, getattr(extractor(), "n_samples", None))
         options = {"sampling_rate": rate, "return_attention_mask": True, "return_tensors": "pt"}
         return dict(extractor()(list(waves), **options))
 
     return prepare
 
 
-def _warn_if_lengths_differ(key: str, waves: np.ndarray, rate: int, most: int | None) -> None:
+def _warn_if_lengths_differ(title: str, waves: np.ndarray, rate: int, most: int | None) -> None:
     if most and waves.shape[1] > most:
-        warn(f"{key} hears only the first {most / rate:g} s, and the waveforms are longer.")
+        warn(f"{title} hears only the first {most / rate:g} s, and the waveforms are longer.")
     if not waves[:, -round(_SILENCE * rate) :].any(axis=1).all():
         warn(
-            f"Some waveforms end in zeros, which {key} hears as silence and which count in the "
+            f"Some waveforms end in zeros, which {title} hears as silence and which count in the "
             "mean. If those are padding, cut all waveforms to the length of the shortest."
         )

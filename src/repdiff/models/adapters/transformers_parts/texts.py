@@ -11,20 +11,21 @@ import transformers
 from torch import Tensor
 
 from repdiff.errors import InputError, warn
-from repdiff.models.images import Inputs
+from repdiff.models.modalities import Inputs
+from repdiff.models.model import Preprocessing
 from repdiff.models.spec import ModelSpec
 
 _NO_LIMIT = 1 << 20
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TextTokenizer:
     """Cuts texts to `limit` tokens, and pads them to the longest, or to `limit` if `full`.
 
     Padding goes on the right unless a model needs it on the `left`, where it can shift positions.
     """
 
-    key: str
+    title: str
     tokenizer: Any
     limit: int
     pad: int
@@ -32,7 +33,7 @@ class Tokens:
     full: bool = False
 
     def __call__(self, inputs: Inputs) -> dict[str, Tensor]:
-        texts = checked_texts(inputs)
+        texts = require_texts(inputs)
         batch = self.tokenizer(
             texts, truncation=True, max_length=self.limit, return_attention_mask=True
         )
@@ -41,21 +42,26 @@ class Tokens:
             text = texts[lengths.index(0)]
             raise InputError(f"its tokenizer gives no token for the text {text!r}. Remove that.")
         filled = [text for text, n in zip(texts, lengths, strict=True) if n == self.limit]
-        warn_if_truncated(self.key, self.tokenizer, filled, self.limit)
+        warn_if_truncated(self.title, self.tokenizer, filled, self.limit)
         width = self.limit if self.full else max(lengths)
         return {
-            name: self._padded(rows, width, self.pad if name == "input_ids" else 0)
+            name: self._pad(rows, width, self.pad if name == "input_ids" else 0)
             for name, rows in batch.items()
         }
 
-    def _padded(self, rows: Sequence[Sequence[int]], width: int, value: int) -> Tensor:
+    def as_preprocessing(self) -> Preprocessing:
+        return Preprocessing(self, self.tokenizer, self.limit, ("attention_mask",), self.full)
+
+    def _pad(self, rows: Sequence[Sequence[int]], width: int, value: int) -> Tensor:
         padded = np.full((len(rows), width, *np.shape(rows[0])[1:]), value)
         for place, row in zip(padded, rows, strict=True):
             place[slice(width - len(row), None) if self.left else slice(len(row))] = row
         return torch.from_numpy(padded)
 
 
-def tokens_of(spec: ModelSpec, folder: Path | str, config: Any) -> Tokens:
+def load_tokenizer(
+    spec: ModelSpec, folder: Path | str, config: Any, classifies: bool
+) -> TextTokenizer:
     """`config` is that of the model's text. A classifier's is told which token pads."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     # Without its files, a tokenizer is made all the same, and knows no word.
@@ -63,24 +69,24 @@ def tokens_of(spec: ModelSpec, folder: Path | str, config: Any) -> Tokens:
         raise InputError(f"{folder} has no tokenizer. Save that there too, with save_pretrained.")
     positions = getattr(config, "max_position_embeddings", None)
     limits = (spec.max_tokens, tokenizer.model_max_length, positions, _NO_LIMIT)
-    pad = _padding_token(tokenizer, config, spec.outputs is not None)
-    if spec.outputs is not None:
+    pad = _padding_token(tokenizer, config, classifies)
+    if classifies:
         config.pad_token_id = pad
-    return Tokens(spec.key, tokenizer, min(n for n in limits if n and n > 0), pad)
+    return TextTokenizer(spec.title, tokenizer, min(n for n in limits if n and n > 0), pad)
 
 
-def checked_texts(inputs: Inputs) -> list[str]:
+def require_texts(inputs: Inputs) -> list[str]:
     if not isinstance(inputs[0], str):
         raise InputError("it takes text, and the data are not text. Give texts, or another model.")
     return list(inputs)
 
 
-def warn_if_truncated(key: str, tokenizer: Any, texts: list[str], limit: int) -> None:
+def warn_if_truncated(title: str, tokenizer: Any, texts: list[str], limit: int) -> None:
     if not texts:
         return
     ids = tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]
     if max(map(len, ids)) > limit:
-        warn(f"{key} reads only the first {limit} tokens, and some texts are longer.")
+        warn(f"{title} reads only the first {limit} tokens, and some texts are longer.")
 
 
 def _padding_token(tokenizer: Any, config: Any, classifies: bool) -> int:

@@ -20,7 +20,7 @@ class Embedder(nn.Module):
 
     @property
     def tower(self) -> Any:
-        return tower_of(self.model, self.modality)
+        return find_tower(self.model, self.modality)
 
     def forward(self, **batch: Tensor) -> dict[str, Any]:
         # Copied at once, since the library then writes the embedding over the tower's own output.
@@ -31,13 +31,14 @@ class Embedder(nn.Module):
         return {"embedding": embedding} | given
 
 
-def embeds(model: Any, modality: str) -> bool:
+def has_towers(model: Any, modality: str) -> bool:
+    """Check whether it embeds texts and another modality, of which this is one."""
     sides = {each for each in MODALITIES.values() if hasattr(model, f"get_{each}_features")}
     return len(sides) > 1 and {"text", modality} <= sides
 
 
-def tower_of(model: Any, modality: str) -> Any:
-    """The first of the models within it that reads this modality, or else the model itself."""
+def find_tower(model: Any, modality: str) -> Any:
+    """Find the first model within it that reads this modality, or else return the model itself."""
 
     def reads(module: nn.Module) -> bool:
         return MODALITIES.get(main_input(module.forward, modality) or "") == modality

@@ -1,11 +1,10 @@
 """A layer of one of the user's models."""
 
-from repdiff.devices import choose_device
-from repdiff.models.loading import open_model
+from repdiff.models.loading import load_entry
 from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 
 
 def encode(job: EncodeRequest) -> Facts:
     spec = job.settings["model"]
-    encoder = open_model(spec, choose_device(job.device))
-    return {"layer": job.write(encoder, spec.batch_size, job.settings["layer"])}
+    model = load_entry(spec, job.device)
+    return {"layer": job.write(model, spec.batch_size, job.settings["layer"])}

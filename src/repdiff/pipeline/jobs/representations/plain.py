@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repdiff.models.model import Computed
+from repdiff.models.model import FunctionModel
 from repdiff.pipeline.jobs.representations.request import EncodeRequest, Facts
 
 # Each has a stream of its own, apart from the others' and from that of the bare seed.
@@ -11,13 +11,13 @@ _NOISE, _UNIFORM_MIX, _RANDOM_MIX = 1, 2, 3
 
 def raw(job: EncodeRequest) -> None:
     """Store each image as one row of uint8, which takes a quarter of the room of float32."""
-    job.write(Computed(lambda images: images.reshape(len(images), -1)), images=1024)
+    job.write(FunctionModel(lambda images: images.reshape(len(images), -1)), images=1024)
 
 
 def noisy_labels(job: EncodeRequest) -> None:
     """Store y + N(0, noise²). One random stream serves all splits, so no two rows share noise."""
     random, deviation = np.random.RandomState([job.seed, _NOISE]), job.settings["noise"]
-    job.write(Computed(lambda targets: random.normal(targets, deviation).astype(np.float32)))
+    job.write(FunctionModel(lambda targets: random.normal(targets, deviation).astype(np.float32)))
 
 
 def uniform_mix(job: EncodeRequest) -> Facts:
@@ -33,5 +33,5 @@ def random_mix(job: EncodeRequest) -> Facts:
 
 
 def _mix(job: EncodeRequest, matrix: np.ndarray) -> Facts:
-    job.write(Computed(lambda targets: (targets @ matrix.T).astype(np.float32)))
+    job.write(FunctionModel(lambda targets: (targets @ matrix.T).astype(np.float32)))
     return {"matrix": matrix.tolist(), "matrix_condition": float(np.linalg.cond(matrix))}

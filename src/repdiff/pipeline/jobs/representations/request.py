@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.datasets.factors.store import SPLITS, FactorSplit, image_blocks, load_split
-from repdiff.models.model import Encoder, batches_of
+from repdiff.models.model import Model, number_batches, read_blocks
 from repdiff.store.features import FEATURES, write_blocks
 
 Facts = dict[str, Any]
@@ -35,15 +35,15 @@ class EncodeRequest:
     def channels(self) -> int:
         return self.train.images.shape[1]
 
-    def write(self, encoder: Encoder, images: int | None = None, layer: str = FEATURES) -> str:
-        """Show the encoder that many `images` at a time, or else each split's targets at once.
+    def write(self, model: Model, images: int | None = None, layer: str = FEATURES) -> str:
+        """Show the model that many `images` at a time, or else each split's targets at once.
 
         Of several layers that a star matches, the last is stored. Return its name.
         """
         for name in SPLITS:
             split = load_split(self.store, name)
             parts = image_blocks(split, images) if images else [split.targets]
-            blocks = encoder.blocks(batches_of(parts, split.sample_ids), [layer])
+            blocks = read_blocks(model, number_batches(parts, split.sample_ids), [layer])
             path, rows = self.out / f"{name}.zarr", len(split.sample_ids)
             (stored,) = write_blocks(path, blocks, self.provenance, rows, named=False)
         return stored

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from repdiff.extraction.blocks import Outline
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
-from repdiff.extraction.reading import TorchExtractor
 from repdiff.models.architectures.classifier import scaled
-from repdiff.models.model import batches_of
+from repdiff.models.model import number_batches, read_blocks
+from repdiff.models.network import wrap_module
 from repdiff.models.trained import load_classifier
 
 _BATCH, _MOST_LAYERS = 128, 6
@@ -22,11 +21,11 @@ def outputs_and_layers(model: Path, images: np.ndarray) -> tuple[np.ndarray, dic
 
     The blocks are in order of depth. Maps are averaged over their positions.
     """
-    encoder, pixels = TorchExtractor(load_classifier(model).eval()), torch.from_numpy(images)
-    names = Outline.of(encoder, scaled(pixels[:2])).up_to(PENULTIMATE)[-_MOST_LAYERS:]
+    network, pixels = wrap_module(load_classifier(model).eval()), torch.from_numpy(images)
+    names = network.outline(scaled(pixels[:2])).blocks_before(PENULTIMATE)[-_MOST_LAYERS:]
     parts: Any = map(scaled, pixels.split(_BATCH))
-    batches = batches_of(parts, np.arange(len(images)))
-    blocks = [block.layers for block in encoder.blocks(batches, [*names, OUTPUT])]
+    batches = number_batches(parts, np.arange(len(images)))
+    blocks = [block.layers for block in read_blocks(network, batches, [*names, OUTPUT])]
     *layers, logits = (
         np.concatenate([block[name] for block in blocks]) for name in (*names, OUTPUT)
     )

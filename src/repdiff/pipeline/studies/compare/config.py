@@ -105,7 +105,7 @@ class Compare(Section):
                 raise ValueError(
                     f"compare: {name} needs samples to look at. Give one of {', '.join(DATA_KEYS)}."
                 )
-            if self.text and model.kind not in ("huggingface", "function", "features"):
+            if self.text and model.adapter not in ("huggingface", "function", "features"):
                 raise ValueError(f"compare.text: {name} takes images. Leave it out, or give those.")
         if self.dataset is not None:
             require([self.dataset], config.datasets, "data set", "compare.dataset: ")

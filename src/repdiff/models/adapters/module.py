@@ -1,0 +1,67 @@
+"""A torch module that the user has built. One from a library declares what that library knows.
+
+Each library's adapter is imported only for a module of that library, since importing takes seconds.
+"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from repdiff.extraction.modes import checked_model
+from repdiff.extraction.plan import Declaration
+from repdiff.extraction.texts import is_sentence_model
+from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
+from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
+from repdiff.models.network import wrap_network
+from repdiff.models.preprocessing import copy_tensors, preprocessing_from_spec
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
+
+
+def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
+    module: Any = checked_model(spec.source)
+    info = ModelInfo(spec.title)
+    if is_sentence_model(module):
+        info = replace(info, kind="embedding", head=ModelHead.NONE)
+        info = replace(info, read_vocabulary=lambda: module.tokenizer.get_vocab())
+    elif _is_from_transformers(module):
+        from repdiff.models.adapters.transformers import describe
+
+        info = describe(spec, module.config, type(module).__name__, module.name_or_path or None)
+    elif hasattr(module, "pretrained_cfg") and hasattr(module, "num_classes"):
+        from repdiff.models.adapters.timm import describe as describe_timm
+
+        info = describe_timm(spec, module.num_classes)
+    return ResolvedModel(replace(spec, source=module), info)
+
+
+def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
+    module, declared = spec.source, Declaration()
+    config = getattr(module, "config", None)
+    folder = module.name_or_path or None if _is_from_transformers(module) else None
+    if use.head is ModelHead.NONE and getattr(config, "is_encoder_decoder", False):
+        spec = replace(spec, source=module.get_encoder())
+    if is_sentence_model(module):
+        declared = Declaration(getattr(module, "transformers_model", None), whole_output=True)
+    model = wrap_network(spec.source, spec, info, use, _own_preprocessing(spec, use), declared)
+    if config is None:
+        return model
+    saved = partial(load_saved_preprocessing, folder, config, spec, info, use)
+    return replace(model, saved_preprocessing=saved)
+
+
+def _own_preprocessing(spec: ModelSpec, use: ModelUse) -> Preprocessing | None:
+    module, images = spec.source, use.raw and use.modality == "image"
+    if is_sentence_model(module):
+        return Preprocessing(copy_tensors, sentence_model=module)
+    if images and hasattr(module, "pretrained_cfg"):
+        from repdiff.models.adapters.timm import published_preprocessing
+
+        return published_preprocessing(module, spec)
+    return preprocessing_from_spec(spec) if images and spec.mean else None
+
+
+def _is_from_transformers(module: Any) -> bool:
+    library = sys.modules.get("transformers")
+    return library is not None and isinstance(module, library.PreTrainedModel)

@@ -1,0 +1,134 @@
+"""What a command's word or a Python object stands for: a model, or outputs that were saved."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repdiff.errors import InputError
+from repdiff.models.registry import ADAPTERS
+from repdiff.models.spec import ModelSpec
+from repdiff.readers.location import locate
+from repdiff.readers.opening import FORMATS, open_input
+from repdiff.readers.source import Source
+from repdiff.samples.opening import is_zarr_folder
+
+_FUNCTION = re.compile(r"([^:@]+):\w+(\.\w+)*(@.+)?")
+_FORMS = (
+    "Give hf:NAME, timm:NAME, torchvision:NAME, module:function, a folder from save_pretrained, "
+    "an .onnx file, or a file of saved outputs."
+)
+
+
+def open_saved_outputs(given: Any, name: str) -> Source | None:
+    """Open what was given as saved outputs, or return None if it names a model."""
+    if not isinstance(given, str | os.PathLike):
+        is_model = callable(given) or _adapter_for_object(given)
+        return None if is_model else open_input(given, name, "features")
+    word = os.fspath(given)
+    if _adapter_for_prefix(word) or _adapter_for_suffix(word):
+        return None
+    function = _FUNCTION.fullmatch(word)
+    try:
+        where = locate(word)
+    except InputError as error:
+        if function and not function[1].lower().endswith((*FORMATS, ".zarr")):
+            return None
+        raise InputError(f"{word} does not exist, and names no model. {_FORMS}") from error
+    is_code = where.path.suffix == ".py"
+    if is_code or (where.path.is_dir() and not is_zarr_folder(where.path)):
+        if function or not (where.key or is_code):
+            return None
+        raise InputError(f"{word} names no model. {_FORMS}")
+    return open_input(word, word, "features")
+
+
+def parse_model(
+    given: Any,
+    name: str,
+    *,
+    image_size: int | Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+) -> ModelSpec:
+    """Make the spec of a word, a path or an object. Such a model runs in its own precision.
+
+    Messages call the model by `name`.
+    """
+    pixels = _check_pixels(image_size, mean, std)
+    spec = ModelSpec(name, "", in_config=False, dtype="own", **pixels)
+    if isinstance(given, str | os.PathLike):
+        return _parse_word(os.fspath(given), spec)
+    if (adapter := _adapter_for_object(given)) is None:
+        raise InputError(
+            f"model is a {type(given).__name__}, not a torch.nn.Module. Build the network, and "
+            "load the weights into it."
+        )
+    return replace(spec, adapter=adapter, source=given)
+
+
+def _parse_word(word: str, spec: ModelSpec) -> ModelSpec:
+    path = Path(word.removeprefix("hf:")).expanduser()
+    if path.is_dir():
+        return replace(spec, adapter="huggingface", folder=path)
+    adapter = _adapter_for_prefix(word) or _adapter_for_suffix(word)
+    if adapter is None:
+        return _parse_function(word, spec)
+    source = word.removeprefix(f"{ADAPTERS[adapter].prefix}:")
+    if ADAPTERS[adapter].source_is_file:
+        return replace(spec, adapter=adapter, file=Path(source).expanduser())
+    if adapter == "huggingface":
+        # It takes no checkpoint, since a folder of weights is a model of its own.
+        return replace(spec, adapter=adapter, source=source)
+    source, file = _split_checkpoint(source)
+    return replace(
+        spec, adapter=adapter, source=int(source) if source.isdecimal() else source, file=file
+    )
+
+
+def _parse_function(word: str, spec: ModelSpec) -> ModelSpec:
+    """The module may be given by its path, as in `nets/small.py:build`."""
+    entry, file = _split_checkpoint(word)
+    module, _, function = entry.rpartition(":")
+    path = Path(module).expanduser()
+    source = f"{path.name.removesuffix('.py')}:{function}"
+    folder = None if path.parent == Path() else path.parent
+    return replace(spec, adapter="function", source=source, folder=folder, file=file)
+
+
+def _split_checkpoint(word: str) -> tuple[str, Path | None]:
+    source, _, checkpoint = word.partition("@")
+    return source, Path(checkpoint).expanduser() if checkpoint else None
+
+
+def _adapter_for_prefix(word: str) -> str | None:
+    prefix, _, source = word.partition(":")
+    return next((name for name, each in ADAPTERS.items() if source and each.prefix == prefix), None)
+
+
+def _adapter_for_suffix(word: str) -> str | None:
+    suffixes = ((name, each.suffix) for name, each in ADAPTERS.items())
+    return next((name for name, end in suffixes if end and word.lower().endswith(end)), None)
+
+
+def _adapter_for_object(given: Any) -> str | None:
+    """An object cannot come from a library that was never imported, so this imports none."""
+    for name, adapter in ADAPTERS.items():
+        module, _, kind = (adapter.python_type or "").partition(":")
+        if module in sys.modules and isinstance(given, getattr(sys.modules[module], kind)):
+            return name
+    return None
+
+
+def _check_pixels(*given: Any) -> dict[str, Any]:
+    size, mean, std = (each if each is None else np.ravel(each).tolist() for each in given)
+    if len(mean or ()) != len(std or ()) or len(mean or "1") not in (1, 3) or min(std or [1]) <= 0:
+        raise InputError("Give mean= and std= together, each with 1 number or 3, and std= above 0.")
+    if size and (len(size) > 2 or not all(isinstance(n, int) and 0 < n <= 4096 for n in size)):
+        raise InputError("image_size= must be a side, or a height and a width, from 1 to 4096.")
+    return {"image_size": size and (size * 2)[:2], "mean": mean, "std": std}
