@@ -10,7 +10,7 @@ import repdiff
 from repdiff import InputError, ReliabilityWarning
 from repdiff.measures import intervals
 from repdiff.measures.grouped_cka import hsic
-from repdiff.samples.holdout import held_groups
+from repdiff.samples.holdout import draw_groups
 
 
 def grouped(rng, count, width, inputs=2):
@@ -98,10 +98,10 @@ def test_shuffles_move_whole_groups(rng):
 
 def test_a_hold_out_keeps_groups_whole_and_classes_in_proportion(rng):
     ids = grouped(rng, 40, 1)[0]
-    held = held_groups(ids, ids % 2, 0.25, 0)
+    held = draw_groups(ids, ids % 2, 0.25, 0)
     assert not set(ids[held]) & set(ids[~held])
     assert np.bincount(np.unique(ids[held]) % 2).tolist() == [5, 5]
-    assert np.array_equal(held_groups(ids[::-1], ids[::-1] % 2, 0.25, 0), held[::-1])
+    assert np.array_equal(draw_groups(ids[::-1], ids[::-1] % 2, 0.25, 0), held[::-1])
 
 
 def test_penalties_and_the_floor_are_not_fooled_by_labels_that_belong_to_groups(rng):

@@ -9,7 +9,7 @@ import repdiff
 from repdiff import rows
 from repdiff.measures import sharing, sweep, whitening
 from repdiff.measures.registry import MEASURES
-from repdiff.pipeline.jobs.pairwise import between_features
+from repdiff.pipeline.jobs.pairwise import measure_features
 
 LINEAR = [name for name, measure in MEASURES.items() if measure.cost == "moments"]
 quietly = pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")
@@ -68,9 +68,9 @@ def test_a_study_measures_exactly_the_pairs_asked_for_and_stops_at_a_failure(thr
     name, inputs = "linear_regression", three | {"lost": "absent.npy"}
     pairs = {pair: pair for pair in [("z", "x"), ("x", "x"), ("x", "z")]}
     expected = [(a, b, "", name, pytest.approx(value(name, three[a], three[b]))) for a, b in pairs]
-    assert list(between_features(inputs, pairs, [name], {name: {}})) == expected
+    assert list(measure_features(inputs, pairs, [name], {name: {}})) == expected
     with pytest.raises(repdiff.InputError, match=r"cka of x and lost failed.*absent\.npy"):
-        list(between_features(inputs, {("x", "lost"): ()}, ["cka"], {"cka": {}}))
+        list(measure_features(inputs, {("x", "lost"): ()}, ["cka"], {"cka": {}}))
 
 
 def test_failed_pairs_are_listed_and_the_others_finish(three, monkeypatch):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from repdiff.comparison.predictions import between_predictions
-from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
+from repdiff.comparison.similarity import check_rank_tol, resolve_settings
 from repdiff.comparison.tasks import check_triples, open_splits
 from repdiff.comparison.transfers import Transfer, measure_transfer
 from repdiff.measures.heads import Head
@@ -55,7 +55,7 @@ def transfer(
         0.0
     """
     check_triples(train, test)
-    head = Head(task, C, scaling, checked_rank_tol(rank_tol), ReadOptions(seed=seed).seed, ridge)
+    head = Head(task, C, scaling, check_rank_tol(rank_tol), ReadOptions(seed=seed).seed, ridge)
     return measure_transfer(*open_splits(train, test, head, pool, mask, groups=groups), head, floor)
 
 

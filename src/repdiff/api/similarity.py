@@ -7,14 +7,14 @@ import pandas as pd
 
 from repdiff.comparison.linear_map import Alignment, fit_alignment
 from repdiff.comparison.similarity import (
-    all_pairs,
-    best_layers,
-    checked_rank_tol,
+    check_rank_tol,
     has_layers,
+    list_pairs,
+    measure_best_layers,
+    measure_spectrum,
+    measure_table,
     open_matched,
     resolve_settings,
-    spectrum_between,
-    table_of,
 )
 from repdiff.errors import InputError, check_choice, warn
 from repdiff.measures import own, registry
@@ -97,9 +97,11 @@ def compare_all(
     settings = resolve_settings(measures, options, rank_tol)
     reading = ReadOptions(pool, mask, subsample, seed)
     if any(map(has_layers, inputs.values())):
-        table = best_layers(inputs, settings, reading, shuffles)
+        table = measure_best_layers(inputs, settings, reading, shuffles)
     else:
-        table = table_of(inputs, all_pairs(list(inputs), settings), settings, reading, shuffles)
+        table = measure_table(
+            inputs, list_pairs(list(inputs), settings), settings, reading, shuffles
+        )
     if len(errors := table["error"].dropna()):
         warn(
             f"{len(errors)} of {len(table)} values could not be computed; the column 'error' "
@@ -160,7 +162,7 @@ def spectrum(
         >>> round(spectrum(x, x[:, :3]).td_worst, 6)
         1.0
     """
-    return spectrum_between(a, b, ReadOptions(pool, mask), checked_rank_tol(rank_tol))
+    return measure_spectrum(a, b, ReadOptions(pool, mask), check_rank_tol(rank_tol))
 
 
 def align(

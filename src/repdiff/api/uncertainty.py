@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from repdiff.comparison.intervals import Interval, estimate_cka, estimate_transfer
-from repdiff.comparison.similarity import checked_rank_tol
+from repdiff.comparison.similarity import check_rank_tol
 from repdiff.comparison.tasks import check_triples, is_pair, open_split, open_splits
 from repdiff.errors import InputError
 from repdiff.measures.heads import Head
@@ -70,7 +70,7 @@ def interval(
             )
         kind = "regression" if measure == "td_sq" else "classification"
         check_triples(train, test)
-        head = Head(kind, C, scaling, checked_rank_tol(rank_tol), seed, ridge)
+        head = Head(kind, C, scaling, check_rank_tol(rank_tol), seed, ridge)
         both = groups if is_pair(groups) else (None, groups)
         splits = open_splits(train, test, head, pool, mask, versus, both)
         return estimate_transfer(measure, *splits, head, level, shuffles)

@@ -142,7 +142,7 @@ def _parse_measures(
     measures: str, options: Sequence[str], rank_tol: float | None
 ) -> tuple["Settings", list[str]]:
     """Return the settings of the measures that need no labels, and the names of the others."""
-    from repdiff.comparison.similarity import checked_rank_tol, resolve_settings
+    from repdiff.comparison.similarity import check_rank_tol, resolve_settings
     from repdiff.measures.registry import MEASURES, NEED_LABELS, is_entry
 
     names = list(dict.fromkeys(filter(None, map(str.strip, measures.split(",")))))
@@ -151,7 +151,7 @@ def _parse_measures(
     for name in filterfalse(is_entry, names):
         check_choice("measure", name, [*MEASURES, *NEED_LABELS])
     plain = [name for name in names if name not in NEED_LABELS]
-    given, rank_tol = _parse_options(options, plain), checked_rank_tol(rank_tol)
+    given, rank_tol = _parse_options(options, plain), check_rank_tol(rank_tol)
     settings = resolve_settings(plain, given, rank_tol) if plain or not names else {}
     return settings, [name for name in names if name in NEED_LABELS]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from repdiff.comparison.heads import Predictions, add_floor, compare_heads, estimate_td, fit_head
-from repdiff.comparison.similarity import all_pairs, table_of
+from repdiff.comparison.similarity import list_pairs, measure_table
 from repdiff.comparison.tasks import check_columns, open_task
 from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
@@ -246,9 +246,9 @@ def _label(
 def _measure(
     keys: Sequence[str], inputs: Mapping[str, object], settings: Settings, reading: ReadOptions
 ) -> Values:
-    wanted = all_pairs(keys, settings) if len(keys) > 2 else {(keys[0], keys[1]): list(settings)}
+    wanted = list_pairs(keys, settings) if len(keys) > 2 else {(keys[0], keys[1]): list(settings)}
     values: Values = {}
-    for row in table_of(inputs, wanted, settings, reading).itertuples():
+    for row in measure_table(inputs, wanted, settings, reading).itertuples():
         failed = isinstance(row.error, str)
         if failed and len(keys) == 2:
             raise InputError(row.error)

@@ -19,7 +19,7 @@ from repdiff.measures.maps import ridge_map
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.rows import MOST_VALUES, Rows, as_rows, load, select, subset
 from repdiff.samples.dataset import Dataset
-from repdiff.samples.holdout import held_groups, hold_out, places_in_class, strata
+from repdiff.samples.holdout import draw_groups, hold_out, places_in_class, strata
 
 # Each of these measures is the mean of a term that each test row has.
 _ROW_TERMS = {
@@ -109,7 +109,7 @@ def fit_halves(
     head = replace(head, C=whole.C or 1.0, ridge=whole.ridge or 0.0)
     labels = np.zeros(len(y), int) if whole.C is None else strata(y)
     if groups is not None:
-        first = held_groups(groups, labels, 0.5, head.seed)
+        first = draw_groups(groups, labels, 0.5, head.seed)
     elif whole.C is None:
         first = np.random.default_rng(head.seed).permutation(len(y)) % 2 == 0
     else:

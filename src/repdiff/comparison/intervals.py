@@ -117,7 +117,7 @@ def _with_difference(result: Interval, difference: Estimate, b_is_closer: bool) 
 
 
 def _matching(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random matching of the rows that moves each group as a block."""
+    """Draw a matching of the rows that moves each group as a block."""
     here, there = (
         np.argsort(rng.permutation(groups.max() + 1)[groups], kind="stable") for _ in "ab"
     )

@@ -14,7 +14,7 @@ from repdiff.measures.representation import Representation, check_varies
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
 from repdiff.rows import load, select
-from repdiff.samples.holdout import fifths
+from repdiff.samples.holdout import draw_folds
 from repdiff.samples.join import ReadOptions
 
 _FEWEST_ROWS = 10
@@ -58,7 +58,7 @@ def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignmen
     if x.count < _FEWEST_ROWS:
         raise InputError(f"A map needs at least {_FEWEST_ROWS} samples, and got {x.count}.")
     check_varies(Representation(x))
-    held = fifths(np.zeros(x.count), None, reading.seed) == 4
+    held = draw_folds(np.zeros(x.count), None, reading.seed) == 4
     targets, inputs, kept = load(x), load(y), np.flatnonzero(~held)
     first_fit = fit(select(x, targets, kept), select(y, inputs, kept))
     errors = first_fit.outputs(select(y, inputs, np.flatnonzero(held))) - targets[held]

@@ -25,8 +25,8 @@ _COLUMNS, _LAYERS = ("a", "b", "measure", "value", "error"), ("layer_a", "layer_
 _CHANCE = ("chance", "p_value", "calibrated")
 
 
-def checked_rank_tol(rank_tol: float | None) -> float | None:
-    """`rank_tol` as a keyword obeys the rule for the option of that name."""
+def check_rank_tol(rank_tol: float | None) -> float | None:
+    """Hold the keyword `rank_tol` to the rule for the option of that name, and return it."""
     return MEASURES["cca_r2"].options["rank_tol"].checked(rank_tol, "rank_tol")
 
 
@@ -36,7 +36,7 @@ def resolve_settings(
     rank_tol: float | None = None,
     resolve: Callable[[str, Any], dict[str, Any]] = resolve_options,
 ) -> dict[str, dict[str, Any]]:
-    """Every option of every measure that was asked for."""
+    """Return every option of every measure that was asked for."""
     names = [measures] if isinstance(measures, str) else list(measures)
     if not names:
         raise InputError("No measure was named. Give at least one, such as 'cka'.")
@@ -48,7 +48,7 @@ def resolve_settings(
             f"options has settings for {unused[0]!r}, which is not among the measures "
             f'({", ".join(names)}). Key them by measure, as in {{"gulp": {{"lambda": 0.01}}}}.'
         )
-    rank_tol = checked_rank_tol(rank_tol)
+    rank_tol = check_rank_tol(rank_tol)
     for resolved in settings.values():
         if resolved.get("rank_tol", 0) is None:
             resolved["rank_tol"] = rank_tol
@@ -58,17 +58,17 @@ def resolve_settings(
 def open_matched(
     inputs: Mapping[str, Any], reading: ReadOptions
 ) -> tuple[list[Representation], pd.Index | None]:
-    """Inputs with matching rows, and the ids of those rows."""
+    """Open inputs so that their rows match, and return them with the ids of those rows."""
     reading.check_names(list(inputs))
     sources = {key: open_input(given, key, "features") for key, given in inputs.items()}
     rows, ids = join_rows(sources, reading)
     return [Representation(each) for each in rows], ids
 
 
-def spectrum_between(
+def measure_spectrum(
     a: Any, b: Any, reading: ReadOptions, rank_tol: float | None = None
 ) -> Spectrum:
-    """The spectrum of two inputs, with a warning if they have too few samples for it."""
+    """Compute the spectrum of two inputs, and warn if they have too few samples for it."""
     both, ids = open_matched({"a": a, "b": b}, reading)
     pair = Pair(both[0], both[1])
     share_passes([pair])
@@ -80,8 +80,8 @@ def spectrum_between(
     return replace(result, ids=None if ids is None else ids.to_numpy())
 
 
-def all_pairs(keys: Sequence[str], settings: Settings) -> dict[tuple[str, str], list[str]]:
-    """The measures of each pair. The asymmetric ones are also wanted the other way round."""
+def list_pairs(keys: Sequence[str], settings: Settings) -> dict[tuple[str, str], list[str]]:
+    """Name the measures of each pair. The asymmetric ones are also wanted the other way round."""
     asymmetric = [name for name in settings if not is_symmetric(name, settings[name])]
     wanted = {}
     for a, b in combinations(keys, 2):
@@ -91,14 +91,14 @@ def all_pairs(keys: Sequence[str], settings: Settings) -> dict[tuple[str, str], 
     return wanted
 
 
-def table_of(
+def measure_table(
     inputs: Mapping[str, Any],
     wanted: Mapping[tuple[str, str], Sequence[str]],
     settings: Settings,
     reading: ReadOptions,
     shuffles: int = 0,
 ) -> pd.DataFrame:
-    """The `wanted` measures of each ordered pair, with a failure as a row of its own.
+    """Compute the `wanted` measures of each ordered pair, with a failure as a row of its own.
 
     An input that is known to be unreadable can be given as its error.
     """
@@ -121,10 +121,10 @@ def table_of(
     return pd.DataFrame(records, columns=[*_COLUMNS, *_CHANCE * bool(shuffles)])
 
 
-def best_layers(
+def measure_best_layers(
     models: Mapping[str, Any], settings: Settings, reading: ReadOptions, shuffles: int
 ) -> pd.DataFrame:
-    """Like `table_of`, for the most alike pair of layers of every two models.
+    """Like `measure_table`, for the most alike pair of layers of every two models.
 
     A model is a mapping of its layers by name, or else a single input.
     """
@@ -142,7 +142,7 @@ def best_layers(
     }
     reading = replace(reading, **spread)
     records = []
-    for (a, b), names in all_pairs(list(models), settings).items():
+    for (a, b), names in list_pairs(list(models), settings).items():
         cells = {(named[a, i], named[b, j]): (i, j) for i in layers[a] for j in layers[b]}
         pairs = _in_one_order(_match(inputs, list(cells), reading), a, b)
         results = sweep(pairs, {name: settings[name] for name in names})
@@ -186,7 +186,7 @@ def _chance(level: Chance) -> dict[str, float]:
 def _match(
     inputs: Mapping[str, Any], pairs: Sequence[tuple[str, str]], reading: ReadOptions
 ) -> dict[tuple[str, str], Ordered | InputError]:
-    """Each pair as `compare` would align it. Inputs in the same order of rows are shared."""
+    """Join each pair as `compare` would. Inputs in the same order of rows are shared."""
     shared: dict[tuple[str, bytes | None], Representation] = {}
 
     @cache
@@ -218,7 +218,7 @@ def _match(
 
 
 def _reference(source: Source, references: list[Source]) -> Source:
-    """The first input that had this one's ids. All such inputs are read in its order."""
+    """Find the first input that had this one's ids. All such inputs are read in its order."""
     for reference in references:
         with suppress(InputError):
             match_order(reference, source)

@@ -13,7 +13,7 @@ from repdiff.measures.representation import Representation, principal_axes, warn
 from repdiff.measures.ridge import choose_ridge, ridge_weights
 from repdiff.measures.whitening import silent_whitening, whitening
 from repdiff.rows import Rows, checked_blocks
-from repdiff.samples.holdout import fifths, strata
+from repdiff.samples.holdout import draw_folds, strata
 
 # The group of each training row, which keeps it on one side of any draw.
 Groups = np.ndarray | None
@@ -109,7 +109,7 @@ def _least_squares(
         return LinearHead(features.moments.mean, weights, bias, ridge=0.0)
     z = features.times(basis := _scaled_basis(features, head))
     if head.ridge == "auto":
-        if not (folds := fifths(np.zeros(len(y)), groups, head.seed)).any():
+        if not (folds := draw_folds(np.zeros(len(y)), groups, head.seed)).any():
             raise InputError('ridge="auto" needs more than one group. Give a number.')
         ridge = choose_ridge(z, targets, folds)
     else:
@@ -162,7 +162,7 @@ def _solved(
     z = logistic.Design((b @ basis for b in features.blocks()), len(classes), basis.shape[1])
     if head.C != "auto":
         chosen = float(head.C)
-    elif (held := fifths(classes, groups, head.seed) == 4).any():
+    elif (held := draw_folds(classes, groups, head.seed) == 4).any():
         chosen = logistic.choose_c(z, problems, held)
     else:
         raise InputError('C="auto" needs a class with at least 5 rows, or 5 groups. Give a number.')

@@ -20,7 +20,7 @@ def hold_out(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.nda
     known = labelled_places(data)
     classes = strata(np.asarray(data.labels)[known])
     if data.groups is not None:
-        held = held_groups(data.groups[known], classes, share, seed)
+        held = draw_groups(data.groups[known], classes, share, seed)
         return known[~held], known[held]
     order = _natural_order(pd.Index(data.ids[known]))
     sizes, known, classes = np.bincount(classes), known[order], classes[order]
@@ -41,12 +41,12 @@ def labelled_places(data: Dataset) -> np.ndarray:
 
 
 def strata(y: np.ndarray) -> np.ndarray:
-    """The classes that draws keep in proportion. Sets of labels are too many for that."""
+    """Number the classes that draws keep in proportion. Sets of labels are too many for that."""
     return np.unique(y, return_inverse=True)[1] if y.ndim == 1 else np.zeros(len(y), int)
 
 
 def places_in_class(labels: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's place, from 0, in a random order of the rows of its class."""
+    """Return each row's place, from 0, in a random order of the rows of its class."""
     order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
     places = np.empty(len(labels), dtype=int)
     places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
@@ -54,7 +54,7 @@ def places_in_class(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def places_of_groups(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
-    """For each row, its group's place in an order that is random within a group's commonest class.
+    """Return the place of each row's group, in a random order within its commonest class.
 
     Every k-th place is thus a draw of whole groups that keeps the classes about in proportion.
     """
@@ -66,15 +66,15 @@ def places_of_groups(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.nd
     return np.argsort(order)[codes]
 
 
-def fifths(labels: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """Each row's fold, from 0 to 4, for choosing a penalty."""
+def draw_folds(labels: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    """Return each row's fold, from 0 to 4, for choosing a penalty."""
     if groups is None:
         return places_in_class(labels, seed) % 5
     return places_of_groups(groups, labels, seed) % 5
 
 
-def held_groups(groups: np.ndarray, labels: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Which rows are held out: those of `share` of the groups."""
+def draw_groups(groups: np.ndarray, labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Tell of each row whether it is in a random `share` of the groups."""
     places = places_of_groups(groups, labels, seed)
     held = np.floor((places + 1) * share) > np.floor(places * share)
     if held.all() or not held.any():
@@ -96,7 +96,7 @@ def warn_if_groups_shared(train: np.ndarray, test: np.ndarray) -> None:
 
 
 def _natural_order(ids: pd.Index) -> np.ndarray:
-    """The positions of the sorted ids, with "img_2" before "img_10"."""
+    """Return the positions of the sorted ids, with "img_2" before "img_10"."""
     if ids.dtype.kind in "iuf":
         return np.asarray(ids.argsort())
     keys = [(re.sub(r"\d+", lambda run: run[0].zfill(24), text), text) for text in map(str, ids)]

@@ -61,12 +61,13 @@ class ReadOptions:
                 )
 
     def chosen(self, count: int) -> np.ndarray | None:
-        """The samples to keep, or None for all."""
+        """Return the samples to keep, or None for all."""
         if self.subsample is None or self.subsample >= count:
             return None
         return np.sort(np.random.default_rng(self.seed).choice(count, self.subsample, False))
 
     def rows(self, key: str, source: Source, order: np.ndarray | None) -> Rows:
+        """Pool the input called `key`, with its samples in this order."""
         pool = self.pool.get(key, "mean") if isinstance(self.pool, Mapping) else self.pool
         mask = self.mask.get(key) if isinstance(self.mask, Mapping) else self.mask
         if mask is not None:

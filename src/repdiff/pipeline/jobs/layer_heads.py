@@ -92,7 +92,7 @@ def warn_if_classes_unused(model: str, scores: Mapping[str, Any]) -> None:
 
 
 def read_heads(folder: Path) -> dict[str, TaskHeads]:
-    """The heads of each task, in the order of the tasks and layers."""
+    """Return the heads of each task, in the order of the tasks and layers."""
     store = open_store(folder / STORE, KIND)
     attributes: Mapping[str, Any] = store.attrs
     heads = {}

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
-from repdiff.comparison.similarity import table_of
+from repdiff.comparison.similarity import measure_table
 from repdiff.errors import InputError
 from repdiff.measures.registry import resolve_options
 from repdiff.pipeline.jobs.heads import read_head
@@ -30,7 +30,7 @@ def measure_pairs(
     features: Entries,
     heads: Sequence[tuple[str, Entries]],
 ) -> pd.DataFrame:
-    """One row for each pair, measure and task, and for the accuracy of the pair's two heads.
+    """Return a row for each pair, measure and task, and for the accuracy of the pair's two heads.
 
     Two seeds of one model are measured once, and in both orders only by an asymmetric measure.
     """
@@ -52,21 +52,21 @@ def measure_pairs(
     without = [measure for measure in measures if measure not in BETWEEN_HEADS]
     for chosen, names in ((once, without), (mirrored, asymmetric)):
         named = {(f"{a} seed {i}", f"{b} seed {j}"): (a, b, i, j) for a, b, i, j in chosen}
-        rows += between_features(stores, named, names, options)
+        rows += measure_features(stores, named, names, options)
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def between_features(
+def measure_features(
     inputs: Mapping[str, Any],
     pairs: Mapping[tuple[str, str], tuple],
     measures: Sequence[str],
     options: Mapping[str, Mapping[str, Any]],
 ) -> Iterator[tuple]:
-    """A row without a task for each pair and measure. `pairs` gives the row's first cells."""
+    """Yield a row without a task for each pair and measure. `pairs` gives the row's first cells."""
     if not (pairs and measures):
         return
     settings = {name: resolve_options(name, options[name]) for name in measures}
-    for row in table_of(
+    for row in measure_table(
         inputs, dict.fromkeys(pairs, measures), settings, ReadOptions()
     ).itertuples():
         # A mean over the pairs that happened to work would be a biased one.

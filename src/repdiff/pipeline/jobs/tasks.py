@@ -33,7 +33,7 @@ class DownstreamTask:
     labels: dict[str, np.ndarray]
 
     def masked(self, split: str) -> np.ndarray:
-        """The labels as heads take them."""
+        """Return the labels as heads take them."""
         return np.ma.masked_less(self.labels[split], 0)
 
 
@@ -110,7 +110,7 @@ def write_tasks(
 
 
 def read_tasks(folder: Path) -> tuple[list[DownstreamTask], dict[str, np.ndarray]]:
-    """The tasks, and the sample ids of each split."""
+    """Return the tasks, and the sample ids of each split."""
     store = open_store(folder / STORE, KIND)
     attributes: Mapping[str, Any] = store.attrs
 
@@ -125,7 +125,7 @@ def read_tasks(folder: Path) -> tuple[list[DownstreamTask], dict[str, np.ndarray
 
 
 def read_groups(folder: Path, split: str) -> np.ndarray | None:
-    """A number for the group of each sample of a split, if they have groups."""
+    """Return a number for the group of each sample of a split, if they have groups."""
     store, name = open_store(folder / STORE, KIND), f"{split}/groups"
     return read_rows(array_of(store, name)) if name in store else None
 

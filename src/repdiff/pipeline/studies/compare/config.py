@@ -59,7 +59,11 @@ class Compare(Section):
     )
     measures: Measures
     test_share: Number = Field(
-        default=0.5, gt=0, lt=1, description="What is held out of data that have no test split."
+        default=0.5,
+        gt=0,
+        lt=1,
+        description="What is held out of data that have no test split: this share of each class of "
+        "the first task, or of the groups.",
     )
     train_rows: RowLimit = Field(
         default=None, description="Fit heads on at most this many samples, or on `train_rows`."

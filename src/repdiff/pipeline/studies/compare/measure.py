@@ -14,7 +14,7 @@ from repdiff.measures.predictions import answer_terms, labelled_terms, measured,
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.pipeline.jobs.layer_heads import OwnOutputs, TaskHeads, read_heads
 from repdiff.pipeline.jobs.layers import open_split
-from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, between_features
+from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "layer_a", "layer_b", "task", "measure", "value"]
 # A model's name and seed, with its entry in the cache.
@@ -50,7 +50,7 @@ def measure_models(
             for (layer_a, x), (layer_b, y) in product(layers[a, i].items(), layers[b, j].items())
         }
         try:
-            rows += between_features(sources, named, names, options)
+            rows += measure_features(sources, named, names, options)
         except InputError as error:
             raise InputError(
                 f"compare: {error} In the configuration, leave out that layer or measure, or lower "

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from repdiff.comparison.similarity import spectrum_between
+from repdiff.comparison.similarity import measure_spectrum
 from repdiff.samples.join import ReadOptions
 
 
@@ -16,7 +16,7 @@ def measure_spectra(
     rows: list[tuple] = []
     for a, b, i, j in pairs:
         x, y = (cache / entry / "test.zarr" for entry in (features[a][i], features[b][j]))
-        found = spectrum_between(x, y, ReadOptions())
+        found = measure_spectrum(x, y, ReadOptions())
         for measure in ("sigma", "td_restricted"):
             values = enumerate(getattr(found, measure), start=1)
             rows += [(a, b, i, j, "", measure, index, value) for index, value in values]
