@@ -28,7 +28,7 @@ HARD = {
 
 
 def rank_of_measures(features):
-    return whitening.factor(Representation(as_rows(features)), None).rank
+    return whitening.silent_whitening(Representation(as_rows(features)), None).rank
 
 
 def test_1100_columns_of_which_half_are_tiny_have_rank_1100_in_probes_as_in_measures():
@@ -49,7 +49,7 @@ def test_probes_whiten_as_many_directions_as_measures_count(case):
 def test_a_plain_rank_needs_no_whitening_and_has_the_same_axes(case, monkeypatch):
     features, rank = PLAIN[case]
     with monkeypatch.context() as patched:
-        patched.delattr(whitening, "factor")
+        patched.delattr(whitening, "silent_whitening")
         quick = fit_principal_axes(features)
     monkeypatch.setattr(whitening, "_plainly_ranked", lambda x: None)
     slow = fit_principal_axes(features)
