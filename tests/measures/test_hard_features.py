@@ -29,7 +29,7 @@ def test_dead_duplicated_and_tiny_columns_change_no_invariant_measure(name, dtyp
     assert value(name, b, spoilt, **options) == pytest.approx(expected, rel=1e-6)
 
 
-def test_dead_duplicated_and_tiny_columns_change_no_spectrum_and_raise_no_doubt(related):
+def test_dead_duplicated_and_tiny_columns_change_no_spectrum_and_get_no_warning(related):
     a, b = related
     found = repdiff.spectrum(np.hstack([a * [1, 1e-6, 1, 1, 1], a[:, :2], np.ones_like(a)]), b)
     assert (found.rank_a, found.rank_b) == (5, 7)

@@ -66,7 +66,7 @@ def test_what_has_no_score_is_refused(codes, factors, more, message):
         disentanglement(codes, factors, *more)
 
 
-def test_continuous_factors_and_tiny_codes_are_doubted():
+def test_continuous_factors_and_tiny_codes_get_a_warning():
     with pytest.warns(ReliabilityWarning, match="Put it into bins"):
         disentanglement(X, X[:, :2])
     with pytest.warns(ReliabilityWarning, match="Rescale"):

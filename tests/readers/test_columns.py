@@ -191,7 +191,7 @@ def test_a_column_that_may_be_labels_stays_with_a_warning(name, values, reason, 
     np.testing.assert_array_equal(features(f"{path}:*").values, table)
 
 
-def test_categories_and_classes_without_a_header_are_doubted_too(tmp_path):
+def test_categories_and_classes_without_a_header_get_a_warning_too(tmp_path):
     with pytest.warns(ReliabilityWarning, match="'k' of a holds categories"):
         features(NAMED.assign(k=pd.Categorical(COUNTS)))
     (tmp_path / "a.csv").write_text("".join(map("{},{}\n".format, BARE.split(), CLASSES)))

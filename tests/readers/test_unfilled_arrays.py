@@ -32,7 +32,7 @@ ZARR = {
 
 @pytest.mark.parametrize("layout", ZARR)
 @pytest.mark.parametrize("dtype", ["f4", "i1"])
-def test_a_zarr_array_is_doubted_until_its_last_gap_is_filled(layout, dtype, tmp_path):
+def test_a_zarr_array_gets_a_warning_until_its_last_gap_is_filled(layout, dtype, tmp_path):
     path, values = tmp_path / "a.zarr", (10 * A).astype(dtype)
     array = zarr.create_array(path, shape=A.shape, dtype=dtype, **ZARR[layout])
     array[:50], array[100:] = values[:50], values[100:]

@@ -64,6 +64,8 @@ class Images(Section):
 
 
 class DatasetSection(Images):
+    """An entry of `datasets`: a grouping of a source's classes, or a user's labelled images."""
+
     source: str = Field(
         default="",
         description="In place of `images`: the built-in source, or the data set of your own, "
@@ -130,6 +132,8 @@ class DatasetSection(Images):
 
 
 class FactorDataset(Images):
+    """An entry of `capacity.own_datasets`: a user's factors, with or without images."""
+
     factors: LocalPath = Field(
         description="A file with a row for each sample and a column for each factor."
     )

@@ -31,6 +31,7 @@ class View:
     projection: np.ndarray | None = None
 
     def block(self, start: int, stop: int) -> np.ndarray:
+        """Return the rows from `start` to `stop`, shifted and projected."""
         return NumPyArithmetic().block(self.rows.read(start, stop), self.shift, self.projection)
 
 
@@ -53,6 +54,7 @@ class NumPyArithmetic:
     def block(
         self, raw: np.ndarray, shift: np.ndarray | None, projection: np.ndarray | None
     ) -> np.ndarray:
+        """Shift and project a block of raw rows, in the type of `shift`."""
         dtype = np.dtype(np.float64) if shift is None else shift.dtype
         block = np.subtract(raw, 0 if shift is None else shift, dtype=dtype, order="C")
         if projection is None:
@@ -62,12 +64,15 @@ class NumPyArithmetic:
         return block @ projection
 
     def totals(self, block: np.ndarray) -> np.ndarray:
+        """Return the sum of each column, in float64."""
         return (np.ones(len(block), block.dtype) @ block).astype(np.float64)
 
-    def widened(self, product: np.ndarray) -> np.ndarray:
+    def to_float64(self, product: np.ndarray) -> np.ndarray:
+        """Convert a block's product to the type in which products are summed."""
         return product.astype(np.float64, copy=False)
 
-    def fetched(self, values: np.ndarray) -> np.ndarray:
+    def to_numpy(self, values: np.ndarray) -> np.ndarray:
+        """Return a finished product as a NumPy array."""
         return values
 
 
@@ -132,8 +137,8 @@ def stream(wanted: Sequence[tuple[View, View]], squares: bool = False) -> Produc
                 elif start:
                     result.of[x, y] += blocks[x].T @ blocks[y]
                 else:
-                    result.of[x, y] = arithmetic.widened(blocks[x].T @ blocks[y])
-        result.of = {pair: arithmetic.fetched(product) for pair, product in result.of.items()}
+                    result.of[x, y] = arithmetic.to_float64(blocks[x].T @ blocks[y])
+        result.of = {pair: arithmetic.to_numpy(product) for pair, product in result.of.items()}
         result.means = {view: total / n for view, total in sums.items()}
         for view in result.squares:
             result.squares[view] -= n * result.means[view] @ result.means[view]

@@ -27,12 +27,12 @@ class TorchArithmetic:
         return block if projection is None else block @ self._keep_on_device(projection)
 
     def totals(self, block: torch.Tensor) -> np.ndarray:
-        return self.fetched(block.sum(dim=0))
+        return self.to_numpy(block.sum(dim=0))
 
-    def widened(self, product: torch.Tensor) -> torch.Tensor:
+    def to_float64(self, product: torch.Tensor) -> torch.Tensor:
         return product
 
-    def fetched(self, values: torch.Tensor) -> np.ndarray:
+    def to_numpy(self, values: torch.Tensor) -> np.ndarray:
         return values.cpu().numpy()
 
     def _keep_on_device(self, values: np.ndarray) -> torch.Tensor:

@@ -91,12 +91,14 @@ class PrintedLists:
         self._held = bytearray()  # It grows in place.
 
     def extend(self, cells: Iterable[Any], places: Iterable[int]) -> None:
+        """Parse more cells. `places` are their rows or lines, for the message about a fault."""
         for cell, place in zip(cells, places, strict=True):
             self._count += 1
             if self.fault is None and (cause := self._add(str(cell or ""))):
                 self.fault = place, cause
 
     def matrix(self) -> np.ndarray:
+        """Return a row for each cell, or after a fault a column of zeros in their place."""
         if self.fault is not None:
             return np.zeros((self._count, 1))
         return np.frombuffer(self._held).reshape(self._count, self.width)

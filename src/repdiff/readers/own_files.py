@@ -8,7 +8,10 @@ from typing import Any
 def resolve_paths(
     given: Mapping[str, Mapping[str, Any]], paths: Mapping[str, Path]
 ) -> dict[str, str]:
-    """What `DataFolder.part` has planned, as `path` or `path:member`. `paths` is by identity."""
+    """Turn the files in a job's settings into `path` or `path:member`.
+
+    The settings name each file by its identity, and `paths` says where each identity is.
+    """
     return {
         key: ":".join(filter(None, [str(paths[part["file"]]), part["member"]]))
         for key, part in given.items()

@@ -47,6 +47,8 @@ class Selection(Section):
 
 
 class Style(Section):
+    """The `style` section of the configuration, which sets how tables and figures look."""
+
     venue: Literal["icml", "neurips", "iclr"] = Field(
         default="icml", description="Whose page the figures fit."
     )
@@ -109,6 +111,7 @@ class Style(Section):
         return self.names.get(name, BUILT_IN.get(column, {}).get(name, name))
 
     def measure(self, name: str) -> Heading:
+        """Return the heading of a measure. The user's name for it goes before ours."""
         return Heading(self.names[name]) if name in self.names else heading(name)
 
     @property

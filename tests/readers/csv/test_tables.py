@@ -1,4 +1,4 @@
-"""A table gives the clean file's values however it was saved, or a message that names the doubt."""
+"""A table gives the clean file's values however it was saved, or a message that says why not."""
 
 import csv
 import json
@@ -52,7 +52,9 @@ def test_a_fault_is_named_with_its_line(message, saved):
 
 
 @pytest.mark.parametrize(("text", "choice", "expected"), AMBIGUOUS, ids=range(len(AMBIGUOUS)))
-def test_a_doubt_is_refused_with_the_choice_that_resolves_it(text, choice, expected, saved):
+def test_an_ambiguous_table_is_refused_with_the_choice_that_resolves_it(
+    text, choice, expected, saved
+):
     path = saved(text)
     with pytest.raises(InputError, match=f"t.csv:{choice}'"):
         open_input(path, "a", "features")
@@ -83,7 +85,7 @@ def test_a_separator_within_the_labels_is_part_of_them(sep, quoting, within, sav
 
 @pytest.mark.parametrize("sep", ";|")
 @pytest.mark.parametrize(
-    ("top", "row", "doubted"),
+    ("top", "row", "warns"),
     [
         ("photo;species\n", "{};{}", False),
         ("Results, run 3\nid;label;\n", "{};{};", False),
@@ -94,17 +96,17 @@ def test_a_separator_within_the_labels_is_part_of_them(sep, quoting, within, sav
         ("", "{};{}", True),
     ],
 )
-def test_commas_in_cells_are_read_as_in_ef657bc(sep, top, row, doubted, saved):
+def test_commas_in_cells_are_read_as_in_ef657bc(sep, top, row, warns, saved):
     labels = [f"{word}, tame" for word in WORDS]
     text = top + "\n".join(map(row.format, IDS, labels))
     path = saved(text.replace(";", sep))
-    with pytest.warns(ReliabilityWarning, match="t.csv:sep=comma'") if doubted else nullcontext():
+    with pytest.warns(ReliabilityWarning, match="t.csv:sep=comma'") if warns else nullcontext():
         found = open_input(path, "y", "labels")
     assert (found.values.tolist(), found.ids.tolist()) == (labels, IDS)
 
 
 @pytest.mark.parametrize(("top", "taken"), [("", "semicolon"), ("photo,species\n", "comma")])
-def test_a_separator_in_doubt_is_named_and_can_be_chosen(top, taken, saved):
+def test_an_uncertain_separator_is_named_and_can_be_chosen(top, taken, saved):
     labels = [f"{word};tame" for word in WORDS]
     path = saved(top + "\n".join(map("{},{}".format, IDS, labels)))
     with pytest.warns(ReliabilityWarning, match=f"parted by a {taken}, .*sep="):
@@ -117,7 +119,7 @@ def test_ids_with_bars_do_not_part_a_table_of_commas(saved):
     np.testing.assert_array_equal(open_input(path, "a", "features").values, A)
 
 
-def test_decimal_commas_and_commas_in_a_header_raise_no_doubt(saved):
+def test_decimal_commas_and_commas_in_a_header_get_no_warning(saved):
     table = pd.DataFrame(A, columns=["length, mm", "width, mm", "mass, g"])
     path = saved("Results, run 3\n" + table.to_csv(sep=";", decimal=",", index=False))
     np.testing.assert_array_equal(open_input(path, "a", "features").values, A)
@@ -209,7 +211,7 @@ def test_the_rounding_of_text_is_not_counted_as_rank(style, saved):
     assert repdiff.spectrum(path, B).rank_a == 3
 
 
-def test_a_weak_direction_is_kept_where_the_digits_show_it_and_doubted_where_not(saved):
+def test_a_weak_direction_is_kept_where_the_digits_show_it_and_gets_a_warning_where_not(saved):
     weak = pd.DataFrame(np.c_[A[:, :2], A[:, 0] + 1e-9 * A[:, 2]])
     assert repdiff.spectrum(saved(weak.to_csv()), B).rank_a == 3
     coarse = pd.DataFrame(np.c_[A[:, :2], A[:, 0] + A[:, 1]]).to_csv(float_format="%.1f")

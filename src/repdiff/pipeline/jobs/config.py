@@ -26,6 +26,8 @@ TASKS = (
 
 
 class HeadSection(Section):
+    """The settings of the logistic heads that studies fit."""
+
     C: float | Literal["auto"] = Field(default=1.0, description="The inverse penalty, or `auto`.")
     scaling: Literal["scalar", "whiten"] = Field(
         default="scalar",
@@ -194,11 +196,14 @@ Measures = Annotated[
 
 
 class Pairwise(Section):
+    """The keys of a study that compares pairs of trained models on some tasks."""
+
     models: Several[str]
     tasks: Several[str] = Field(default=["cifar10"], description=TASKS)
     measures: Measures
 
     def check(self, name: str, config: Shared) -> None:
+        """Check the section `name` against the rest of the configuration."""
         require(self.models, config.datasets, "data set", f"{name}.models: ")
         require(self.tasks, config.datasets, "data set", f"{name}.tasks: ")
         if name not in config.studies:

@@ -23,6 +23,7 @@ class Side:
     recipe: str = ""
 
     def words(self, style: Style) -> str:
+        """Name this side for a reader of the report."""
         if self.recipe:
             return style.name("recipe", self.recipe)
         models = " vs ".join(style.name("model", model) for model in self.models)
@@ -49,7 +50,7 @@ class Ordering:
     measure: str = "td_cls"
 
     def judge(self, study: StudyResults) -> OrderingResult | None:
-        """Test the claim on its weakest pair of sides, or return None if not all were measured.
+        """Test the claim on its weakest pair of sides. Return None unless all were measured.
 
         The style does not affect the result.
         """

@@ -62,7 +62,7 @@ def test_one_family_alone_gets_its_table_and_figure(family, tmp_path):
     assert [line.get_label() for line in panel.lines] == ["clean", "noisy"]
 
 
-def test_a_doubt_about_probes_beside_the_main_curve_names_their_target(tmp_path):
+def test_a_warning_about_probes_beside_the_main_curve_names_their_target(tmp_path):
     flags = [("mean", "", 10), (FACTOR, "", 20), ("shape", "accuracy_", 30)]
     rows = [
         {"factor": factor, "measure": f"{prefix}still_improving", "capacity": capacity}

@@ -12,6 +12,7 @@ from repdiff.report.style import Theme
 
 
 def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw a row for each measure, with a marker at its rank in each test."""
     ranked = ranks(study)
     for ending, entrants in pages(list(ranked.index), int((TALLEST - 0.5) / theme.line)):
         own, places = ranked.loc[entrants], np.arange(len(entrants))

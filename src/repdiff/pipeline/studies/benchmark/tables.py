@@ -23,6 +23,7 @@ def ranks(study: StudyResults) -> pd.DataFrame:
 
 
 def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the table of median ranks, and the table of all scores."""
     rows, ranked = _shown(study), ranks(study)
     leading = rows[rows["score"].isin([*_RANKED_BY, "seconds"])]
     wide = leading.pivot(index=KEYS, columns="test", values="value").reindex(ranked.index)

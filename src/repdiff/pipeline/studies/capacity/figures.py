@@ -15,10 +15,12 @@ from repdiff.report.style import Theme
 
 
 def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw the figures of the rows that the style shows."""
     return capacity_figures(study.shown(study.rows), theme)
 
 
 def curves(study: StudyResults) -> list[Curve]:
+    """Return a training curve for each data set and representation that is shown."""
     cases = study.shown(study.rows)[["dataset", "representation"]].drop_duplicates().to_numpy()
     return [Curve(f"{dataset}-{name}", "representation", name) for dataset, name in cases]
 

@@ -28,7 +28,10 @@ _OWN_FEATURES = "repdiff.pipeline.jobs.representations.own_features:encode"
 
 
 class CapacityJobs:
-    """Each method returns one job, and adds it to the book with all the jobs that it needs."""
+    """The planner of the study's jobs.
+
+    Each method adds one job, with all the jobs that it needs.
+    """
 
     def __init__(self, config: Capacity, planner: Planner) -> None:
         self.config, self.planner, self.models = config, planner, OwnModels(planner)
@@ -55,6 +58,7 @@ class CapacityJobs:
         )
 
     def factors(self, name: str) -> Job:
+        """Plan the store of a data set of factors, which is built in or the user's."""
         if own := self.config.own_datasets.get(name):
             arguments: dict[str, Any] = {"fit": own.fit, "categorical": own.categorical}
             arguments |= {"rows": self.config.rows, "shares": self.config.split}
@@ -88,6 +92,7 @@ class CapacityJobs:
         )
 
     def network(self, dataset: str, name: str, seed: int) -> Job:
+        """Plan the training of one seed of a representation's network."""
         like, settings = self.config.representation(name)
         entry = str(REPRESENTATIONS[like].train)
         return self.book.add(
@@ -101,6 +106,7 @@ class CapacityJobs:
         )
 
     def features(self, dataset: str, name: str, seed: int) -> Job:
+        """Plan the features of one representation of a data set."""
         if (known := self.config.built_in(name)) is None:
             return self._own_features(dataset, name, seed)
         like, settings = self.config.representation(name)
@@ -131,6 +137,7 @@ class CapacityJobs:
         )
 
     def probes(self, dataset: str, name: str, seeds: Sequence[int], kinds: Sequence[str]) -> Job:
+        """Plan one job that runs the families or analyses `kinds`, for these seeds."""
         features, config = self.features(dataset, name, seeds[0]), self.config
         measurements = [(ENTRIES[kind], config.probes.read_by(kind)) for kind in kinds]
         if dataset in FACTOR_SETS and (turns := FACTOR_SETS[dataset].turns):

@@ -18,6 +18,7 @@ _OF_NETWORKS = ("active_latents", "rounds_trained", "last_round_gain")
 
 
 def tables(study: StudyResults) -> Iterable[tuple[str, ResultTable]]:
+    """Return every table of the study, each with the ending of its file name."""
     rows = study.shown(study.rows)
     return {
         "": _scores(rows),

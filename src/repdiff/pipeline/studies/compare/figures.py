@@ -22,6 +22,7 @@ _LARGEST = 2.8
 
 
 def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw the pairs at their last layers, the map of models, the drift and the heat maps."""
     caption = "Each pair of models at their last listed layers."
     yield from dot_figures(study, headline_summary(study.rows), ["a", "b"], caption, theme)
     layers = study.cells(layer_summary(study.rows))

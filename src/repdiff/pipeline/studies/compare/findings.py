@@ -9,6 +9,7 @@ from repdiff.report.summaries import headline_summary
 
 
 def finding(study: StudyResults, style: Style) -> Iterator[str]:
+    """Name the closest and the furthest pair of models at their last layers."""
     headline = headline_summary(study.rows)
     if len(summary := leading_measure(study, headline[headline["layer_a"] != ""])):
         subject = f"At the last layers, {style.measure(summary['measure'].iloc[0]).text}"

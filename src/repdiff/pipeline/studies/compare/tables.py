@@ -26,6 +26,7 @@ _TAKEN = ["model", "layer", "tensor", "shape", "layout", "pooling", "mask", "pre
 
 
 def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the tables of the last layers, the models' own outputs, all layers and their heads."""
     headline = headline_summary(study.rows)
     own = headline["layer_a"] == ""
     caption = "Each pair of models at their last listed layers."

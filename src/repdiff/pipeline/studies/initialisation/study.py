@@ -16,6 +16,7 @@ class Initialisation(Pairwise):
 
 
 def plan(study: Initialisation, planner: Planner) -> Job:
+    """Plan each model against its own other seeds."""
     return planner.measure(**planner.pairs(study, [(a, a) for a in study.models]))
 
 

@@ -12,6 +12,7 @@ from repdiff.report.summaries import ON_OWN_CLASSES, is_between, pair_summary, r
 
 
 def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw each recipe against its accuracy, and its difference from its baseline."""
     summary = study.shown(pair_summary(study.rows, ["recipe"]))
     between = list(filter(is_between, study.measures(summary)))
     between = between or list(filter(is_between, summary["measure"].unique()))

@@ -13,6 +13,7 @@ from repdiff.report.tables import READING, pair_table
 
 
 def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the table of the recipes, and those of their differences from their baselines."""
     summary = pair_summary(study.rows, ["recipe"]).assign(model=study.rows["a"].iloc[0])
     reading = READING
     if summary["measure"].isin(ATTACK_MEASURES).any():

@@ -22,6 +22,7 @@ class Sanity(Pairwise):
 
 
 def plan(study: Sanity, planner: Planner) -> Job:
+    """Plan every two different models against each other."""
     pairs = [(a, b) for position, b in enumerate(study.models) for a in study.models[:position]]
     return planner.measure(**planner.pairs(study, pairs))
 

@@ -11,6 +11,7 @@ from repdiff.report.summaries import spectrum_summary
 
 
 def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
+    """Draw the canonical correlations and the restricted TD side by side."""
     summary = study.shown(spectrum_summary(study.rows))
     figure, axes = curve_grid(theme, 2)
     for ax, measure in zip(axes, ("sigma", "td_restricted"), strict=True):

@@ -11,6 +11,7 @@ _SHARED = 0.9
 
 
 def finding(study: StudyResults, style: Style) -> Iterator[str]:
+    """Say in how many directions two seeds of each model correlate strongly."""
     rows = study.shown(study.rows[study.rows["measure"] == "sigma"])
     shared = rows.assign(value=rows["value"] > _SHARED)
     counts = shared.groupby(["a", "seed_a", "seed_b"], sort=False, as_index=False)["value"].sum()

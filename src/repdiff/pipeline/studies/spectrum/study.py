@@ -22,6 +22,7 @@ class SpectrumSection(Section):
 
 
 def plan(study: SpectrumSection, planner: Planner) -> Job:
+    """Plan the features of each seed, and the spectrum of every two seeds of a model."""
     return planner.measure(
         pairs=[[a, a, *seeds] for a in study.models for seeds in combinations(planner.seeds, 2)],
         features={

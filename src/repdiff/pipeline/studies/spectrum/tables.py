@@ -8,6 +8,7 @@ from repdiff.report.summaries import spectrum_summary
 
 
 def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
+    """Yield the table of canonical correlations and TD, by model and direction."""
     summary = study.shown(spectrum_summary(study.rows)).rename(columns={"a": "model"})
     indexed = summary["index"].notna()
     frame = widen(summary[indexed].astype({"index": int}), ["model", "index"])
