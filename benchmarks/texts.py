@@ -23,7 +23,7 @@ import repdiff
 from repdiff.models import hub
 from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.cache.machine import keep_freed_memory
-from repdiff.pipeline.jobs.layers import write_layers
+from repdiff.pipeline.studies.compare.layers import write_layers
 from repdiff.samples.opening import open_dataset
 from repdiff.store.features import open_layers
 

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
 from repdiff.pipeline.cache.running import cached
-from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
+from repdiff.pipeline.studies.compare.layer_heads import fit_heads, warn_if_classes_unused
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

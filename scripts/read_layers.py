@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING
 
 from repdiff.models.spec import spec_from_settings
 from repdiff.pipeline.cache.running import cached
-from repdiff.pipeline.jobs.layers import with_arrays, write_layers
 from repdiff.pipeline.jobs.samples import open_samples, split_samples
+from repdiff.pipeline.studies.compare.layers import with_arrays, write_layers
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

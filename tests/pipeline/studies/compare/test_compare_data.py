@@ -10,10 +10,10 @@ import repdiff
 from repdiff import InputError, ReliabilityWarning
 from repdiff.datasets.labelled import ImageSubset, LabelledSplit, write_labelled
 from repdiff.models.spec import ModelSpec
-from repdiff.pipeline.jobs.layer_heads import fit_heads, warn_if_classes_unused
-from repdiff.pipeline.jobs.layers import SCORES, open_split, with_arrays, write_layers
 from repdiff.pipeline.jobs.samples import open_samples, split_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
+from repdiff.pipeline.studies.compare.layer_heads import fit_heads, warn_if_classes_unused
+from repdiff.pipeline.studies.compare.layers import SCORES, open_split, with_arrays, write_layers
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex

@@ -15,10 +15,10 @@ from repdiff.comparison.files import HeadOptions, split_files
 from repdiff.comparison.heads import split_for_heads
 from repdiff.measures.heads import Head
 from repdiff.models.spec import ModelSpec
-from repdiff.pipeline.jobs.layer_heads import fit_heads
-from repdiff.pipeline.jobs.layers import write_layers
 from repdiff.pipeline.jobs.samples import open_samples, split_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
+from repdiff.pipeline.studies.compare.layer_heads import fit_heads
+from repdiff.pipeline.studies.compare.layers import write_layers
 from repdiff.pipeline.studies.compare.measure import measure_models
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions

@@ -12,9 +12,9 @@ from repdiff.errors import InputError
 from repdiff.measures.intervals import share_difference
 from repdiff.measures.predictions import answer_terms, labelled_terms, measured, terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
-from repdiff.pipeline.jobs.layer_heads import OwnOutputs, TaskHeads, read_heads
-from repdiff.pipeline.jobs.layers import open_split
 from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
+from repdiff.pipeline.studies.compare.layer_heads import OwnOutputs, TaskHeads, read_heads
+from repdiff.pipeline.studies.compare.layers import open_split
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "layer_a", "layer_b", "task", "measure", "value"]
 # A model's name and seed, with its entry in the cache.

@@ -8,9 +8,9 @@ import numpy as np
 
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.jobs.collection import Verdicts
-from repdiff.pipeline.jobs.layer_heads import read_heads
 from repdiff.pipeline.jobs.samples import open_samples
 from repdiff.pipeline.jobs.tasks import read_tasks
+from repdiff.pipeline.studies.compare.layer_heads import read_heads
 
 
 def verdicts(

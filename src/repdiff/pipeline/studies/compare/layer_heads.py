@@ -13,8 +13,8 @@ from repdiff.comparison.predictions import are_probabilities
 from repdiff.errors import warn
 from repdiff.measures.heads import Head
 from repdiff.pipeline.jobs.heads import get_predictions, put_predictions
-from repdiff.pipeline.jobs.layers import SCORES, open_split
 from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
+from repdiff.pipeline.studies.compare.layers import SCORES, open_split
 from repdiff.readers.source import Source
 from repdiff.rows import Rows, as_rows, select
 from repdiff.store.features import read_features
