@@ -1,10 +1,8 @@
 PYTHON ?= python3
 CORES ?= 2
-# The last release.
-RELEASE ?= ef657bc
 BIN := .venv/bin
 
-.PHONY: run install test test-long test-slurm lint same-numbers
+.PHONY: run install test test-long test-slurm lint pins
 
 run: .venv/installed
 	$(BIN)/repdiff run --cores $(CORES)
@@ -27,8 +25,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/snakemake --lint
 
-same-numbers: .venv/installed
-	$(BIN)/python tools/same_numbers/main.py $(RELEASE) "$(CHANGED)"
+pins: .venv/installed
+	PYTHONPATH=src:tests:tools $(BIN)/python -m pins --raise $(RAISE) --new $(NEW)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "repdiff needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
