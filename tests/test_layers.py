@@ -23,7 +23,7 @@ LIBRARY = [
 PIPELINE = [
     "pipeline.locations",
     "pipeline.cache pipeline.snakemake_adapter",
-    "pipeline.jobs",
+    "pipeline.jobs pipeline.migration",
     "pipeline.studies",
     "pipeline.plan",
     "pipeline.run_progress",

@@ -1,7 +1,9 @@
-"""The checksum of a file."""
+"""The checksum of a file, and the digest of a value."""
 
 import hashlib
+import json
 from pathlib import Path
+from typing import Any
 
 from repdiff.errors import InputError
 
@@ -13,3 +15,8 @@ def md5_of(path: Path) -> str:
             return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Fix or remove it.") from error
+
+
+def digest(value: Any) -> str:
+    """Sixteen hexadecimal digits for a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

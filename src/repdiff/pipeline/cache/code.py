@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import write_text
+from repdiff.checksums import digest
 from repdiff.errors import InputError
 from repdiff.pipeline.cache import syntax
 
@@ -83,11 +84,6 @@ def is_ours(module_or_entry: str) -> bool:
 def source_digest(source: str | bytes) -> str:
     """The digest of a user's module. It is the same in every version of Python."""
     return digest(syntax.plain(ast.parse(source)))
-
-
-def digest(value: Any) -> str:
-    """Sixteen hexadecimal digits for a JSON value."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def in_library(place: Path) -> bool:

@@ -10,9 +10,8 @@ from stat import S_ISREG
 from typing import Any
 
 from repdiff.atomic import write_text
-from repdiff.checksums import md5_of
+from repdiff.checksums import digest, md5_of
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.code import digest
 from repdiff.store.listing import walk
 
 

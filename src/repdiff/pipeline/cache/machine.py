@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from repdiff.pipeline.cache.code import digest
+from repdiff.checksums import digest
 from repdiff.pipeline.cache.locks import Lock, acquire
 
 # These are held until the process ends.

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from repdiff.checksums import digest
 from repdiff.errors import InputError
 from repdiff.models.config import ModelSection
 from repdiff.models.registry import ADAPTERS
-from repdiff.pipeline.cache.code import digest
 from repdiff.pipeline.jobs.planner import Planner
 from repdiff.settings import require
 

@@ -11,8 +11,8 @@ from repdiff.pipeline.cache.rules import DATA_RULES, FOLDERS
 from repdiff.pipeline.cache.stamps import listed_files
 from repdiff.pipeline.jobs.data import DataFolder
 from repdiff.pipeline.jobs.status import final_status
+from repdiff.pipeline.migration.own_data import own_data_key
 from repdiff.pipeline.plan.config import Config
-from repdiff.pipeline.plan.own_data import own_data_key
 from repdiff.pipeline.plan.publishing import add_publishing, sure_files
 from repdiff.pipeline.plan.studies import add_study
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from repdiff.pipeline.cache.code import digest
+from repdiff.checksums import digest
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.cache.rules import DATA_RULES, FOLDERS, TRAINING_RULES
 from repdiff.pipeline.jobs.data import DataFolder
