@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
+from repdiff.datasets.altered import alter
 from repdiff.datasets.labelled import write_labelled
-from repdiff.names import resolve
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
 
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 with cached(snakemake) as run:
     paths = [run.files[file] for file in run.settings["files"]]
-    splits = resolve(run.settings["entry"])(paths, **run.settings.get("arguments", {}))
+    splits = run.registered(run.settings["entry"])(paths)
+    if "altered" in run.settings:
+        splits = alter(splits, **run.settings["altered"])
     rows = write_labelled(run.out, splits, run.provenance)
     run.facts.update(describe_data(run, sum(rows.values()), snakemake.config), rows=rows)

@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING
 
 from repdiff.datasets.factors.prepare import prepare_factors
 from repdiff.datasets.factors.store import STORE
-from repdiff.names import resolve
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
 
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 with cached(snakemake) as run:
     settings = run.settings
     paths = [run.files[file] for file in settings["files"]]
-    read, arguments = resolve(settings["entry"]), settings["arguments"]
+    read, arguments = run.registered(settings["entry"]), settings["arguments"]
     source = read(dict(zip(settings["names"], paths, strict=True)), **arguments)
     rows, shares, out = settings["rows"], settings["split"], run.out / STORE
     prepare_factors(source, arguments["factors"], rows, shares, run.provenance, out)

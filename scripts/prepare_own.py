@@ -1,7 +1,6 @@
 from typing import TYPE_CHECKING
 
 from repdiff.errors import error_context
-from repdiff.names import resolve
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
 from repdiff.readers.own_files import resolve_paths
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
 
 with cached(snakemake) as run, error_context(run.settings["key"]):
     settings = run.settings
-    facts = resolve(settings["entry"])(
+    facts = run.registered(settings["entry"])(
         resolve_paths(settings["given"], run.files),
         run.out,
         run.provenance,

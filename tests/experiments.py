@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,11 +11,14 @@ import yaml
 
 from repdiff.atomic import write_text
 from repdiff.cli.main import main
-from repdiff.pipeline.cache.code import code_of
+from repdiff.pipeline.cache.code import job_code
 from repdiff.pipeline.cache.experiments import new_run_file, register
+from repdiff.pipeline.cache.pins import PINS
 from repdiff.pipeline.cache.records import write_record
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.cache.stamps import publish
+from repdiff.pipeline.jobs.pinned import rule_digest
+from repdiff.pipeline.locations import workflow_folder
 from repdiff.pipeline.plan.config_files import plan_of, read_settings
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, sure_files
 
@@ -54,6 +57,13 @@ def configure(epochs=1, **changes):
     return plan_of(read_settings(None, None))
 
 
+def pin_in_memory(monkeypatch, **changes):
+    """Take the present code for reviewed, whether or not the checkout is pinned."""
+    for rule, pin in PINS.items():
+        reviewed = rule_digest(rule, workflow_folder() / "scripts")
+        monkeypatch.setitem(PINS, rule, replace(pin, reviewed=reviewed, **changes))
+
+
 def enrol(plan):
     """Register a run, as its start does, and return its file."""
     file, places = new_run_file(plan.cache, plan.results), entries(plan)
@@ -71,7 +81,8 @@ def make(plan, job, **changes):
     spec, folder = json.loads(job.spec), Path(plan.path(job))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "content").write_bytes(bytes(1000))
-    modules = code_of(plan.book.scripts / f"{job.rule}.py", tuple(spec["entries"])).modules
+    script = plan.book.scripts / f"{job.rule}.py"
+    modules = job_code(script, spec["entries"], spec["registry"]).modules
     facts = {"found_rows": spec["settings"].get("official_rows")}
     record = spec | {"modules": modules, "facts": facts, "finished": datetime.now(UTC).isoformat()}
     write_record(folder, **record | changes)

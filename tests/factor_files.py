@@ -5,12 +5,12 @@ The sizes are written out here, apart from the registry's, so that the two check
 
 import math
 import zipfile
+from pkgutil import resolve_name
 
 import numpy as np
 
 from repdiff.datasets.factors.prepare import prepare_factors
 from repdiff.datasets.factors.registry import FACTOR_SETS
-from repdiff.names import resolve
 
 MPI3D_SIZES = (6, 6, 2, 3, 3, 40, 40)
 MPI3D_COMPLEX_SIZES = (4, 4, 2, 3, 3, 40, 40)
@@ -60,6 +60,6 @@ def prepare(name, folder, out, rows=None, shares=(0.8, 0.1, 0.1), **arguments):
     known = FACTOR_SETS[name]
     paths = {file: folder / file for file in known.files}
     arguments = {**known.arguments, **arguments}
-    source = resolve(known.entry)(paths, **arguments)
+    source = resolve_name(known.entry)(paths, **arguments)
     prepare_factors(source, arguments["factors"], rows, shares, {}, out)
     return len(source.indices)

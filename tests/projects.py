@@ -30,6 +30,19 @@ DIGITS = {
     "training": {"epochs": 12, "batch_size": 50, "crop_padding": 1},
     "initialisation": {"models": ["digits5"], "tasks": ["digits10"]},
 }
+PIN = """
+from pathlib import Path
+from repdiff.pipeline.cache import pins
+from repdiff.pipeline.jobs.pinned import rule_digest
+file = Path("src/repdiff/pipeline/cache/pins.py")
+text = file.read_text()
+for rule, pin in pins.PINS.items():
+    line = f'"{rule}": Pin(version={pin.version}, reviewed="'
+    text = text.replace(line + pin.reviewed, line + rule_digest(rule, Path("scripts")))
+file.write_text(text)
+for bytecode in file.parent.glob("__pycache__/pins.*"):
+    bytecode.unlink()
+"""
 
 
 def wait_for(condition, process, pause=0.02):
@@ -95,6 +108,11 @@ class Project:
         file = self.folder / name
         assert old in file.read_text()
         file.write_text(file.read_text().replace(old, new, 1))
+
+    def pin(self):
+        """Take this copy's code for reviewed, as `make pins` does once its cases agree."""
+        variables = os.environ | {"PYTHONPATH": str(self.folder / "src")}
+        subprocess.run([sys.executable, "-c", PIN], cwd=self.folder, env=variables, check=True)
 
     def start(self, *arguments, configfile="test.yaml", within=(), output=subprocess.PIPE):
         command = [*within, sys.executable, "-m", "snakemake", "--cores", "2", *arguments]

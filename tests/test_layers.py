@@ -10,6 +10,7 @@ PACKAGE = ROOT / "src" / "repdiff"
 LIBRARY = [
     "errors progress atomic names",
     "gpus checksums",
+    "migration",
     "store settings rows devices spreadsheets",
     "readers",
     "samples",
@@ -75,7 +76,7 @@ def test_imports_lead_to_lower_layers_and_no_study_imports_another():
 
 def test_the_library_neither_imports_the_pipeline_nor_names_its_code_in_a_string():
     for module, tree in MODULES.items():
-        if not module.startswith(("pipeline.", "cli.", "names")):
+        if not module.startswith(("pipeline.", "cli.")):
             assert "repdiff.pipeline" not in ast.unparse(tree), module
             assert "import pipeline" not in ast.unparse(tree), module
 
@@ -99,5 +100,4 @@ def test_every_folder_of_tests_is_a_folder_of_the_source():
     folders = {file.parent.relative_to(tests) for file in tests.rglob("test_*.py")}
     assert {str(each) for each in folders if not (PACKAGE / each).is_dir()} <= {
         "workflow",
-        "pipeline/migration",
     }

@@ -58,7 +58,7 @@ def test_changed_code_is_named_by_its_module_and_a_kept_model_is_listed(command)
     job = plan.book.of("train")[0]
     make(plan, job)
     modules = read_record(Path(plan.path(job)))["modules"] | {"repdiff.training.augment": "old"}
-    make(plan, job, modules=modules, code="old", key="0" * 16)
+    make(plan, job, modules=modules, code="old", pin=[1, "old"], key="0" * 16)
     Path(plan.path(job)).rename(plan.cache / "models" / f"{job.name}-{'0' * 16}")
     assert "train digits10-seed0\n      code: repdiff.training.augment\n" in command("status").out
     text = command("status", "--config", "keep_models=True").out

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from experiments import configure
 
-from repdiff.datasets.altered import read
+from repdiff.datasets.altered import alter
 from repdiff.datasets.labelled import LabelledSplit
 
 LABELS = np.arange(1200) % 4
@@ -19,7 +19,7 @@ def grey(_paths):
 
 
 def altered(reader, **changes):
-    return read([], f"{__name__}:{reader.__name__}", **changes)
+    return alter(reader([]), **changes)
 
 
 def test_pooling_gives_the_mean_of_each_square_and_mixes_no_two_images():

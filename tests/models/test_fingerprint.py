@@ -75,7 +75,7 @@ def test_an_edited_network_is_refused_by_name(save, edit, tmp_path, members, cha
 
 def test_an_edit_to_our_own_resnet_is_refused(save, tmp_path, monkeypatch):
     save({"depth": 8})
-    monkeypatch.setattr(cifar_resnet.Block, "forward", lambda self, x: self.conv1(x))
+    monkeypatch.setattr(cifar_resnet.ResidualBlock, "forward", lambda self, x: self.conv1(x))
     with pytest.raises(InputError, match=r"^resnet is not the network that was trained"):
         load_classifier(tmp_path)
 

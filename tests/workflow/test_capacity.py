@@ -106,8 +106,8 @@ def test_a_probe_setting_reruns_only_the_probes_that_read_it(project):
     assert project.stale() == {"probe": 1, "measure": 1} | PUBLISHING
 
 
-def test_the_code_of_another_representation_reruns_nothing(project):
-    project.edit("src/repdiff/training/variational.py", "weight * kl", "2 * weight * kl")
+def test_the_code_of_another_representations_features_reruns_nothing(project):
+    project.edit("src/repdiff/pipeline/jobs/representations/resnets.py", "= 128", "= 64")
     assert project.stale() == {}
 
 

@@ -63,10 +63,10 @@ def test_plotting_code_reruns_figures_only(project):
     assert changed == {name for name in before if name.startswith("figures/")}
 
 
-def test_a_new_registry_entry_reruns_nothing(project):
-    entry = '{"other": "repdiff.models.architectures.cifar_resnet:Block", "resnet"'
+def test_a_new_registry_entry_is_an_edit_of_its_rule(project):
+    entry = '{"other": "repdiff.models.architectures.cifar_resnet:ResidualBlock", "resnet"'
     project.edit("src/repdiff/models/architectures/registry.py", '{"resnet"', entry)
-    assert project.stale() == {}
+    assert project.stale() == ALL_TRAINING
 
 
 def test_one_more_seed_trains_only_its_own_models(project):

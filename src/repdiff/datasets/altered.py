@@ -2,31 +2,28 @@
 
 import colorsys
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from repdiff.datasets.labelled import LabelledSplit
-from repdiff.names import resolve
 
 _IMAGES_AT_ONCE = 512
 
 
-def read(
-    paths: Sequence[Path],
-    reader: str,
+def alter(
+    original: Sequence[LabelledSplit],
     side: int | None = None,
     random_labels: float = 0,
     shortcut: float | None = None,
 ) -> tuple[LabelledSplit, LabelledSplit]:
-    """Read a data set with `reader`, and alter it. The two shares apply to the training split.
+    """Return the training and test split, altered. The two shares apply to the training split.
 
     A share `random_labels` of the labels is drawn anew from all classes. With a `shortcut`, every
     image gets a dot, which has its class's colour in that share, and else a random class's.
     """
     splits, rng = [], np.random.RandomState(0)
-    train, test = resolve(reader)(paths)
+    train, test = original
     classes = int(train.labels.max()) + 1
 
     def redraw(labels: np.ndarray, share: float) -> np.ndarray:

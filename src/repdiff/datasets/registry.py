@@ -10,7 +10,7 @@ class Download:
     name: str
     url: str
     md5: str | None = None
-    # Its keys were made before the checksum was known, and go by the URL so that they still hold.
+    # Whether keys name the file by its URL, even though its checksum is known.
     keyed_by_url: bool = False
 
 

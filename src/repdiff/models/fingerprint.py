@@ -14,7 +14,7 @@ from torch import nn
 from repdiff.atomic import write_text
 from repdiff.devices import seeded, true_float32
 
-WITNESS = "witness.json"
+FILE = "witness.json"
 FORMAT_VERSION = 1
 # Other processors and versions of torch round otherwise. They are allowed this share of the largest
 # value, and this many times the effect of a nudge to the images, which renews all rounding errors.
@@ -32,7 +32,7 @@ def observe(network: nn.Module, shape: Sequence[int], nudge: float = 0) -> dict[
     return {name: values.nan_to_num(0, 0, 0).numpy() for name, values in found.items()}
 
 
-def save_witness(folder: Path, twin: nn.Module, shape: Sequence[int]) -> None:
+def save_fingerprint(folder: Path, twin: nn.Module, shape: Sequence[int]) -> None:
     """`twin` is a copy of the trained network on the CPU, and `shape` that of one image."""
     found, nudged = observe(twin, shape), observe(twin, shape, _NUDGE)
     parts = {
@@ -42,5 +42,5 @@ def save_witness(folder: Path, twin: nn.Module, shape: Sequence[int]) -> None:
         }
         for name, values in found.items()
     }
-    witness = {"format_version": FORMAT_VERSION, "shape": shape, "parts": parts}
-    write_text(folder / WITNESS, json.dumps(witness))
+    fingerprint = {"format_version": FORMAT_VERSION, "shape": shape, "parts": parts}
+    write_text(folder / FILE, json.dumps(fingerprint))

@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
+from repdiff.migration.upgrades import refuse_newer, upgrade_weights
 from repdiff.models import fingerprint, weights
 from repdiff.models.architectures.classifier import Classifier
 
@@ -35,16 +36,17 @@ def load_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             f"{path} holds no readable repdiff weights ({error}). "
             f"Delete {path.parent} to train the model again."
         ) from error
-    _check_version(path, header["format_version"], weights.FORMAT_VERSION)
-    return state, header["about"]
+    return state, upgrade_weights(header, weights.FORMAT_VERSION, path)
 
 
 def restore(network: nn.Module, state: Mapping[str, Tensor], folder: Path, name: str) -> None:
     """Load the `state` from `folder` into a network on the CPU, if it is the one that was trained.
 
-    Without a witness, which the first release did not write, only the shapes can tell.
+    If the folder has no fingerprint, only the shapes can tell.
     """
-    if change := _misfit(network, state) or _drift(network, folder / fingerprint.WITNESS):
+    if change := _load_state(network, state) or _compare_outputs(
+        network, folder / fingerprint.FILE
+    ):
         raise InputError(
             f"{name} is not the network that was trained in {folder}: {change}. If it was edited "
             "and keep_models has kept the weights, undo the edit, or remove keep_models to train "
@@ -53,7 +55,8 @@ def restore(network: nn.Module, state: Mapping[str, Tensor], folder: Path, name:
         )
 
 
-def _misfit(network: nn.Module, state: Mapping[str, Tensor]) -> str | None:
+def _load_state(network: nn.Module, state: Mapping[str, Tensor]) -> str | None:
+    """Return why the weights do not fit, or None once they are loaded."""
     try:
         network.load_state_dict(state)
     except RuntimeError as error:
@@ -62,17 +65,17 @@ def _misfit(network: nn.Module, state: Mapping[str, Tensor]) -> str | None:
     return None
 
 
-def _drift(network: nn.Module, path: Path) -> str | None:
+def _compare_outputs(network: nn.Module, path: Path) -> str | None:
+    """Return how the network departs from its fingerprint, or None if it does not."""
     if not path.exists():
         return None
     try:
         seen = json.loads(path.read_bytes())
-        version = seen["format_version"]
-    except (ValueError, KeyError) as error:
+    except ValueError as error:
         raise InputError(
             f"{path} is damaged ({error}). Delete {path.parent} to train the model again."
         ) from error
-    _check_version(path, version, fingerprint.FORMAT_VERSION)
+    refuse_newer(seen, fingerprint.FORMAT_VERSION, path)
     found = fingerprint.observe(network, seen["shape"])
     for name, part in seen["parts"].items():
         if found[name].shape != np.shape(part["values"]):
@@ -80,11 +83,3 @@ def _drift(network: nn.Module, path: Path) -> str | None:
         if (gap := abs(found[name] - part["values"]).max()) > part["tolerance"]:
             return f"with the same weights and images, its {name} differ by up to {gap:.2g}"
     return None
-
-
-def _check_version(path: Path, version: int, known: int) -> None:
-    if version != known:
-        raise InputError(
-            f"{path} has format version {version}, and this repdiff reads version {known}. "
-            "Upgrade repdiff."
-        )

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from repdiff.atomic import atomic
 
 WEIGHTS = "weights.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_weights(path: Path, network: torch.nn.Module, about: Mapping[str, Any]) -> None:

@@ -15,7 +15,6 @@ _STATUS = {
 }
 SPLITS = {"train": "training", "test": "test"}
 _MOST_NAMED = 6
-_FACTOR_FOLDERS = ("factors", "pretrained", "encoders", "representations", "probes")
 
 
 def describe_run(study: StudyResults) -> str:
@@ -68,24 +67,8 @@ def job_name(job: str) -> str:
 
 
 def scope(study: StudyResults) -> dict[str, Any]:
-    """The study's `datasets` and `jobs`. Early files lack them, and their names then tell."""
-    if study.name in study.run.get("studies", {}):
-        return study.run["studies"][study.name]
-    config, starts = study.run["config"], [f"measurements/{study.name}-"]
-    section = config.get(study.name, {})
-    models, tasks = section.get("models", []), section.get("tasks", [])
-    if datasets := section.get("datasets"):
-        starts += _FACTOR_FOLDERS
-    else:
-        datasets = list(dict.fromkeys(config["datasets"][n]["source"] for n in models + tasks))
-        starts += [f"datasets/{name}-" for name in datasets]
-        starts += [f"{kind}/{name}-seed" for name in models for kind in ("models", "features")]
-    jobs = []
-    for job in study.run["provenance"]:
-        model, task = job_name(job).partition("-seed")[0], job_name(job).partition("-for-")[2]
-        if job.startswith(tuple(starts)) or (model in models and task in tasks):
-            jobs.append(job)
-    return {"datasets": datasets, "jobs": jobs}
+    """Return the study's `datasets` and `jobs`, and its networks' `epochs` and `precisions`."""
+    return study.run["studies"][study.name]
 
 
 def _datasets(study: StudyResults) -> list[dict[str, Any]]:
@@ -98,7 +81,7 @@ def count_seeds(study: StudyResults) -> int:
 
 
 def _describe_kept_models(study: StudyResults) -> str:
-    kept = [job_name(job) for job in scope(study)["jobs"] if job in study.run.get("kept", {})]
+    kept = [job_name(job) for job in scope(study)["jobs"] if job in study.run["kept"]]
     if len(kept) > _MOST_NAMED:
         models = dict.fromkeys(name.rpartition("-seed")[0] for name in kept)
         kept = [f"{len(kept)} models of {', '.join(models)}"]
@@ -107,7 +90,7 @@ def _describe_kept_models(study: StudyResults) -> str:
 
 def classifiers(study: StudyResults) -> Iterator[str]:
     """Yield phrases for the classifiers, heads and seeds, as far as the study has any."""
-    if scope(study).get("epochs") != []:
+    if scope(study)["epochs"] != []:
         yield from training(study)
         for key, split in SPLITS.items():
             if limit := study.run["config"][f"{key}_rows"]:
@@ -122,16 +105,16 @@ def training(study: StudyResults) -> Iterator[str]:
     config = study.run["config"]
     architecture, depth = config["network"]["architecture"], config["network"]["depth"]
     yield f"ResNet-{depth}" if architecture == "resnet" else architecture
-    epochs = scope(study).get("epochs") or [config["training"]["epochs"]]
+    epochs = scope(study)["epochs"] or [config["training"]["epochs"]]
     yield f"{' or '.join(map(str, epochs))} epoch{'s' * (epochs != [1])}"
     yield from precisions(study)
-    if side := config.get("image_size"):
+    if side := config["image_size"]:
         yield f"built-in images at {side} × {side}"
 
 
 def precisions(study: StudyResults) -> Iterator[str]:
     """Yield a phrase for the precision of training, unless that was float32 throughout."""
-    if (precisions := scope(study).get("precisions", [])) not in ([], ["float32"]):
+    if (precisions := scope(study)["precisions"]) not in ([], ["float32"]):
         yield f"networks trained in {' or '.join(precisions)}"
 
 

@@ -3,7 +3,6 @@
 import hashlib
 from codecs import BOM_UTF8
 
-FORMAT_VERSION = 1
 # A line for each study.
 FINDINGS = "tables/findings.txt"
 # The figures leave their PNGs for the report, which so draws nothing a second time. `index.json`

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, suggest
-from repdiff.report.manifest import FORMAT_VERSION, text_digest
+from repdiff.migration.upgrades import RUN_VERSION, refuse_newer, upgrade_run
+from repdiff.report.manifest import text_digest
 from repdiff.report.presentation import Presentation
 from repdiff.report.settings import Selection, Style
 from repdiff.report.summaries import DISTANCES, LAYERS, WITHOUT_SIDE, is_between
@@ -90,9 +91,11 @@ def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> li
     """The studies in a `measurements/` folder.
 
     `catalogue` has the fields of a `Presentation` for each of `studies`. Its `titles` say what
-    readers are shown for the title that a built-in data set has in keys.
+    readers are shown for a built-in data set, whose `title` there is its registry name.
     """
     run, studies = _read_run(folder / "run.json"), []
+    if run["digests"] is not None:
+        _check_digests(folder, run["digests"])
     for found in run["datasets"].values():
         if not found.get("own"):
             found["title"] = catalogue["titles"].get(found["title"], found["title"])
@@ -126,7 +129,7 @@ def read_rows(file: Path, needed: Iterable[str] = ()) -> pd.DataFrame:
 def read_logs(folder: Path) -> dict[str, pd.DataFrame]:
     """The training logs of each network, with a column for the `seed`."""
     logs: dict[str, list[pd.DataFrame]] = {}
-    listed = read_json(folder / "run.json").get("digests")
+    listed = _read_run(folder / "run.json")["digests"]
     for file in sorted((folder / "training").glob("*.csv")):
         # One that an earlier run left would be drawn as one more seed of this.
         own = listed is None or f"training/{file.name}" in listed
@@ -155,19 +158,15 @@ def _read_run(file: Path) -> dict[str, Any]:
             f"There is no {file}. Name the folder of an experiment, such as results/demo."
         )
     run = read_json(file)
-    if isinstance(run, dict) and run.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{file.parent} has format version {run['format_version']}, and this repdiff reads "
-            f"version {FORMAT_VERSION}. Upgrade repdiff."
-        )
+    if isinstance(run, dict) and "format_version" in run:
+        refuse_newer(run, RUN_VERSION, file)
     if absent := [key for key in _RUN_KEYS if not isinstance(run, dict) or key not in run]:
         raise InputError(f"{file} has no {absent[0]!r}. {_REMEDY}")
-    _check_digests(file.parent, run.get("digests", {}))
-    return run
+    return upgrade_run(run, file)
 
 
 def _check_digests(folder: Path, digests: Any) -> None:
-    """Early folders have none. The training logs can be left out, but only all together."""
+    """The training logs can be left out, but only all together."""
     if not isinstance(digests, dict):
         raise InputError(f"{folder / 'run.json'} has damaged digests. {_REMEDY}")
     for name, digest in digests.items():

@@ -77,18 +77,16 @@ def _data_uri(png: Path) -> str:
 
 
 def provenance(run: dict[str, Any]) -> dict[str, Any]:
-    """Plain text throughout. Early records have neither `hardware` nor `cpu_seconds`."""
+    """Plain text throughout."""
     jobs = run["provenance"]
     records = list(jobs.values())
     libraries = dict.fromkeys(name for record in records for name in record["versions"])
     finished = sorted(record["finished"] for record in records)
     return {
         "datasets": list(_datasets(run["datasets"], jobs)),
-        "kept": [
-            (job_name(job), jobs[job]["code"], code) for job, code in run.get("kept", {}).items()
-        ],
+        "kept": [(job_name(job), jobs[job]["code"], code) for job, code in run["kept"].items()],
         "versions": {name: [r["versions"].get(name) for r in records] for name in libraries},
-        "hardware": _count_jobs(record.get("hardware") or "not recorded" for record in records),
+        "hardware": _count_jobs(record["hardware"] or "not recorded" for record in records),
         "devices": _count_jobs(r["facts"]["device"] for r in records if "device" in r["facts"]),
         "finished": [_time(text) for text in finished[:1] + finished[-1:]],
         "totals": list(_totals_by_kind(jobs)),
@@ -116,7 +114,7 @@ def _datasets(datasets: dict[str, Any], jobs: Iterable[str]) -> Iterator[dict[st
 def _totals_by_kind(jobs: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     for kind in dict.fromkeys(job.partition("/")[0] for job in jobs):
         own = [record for job, record in jobs.items() if job.startswith(f"{kind}/")]
-        cpu = [record.get("cpu_seconds") for record in own]
+        cpu = [record["cpu_seconds"] for record in own]
         memory = [record["peak_memory_mb"] for record in own if record["peak_memory_mb"]]
         yield (
             kind,

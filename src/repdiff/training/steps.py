@@ -18,7 +18,7 @@ from repdiff.datasets.factors.store import FactorSplit, image_blocks
 from repdiff.devices import true_float32
 from repdiff.errors import InputError
 from repdiff.models.architectures.pixels import BATCH, as_input
-from repdiff.models.fingerprint import save_witness
+from repdiff.models.fingerprint import save_fingerprint
 from repdiff.models.weights import WEIGHTS, save_weights
 from repdiff.training.checkpoints import Checkpoint
 from repdiff.training.optimisers import make_adam, optimiser_state, take_step
@@ -121,7 +121,7 @@ def predict_split(
 def save_encoder(job: EncoderJob, encoder: nn.Module, shape: tuple[int, ...]) -> None:
     """Write the weights and the fingerprint. `shape` is that of one image, as it is fed."""
     save_weights(job.out / WEIGHTS, encoder, {"settings": dict(job.settings), "seed": job.seed})
-    save_witness(job.out, deepcopy(encoder).cpu(), shape)
+    save_fingerprint(job.out, deepcopy(encoder).cpu(), shape)
 
 
 def require_finite(values: np.ndarray, *, cause: str) -> None:

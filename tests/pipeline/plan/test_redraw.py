@@ -90,7 +90,7 @@ def test_a_mistake_in_the_style_is_named_and_writes_nothing(results, capsys, sty
         ("compare.csv", lambda text: text.replace("layer_a", "x"), "no column 'layer_a'"),
         ("run.json", lambda text: text[:50], "cannot be read"),
         ("run.json", lambda text: text[:-1] + ', "digests": 1}', "damaged digests"),
-        ("run.json", lambda text: text.replace('n": 1', 'n": 2', 1), "Upgrade repdiff"),
+        ("run.json", lambda text: text.replace('n": 1', 'n": 3', 1), "Upgrade repdiff"),
     ],
 )
 def test_damaged_measurements_are_refused(results, capsys, file, damage, said):
@@ -150,7 +150,7 @@ def test_a_checkout_on_windows_is_read_and_another_runs_log_is_not(collected):
 
 
 def test_a_title_is_the_registrys_unless_the_data_are_the_users(tmp_path):
-    reworded = catalogue() | {"titles": {"CIFAR-10": "Tiny images"}}
+    reworded = catalogue() | {"titles": {"cifar10": "Tiny images"}}
     for own, said in ((False, "Tiny images"), (True, "CIFAR-10 (own data)")):
         found = {"title": "CIFAR-10", "status": "verified", "files": {"a": "b"}, "own": own}
         run = {"datasets": {"cifar10": found}}

@@ -9,7 +9,6 @@ from pydantic import Field, field_validator, model_validator
 
 from repdiff.errors import suggest
 from repdiff.models.architectures.registry import ADAPTER, ARCHITECTURES, LIBRARIES
-from repdiff.names import frozen
 from repdiff.settings import Count, Section, number_from_text
 
 _ENTRY = re.compile(r"(?:[^\W\d]\w*\.)*[^\W\d]\w*:[\w.]+")
@@ -85,9 +84,10 @@ class Network(Section):
         return [entry, self.architecture] if self.own else [entry]
 
     def built_for(self, image_shape: tuple[int, int, int], classes: int) -> dict[str, Any]:
-        """The `entry` that makes the network, and its `arguments`."""
+        """The registry's name for the network as `entry`, and its `arguments`."""
         if self.architecture in ARCHITECTURES:
             arguments: dict[str, Any] = {"depth": self.depth, "channels": image_shape[0]}
         else:
             arguments = self.model_dump(exclude={"depth"}) | {"image_shape": image_shape}
-        return {"entry": frozen(self.code[0]), "arguments": arguments | {"classes": classes}}
+        entry = self.architecture if self.architecture in ARCHITECTURES else "adapted"
+        return {"entry": entry, "arguments": arguments | {"classes": classes}}

@@ -4,34 +4,37 @@ import ast
 import hashlib
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
-from typing import Any
 
 from repdiff.atomic import write_text
 from repdiff.checksums import digest
 from repdiff.errors import InputError
 from repdiff.pipeline.cache import syntax
+from repdiff.pipeline.cache.pins import code_key
 
 PACKAGE = Path(__file__).resolve().parents[2]
-# For a digest of our code, what an earlier release that gives the same numbers put into its keys.
-LEDGER = Path(__file__).with_name("same_numbers.json")
 _OWN_TEXT = Path(__file__).read_bytes() + Path(syntax.__file__).read_bytes()
-# These keep the jobs' books, and choose their hardware. All else that they decide is a setting.
+# These record what jobs do, and choose their hardware. All else that they decide is a setting.
 _UNHASHED = ("pipeline.cache", "errors", "atomic", "checksums", "names", "settings", "gpus")
 
 
 @dataclass(frozen=True)
 class Code:
-    """`own` stands for repdiff's part. It stays the same when a module is moved or renamed."""
+    """The digest of each module that a job can run, and of each such file of the user's.
 
-    own: str
+    In a costly rule, `pin` stands for the rule's own modules, and only the `unpinned` ones count by
+    their digests. In any other rule, all are unpinned.
+    """
+
     modules: dict[str, str]
     users_files: dict[Path, str]
+    unpinned: dict[str, str]
+    pin: int | tuple[int, str] | None = None
 
     @property
     def users(self) -> dict[str, str]:
@@ -40,8 +43,28 @@ class Code:
     @property
     def keyed(self) -> str:
         """The digest that goes into keys."""
-        line = _ledger().get(self.own, {})
-        return digest(line.get("keyed_as", {"repdiff": self.own}) | self.users)
+        return digest([self.pin, self.unpinned])
+
+
+def job_code(script: Path, entries: Iterable[str], registry: Mapping[str, str]) -> Code:
+    """Return the code of a job that runs `entries`. Only a costly rule has a `registry`."""
+    code = code_of(script, tuple(sorted({*entries, *registry.values()})))
+    if not registry:
+        return code
+    pinned = _rule_modules(script, registry)
+    unpinned = {module: found for module, found in code.modules.items() if module not in pinned}
+    return replace(
+        code, unpinned=unpinned, pin=code_key(script.stem, digest_rule(script, registry))
+    )
+
+
+def digest_rule(script: Path, registry: Mapping[str, str]) -> str:
+    """Hash all that a costly rule can run: its script, its registry, and what these import."""
+    return digest([registry, _rule_modules(script, registry)])
+
+
+def _rule_modules(script: Path, registry: Mapping[str, str]) -> dict[str, str]:
+    return code_of(script, tuple(sorted(set(registry.values())))).modules
 
 
 @cache
@@ -53,28 +76,18 @@ def code_of(script: Path, entries: tuple[str, ...]) -> Code:
     """
     modules: dict[str, str] = {}
     files: dict[Path, str] = {}
-    links = {"": [(m, e.partition(":")[2], "") for e in entries for m in _entry_modules(e)]}
-    waiting = ["script", *(module for module, _, _ in links[""])]
+    waiting = ["script", *(module for entry in entries for module in _entry_modules(entry))]
     while waiting:
         module = waiting.pop()
         file = script if module == "script" else _file_of(module)
         if file is None or module in modules:
             continue
         ours, parent = module == "script" or is_ours(module), module.rpartition(".")[0]
-        found, imported = _read(file, module if file.stem == "__init__" else parent, ours)
-        modules[module] = found
-        imported = [_link(*each) for each in imported if is_ours(f"{each[0]}.") or not ours]
-        if ours:
-            links[module] = imported
-        else:
-            files[file] = found
-        waiting += [*(other for other, _, _ in imported), parent]
-    shape = [
-        [modules.get(module, ""), sorted([modules[m], *names] for m, *names in to if m in links)]
-        for module, to in links.items()
-        if modules.get(module) != _EMPTY
-    ]
-    return Code(digest(sorted(shape)), modules, files)
+        modules[module], imported = _read(file, module if file.stem == "__init__" else parent)
+        if not ours:
+            files[file] = modules[module]
+        waiting += [*(filter(is_ours, imported) if ours else imported), parent]
+    return Code(modules, files, unpinned=modules)
 
 
 def is_ours(module_or_entry: str) -> bool:
@@ -82,7 +95,7 @@ def is_ours(module_or_entry: str) -> bool:
 
 
 def source_digest(source: str | bytes) -> str:
-    """The digest of a user's module. It is the same in every version of Python."""
+    """Return the digest of a module. It is the same in every version of Python."""
     return digest(syntax.plain(ast.parse(source)))
 
 
@@ -90,22 +103,8 @@ def in_library(place: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
 
 
-_EMPTY = source_digest("")
-
-
 @cache
-def _ledger() -> dict[str, Any]:
-    return json.loads(LEDGER.read_bytes())
-
-
-def _link(module: str, member: str, local: str) -> tuple[str, str, str]:
-    """`from a import b` may name a module."""
-    inner = f"{module}.{member}"
-    return (inner, "", local) if member and _file_of(inner) else (module, member, local)
-
-
-@cache
-def _read(file: Path, package: str, ours: bool) -> tuple[str, list[Any]]:
+def _read(file: Path, package: str) -> tuple[str, list[str]]:
     """A module's digest and imports, remembered beside its bytecode: parsing takes seconds in all.
 
     What is remembered holds for exactly this text, read by exactly this module.
@@ -115,7 +114,7 @@ def _read(file: Path, package: str, ours: bool) -> tuple[str, list[Any]]:
         # Python would take old bytecode for current if an edit kept the size and the second.
         if (bytecode := Path(cache_from_source(str(file)))).stat().st_mtime < file.stat().st_ctime:
             bytecode.unlink()
-    state = [hashlib.sha256(_OWN_TEXT + text).hexdigest(), package, ours]
+    state = [hashlib.sha256(_OWN_TEXT + text).hexdigest(), package]
     memo = file.parent / "__pycache__" / f"{file.stem}.repdiff.json"
     with suppress(OSError, ValueError):
         known_state, found, imported = json.loads(memo.read_bytes())
@@ -157,7 +156,7 @@ def _file_of(module: str) -> Path | None:
 
 @cache
 def _our_file(module: str) -> Path | None:
-    """None for what does not count: our books, and the package itself with its lazy names."""
+    """Return None for what does not count: `_UNHASHED`, and the package with its lazy names."""
     unhashed = tuple(f"repdiff.{name}." for name in _UNHASHED)
     counts = is_ours(module) and not f"{module}.".startswith(unhashed)
     return _file_below([PACKAGE.parent], module) if counts else None

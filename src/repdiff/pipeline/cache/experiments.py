@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import write_text
+from repdiff.checksums import digest
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.code import digest
+from repdiff.migration.upgrades import EXPERIMENT_VERSION, upgrade_experiment
 from repdiff.pipeline.cache.locks import is_held
 from repdiff.pipeline.cache.rules import FOLDERS
 
-FORMAT_VERSION = 1
 FOLDER = "experiments"
 
 
@@ -66,7 +66,7 @@ def register_lock(cache: Path) -> Path:
 def register(run_file: Path, run: Mapping[str, Any]) -> None:
     """Put this run in the place of the experiment's earlier ones."""
     earlier = list(run_file.parent.glob(f"{_experiment_of(run_file)}-*.json"))
-    write_text(run_file, json.dumps({"format_version": FORMAT_VERSION, **run}, default=str))
+    write_text(run_file, json.dumps({"format_version": EXPERIMENT_VERSION, **run}, default=str))
     for file in earlier:
         file.unlink()
 
@@ -95,6 +95,4 @@ def _read(file: Path) -> dict[str, Any]:
         run = json.loads(file.read_bytes())
     except ValueError:
         raise InputError(f"{file} is damaged. Delete it while nothing is running.") from None
-    if run["format_version"] != FORMAT_VERSION:
-        raise InputError(f"{file} was written by a later repdiff. Upgrade this one.")
-    return run
+    return upgrade_experiment(run, file)

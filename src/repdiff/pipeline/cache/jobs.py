@@ -1,12 +1,14 @@
 """A job and its key: the hash of its settings, its code, its files and the jobs before it."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from repdiff.pipeline.cache.code import code_of, digest
+from repdiff.checksums import digest
+from repdiff.pipeline.cache.code import Code, job_code
+from repdiff.pipeline.cache.pins import keyed_settings
 from repdiff.pipeline.cache.records import Finished
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
 from repdiff.pipeline.cache.runtime_deps import followed_key
@@ -27,6 +29,8 @@ class Job:
 
     `lineage` is like `key`, but leaves out all code, here and upstream. A model that `keep_models`
     has kept has the key that it was trained under, and in `kept_for` the present code's digest.
+    A job that has adopted an earlier release's work has that work's key, and in `adopted_for` the
+    key that it would have had. `former_lineage` is its lineage in the records of such releases.
     """
 
     rule: str
@@ -37,6 +41,8 @@ class Job:
     files: tuple[File, ...] = field(compare=False)
     lineage: str = field(default="", compare=False)
     kept_for: str = field(default="", compare=False)
+    adopted_for: str = field(default="", compare=False)
+    former_lineage: str = field(default="", compare=False)
 
     @property
     def entry(self) -> str:
@@ -49,22 +55,33 @@ class Job:
             return f"studies/{self.name}/{STAMPS}/{FOUNDATION}-{self.key}"
         return f"{FOLDERS.get(self.rule, STAMPS)}/{self.entry}"
 
+    @property
+    def lineages(self) -> tuple[str, str]:
+        return self.lineage, self.former_lineage
+
+    def adopting(self, key: str) -> "Job":
+        """Return this job under the key that an earlier release gave it."""
+        spec = json.dumps(json.loads(self.spec) | {"key": key}, sort_keys=True)
+        return replace(self, key=key, spec=spec, adopted_for=self.key)
+
 
 @dataclass(frozen=True)
 class JobBook:
     """The jobs of one experiment. Asking for the same job twice lists it once.
 
-    `own_data_key` gives a job that reads the user's data the key of an equal earlier entry.
+    `registries` has, for each costly rule, the `module:function` behind each name that its settings
+    can give. `adopt` lets a job of such a rule take over an earlier release's work.
     """
 
     scripts: Path
     finished: Finished
     keep_models: bool
-    own_data_key: Callable[[Job], str]
+    registries: Mapping[str, Mapping[str, str]]
+    adopt: Callable[[Job, Code], Job]
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)
 
     def add(self, rule: str, name: str, code: Iterable[str] = (), **settings: Any) -> Job:
-        """A job of `scripts/<rule>.py`, which also runs the registry entries in `code`.
+        """Add a job of `scripts/<rule>.py`, which also runs each `module:function` in `code`.
 
         A `Job` among the settings becomes an input, and reaches the script as its place in the
         cache. A `File` becomes one too, and reaches the script as its identity.
@@ -79,29 +96,43 @@ class JobBook:
             files[value] = None
             return value.identity
 
-        entries = tuple(sorted(set(code)))
-        found = code_of(self.scripts / f"{rule}.py", entries)
-        spec: dict[str, Any] = {
+        entries, registry = sorted(set(code)), self.registries.get(rule, {})
+        found = job_code(self.scripts / f"{rule}.py", entries, registry)
+        told = json.loads(json.dumps(settings, sort_keys=True, default=refer))
+        keyed, code_digest = keyed_settings(rule, settings), found.keyed
+        key = digest([rule, name, _dump(keyed, _own_key if registry else _key), code_digest])
+        key = followed_key(self.finished.cache, key) if found.users else key
+        lineage = digest([rule, name, _dump(keyed, _lineage)])
+        spec = {
             "rule": rule,
             "name": name,
-            "settings": json.loads(json.dumps(settings, sort_keys=True, default=refer)),
-            "code": found.keyed,
+            "key": key,
+            "lineage": lineage,
+            "settings": told,
+            "code": code_digest,
+            "pin": found.pin,
+            "entries": entries,
+            "registry": registry,
+            "needs": [need.place for need in needs],
+            "files": [file.identity for file in files],
         }
-        key = followed_key(self.finished.cache, digest(spec)) if found.users else digest(spec)
-        lineage = digest([rule, name, json.dumps(settings, sort_keys=True, default=_without_code)])
-        may_keep, kept_for = self.keep_models and rule in TRAINING_RULES, ""
-        if may_keep and (kept := self.finished.kept(rule, key, lineage)):
-            key, spec, kept_for = kept["key"], {field: kept[field] for field in spec}, found.keyed
-            needs.clear()
-        spec |= {"lineage": lineage, "entries": entries, "needs": [need.place for need in needs]}
-        spec["files"] = [file.identity for file in files]
-
-        def job_with(key: str) -> Job:
-            text = json.dumps(spec | {"key": key}, sort_keys=True)
-            return Job(rule, name, key, text, tuple(needs), tuple(files), lineage, kept_for)
-
-        job = job_with(self.own_data_key(job_with(key)) if rule == "prepare_own" else key)
+        text = json.dumps(spec, sort_keys=True)
+        job = Job(rule, name, key, text, tuple(needs), tuple(files), lineage)
+        if registry:
+            job = self.adopt(job, found)
+        if self.keep_models and rule in TRAINING_RULES:
+            job = self._keep_model(job)
         return self.jobs.setdefault((rule, job.entry), job)
+
+    def _keep_model(self, job: Job) -> Job:
+        """Put the latest model of the job's lineage in its place, unless its own is finished."""
+        records = self.finished.of_lineage(job.rule, job.lineages)
+        if not records or any(record["key"] == job.key for record in records):
+            return job
+        planned = json.loads(job.spec)
+        kept = {name: records[0][name] for name in ("key", "settings", "code", "pin")}
+        spec = json.dumps(planned | kept | {"needs": []}, sort_keys=True)
+        return replace(job, key=kept["key"], spec=spec, needs=(), kept_for=planned["code"])
 
     def of(self, *rules: str) -> list[Job]:
         return [job for job in self.jobs.values() if job.rule in rules]
@@ -125,5 +156,21 @@ class JobBook:
             self.jobs[job.rule, job.entry] = job
 
 
-def _without_code(value: Job | File) -> str:
-    return value.lineage if isinstance(value, Job) else value.identity
+def _dump(settings: Mapping[str, Any], name_job: Callable[[Job], str]) -> str:
+    def name(value: Job | File) -> str:
+        return name_job(value) if isinstance(value, Job) else value.identity
+
+    return json.dumps(settings, sort_keys=True, default=name)
+
+
+def _key(job: Job) -> str:
+    return job.key
+
+
+def _own_key(job: Job) -> str:
+    """A training's key must not change when an adopted data set is deleted and made again."""
+    return job.adopted_for or job.key
+
+
+def _lineage(job: Job) -> str:
+    return job.lineage

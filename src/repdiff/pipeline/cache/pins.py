@@ -5,7 +5,9 @@ If it does not, `make pins` checks that on golden cases, and rewrites `reviewed`
 does, `version` is raised by hand first, and users' data sets or models are made again.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,26 @@ PINS = {
     "train_encoder": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
 }
 
+# For a costly rule, each setting that was added after its version was released, with the value by
+# which the rule behaved until then, as in `{"train": {"recipe.optimizer": "sgd"}}`.
+ADDED_SETTINGS: dict[str, dict[str, Any]] = {}
+
 
 def code_key(rule: str, digest: str) -> int | tuple[int, str]:
     """What a key holds of the rule's code. An edit that nobody reviewed gets keys of its own."""
     pin = PINS[rule]
     return pin.version if digest == pin.reviewed else (pin.version, digest)
+
+
+def keyed_settings(rule: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the settings without the added ones that have their old value. Scripts get all."""
+    for name, value in ADDED_SETTINGS.get(rule, {}).items():
+        settings = _without(settings, name, value)
+    return settings
+
+
+def _without(settings: Mapping[str, Any], dotted_name: str, value: Any) -> Mapping[str, Any]:
+    name, _, inner = dotted_name.partition(".")
+    if inner and name in settings:
+        return {**settings, name: _without(settings[name], inner, value)}
+    return {key: own for key, own in settings.items() if key != name or own != value}

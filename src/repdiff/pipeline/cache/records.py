@@ -3,6 +3,7 @@
 import json
 import platform
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,11 +13,11 @@ from typing import Any
 
 from repdiff.checksums import md5_of
 from repdiff.errors import InputError
+from repdiff.migration.upgrades import RECORD_VERSION, upgrade_record
 from repdiff.pipeline.cache.digests import file_md5s
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.store.listing import walk
 
-FORMAT_VERSION = 1
 RECORD = "record.json"
 CHECKSUMS = "checksums.json"
 _AGAIN = "Delete that folder, and the next run makes it again."
@@ -41,13 +42,17 @@ def finished_at(folder: Path) -> float:
 
 def write_record(folder: Path, **fields: Any) -> None:
     """The last thing to write in an entry."""
-    record = {"format_version": FORMAT_VERSION, **fields, "checksums": CHECKSUMS}
+    record = {"format_version": RECORD_VERSION, **fields, "checksums": CHECKSUMS}
     (folder / RECORD).write_text(json.dumps(record, indent=1) + "\n")
     md5s = {name: md5_of(Path(file)) for name, file in walk(folder) if name != CHECKSUMS}
     (folder / CHECKSUMS).write_text(json.dumps(md5s, indent=0) + "\n")
 
 
-def read_record(folder: Path, name: str = RECORD) -> dict[str, Any]:
+def read_record(folder: Path) -> dict[str, Any]:
+    return upgrade_record(_read_json(folder, RECORD), folder / RECORD)
+
+
+def _read_json(folder: Path, name: str) -> dict[str, Any]:
     try:
         return json.loads((folder / name).read_bytes())
     except (OSError, ValueError) as error:
@@ -55,11 +60,11 @@ def read_record(folder: Path, name: str = RECORD) -> dict[str, Any]:
 
 
 def check_contents(folder: Path, cache: Path) -> None:
-    """Refuse an entry whose files are not those that its job wrote. The oldest cannot tell."""
-    if "checksums" not in read_record(folder):
+    """Refuse an entry whose files are not those that its job wrote, if it has checksums."""
+    if read_record(folder)["checksums"] is None:
         return
     found = file_md5s(folder, cache)
-    for name, md5 in read_record(folder, CHECKSUMS).items():
+    for name, md5 in _read_json(folder, CHECKSUMS).items():
         # A store has more to say of a chunk that it lacks, when it is opened.
         if found.get(name) != md5 and (name in found or "/c/" not in name):
             raise InputError(
@@ -69,20 +74,18 @@ def check_contents(folder: Path, cache: Path) -> None:
 
 @dataclass(frozen=True)
 class Finished:
+    """The records of a cache's finished entries, each read once."""
+
     cache: Path
     _records: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
-    def of_lineage(self, rule: str, lineage: str) -> list[dict[str, Any]]:
-        """Their records, the latest first."""
+    def of_lineage(self, rule: str, lineages: Iterable[str]) -> list[dict[str, Any]]:
+        """Return the rule's records that have any of these lineages, the latest first."""
         if rule not in self._records:
             self._records[rule] = defaultdict(list)
             for file in (self.cache / FOLDERS[rule]).glob(f"*/{RECORD}"):
                 if file.parent.suffix != ".partial":
                     record = read_record(file.parent)
-                    self._records[rule][record.get("lineage", "")].append(record)
-        return sorted(self._records[rule][lineage], key=lambda r: r["finished"], reverse=True)
-
-    def kept(self, rule: str, key: str, lineage: str) -> dict[str, Any] | None:
-        """The model that `keep_models` takes: the latest, unless the planned one is finished."""
-        records = self.of_lineage(rule, lineage)
-        return records[0] if records and all(record["key"] != key for record in records) else None
+                    self._records[rule][record["lineage"]].append(record)
+        found = [record for lineage in lineages for record in self._records[rule][lineage]]
+        return sorted(found, key=lambda record: record["finished"], reverse=True)

@@ -12,18 +12,19 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import import_module
 from itertools import filterfalse
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from repdiff.atomic import atomic
 from repdiff.errors import InputError, ReliabilityWarning, describe_error
-from repdiff.pipeline.cache.code import Code, code_of, is_ours
+from repdiff.pipeline.cache.code import Code, is_ours, job_code
 from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
 from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb, use_a_free_gpu
@@ -46,11 +47,16 @@ class Run:
     cache: Path
     files: dict[str, Path]
     provenance: dict[str, Any]
+    registry: dict[str, str]
     facts: dict[str, Any] = field(default_factory=dict)
 
     def entry(self, setting: str) -> Path:
         """The cache entry that a setting refers to."""
         return self.cache / self.settings[setting]
+
+    def registered(self, name: str) -> Callable[..., Any]:
+        """Import the function that has this name in a costly rule's registry."""
+        return resolve_name(self.registry[name])
 
     @property
     def checkpoint(self) -> Path:
@@ -94,17 +100,16 @@ def cached(snakemake: Any) -> Iterator[Run]:
         ):
             warnings.simplefilter("always", ReliabilityWarning)
             yield run
-        doubts = [str(w.message) for w in caught if issubclass(w.category, ReliabilityWarning)]
+        unreliable = [str(w.message) for w in caught if issubclass(w.category, ReliabilityWarning)]
         for message in dict.fromkeys(str(w.message) for w in caught):
             log.warning("Warning: %s", message)
         write_record(
             folder,
-            **{name: spec[name] for name in ("rule", "name", "code", "lineage", "settings")},
+            **{name: spec[name] for name in ("rule", "name", "code", "pin", "lineage", "settings")},
             **run.provenance,
-            own_code=code.own,
             modules=code.modules,
             facts=run.facts,
-            warnings=list(dict.fromkeys(doubts)),
+            warnings=list(dict.fromkeys(unreliable)),
             finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
             seconds=round(time.monotonic() - started, 1),
             cpu_seconds=round(time.process_time(), 1),
@@ -135,7 +140,7 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     # Import first: code that is edited after the check must not be what runs.
     for entry in filter(is_ours, entries):
         import_module(entry.partition(":")[0])
-    code = code_of(Path(snakemake.scriptdir) / f"{spec['rule']}.py", entries)
+    code = job_code(Path(snakemake.scriptdir) / f"{spec['rule']}.py", entries, spec["registry"])
     if code.keyed != spec["code"]:
         raise InputError(
             f"The code of {spec['rule']} {spec['name']} is not the code that this run was planned "
@@ -159,7 +164,7 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     gc.freeze()
     provenance = {"key": spec["key"], "versions": library_versions()}
     require_planned_files()
-    yield spec, code, Run(spec["settings"], out, cache, files, provenance)
+    yield spec, code, Run(spec["settings"], out, cache, files, provenance, spec["registry"])
     require_planned_files()
     _finishing.set()
 

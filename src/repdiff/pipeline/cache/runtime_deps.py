@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import write_text
+from repdiff.checksums import digest
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.code import PACKAGE, digest, in_library, source_digest
+from repdiff.pipeline.cache.code import PACKAGE, in_library, source_digest
 from repdiff.pipeline.cache.digests import remembered_md5
 
 FORMAT_VERSION = 1
@@ -47,7 +48,7 @@ class Watch:
     """An audit hook that notes under `key` each file that is read while the user's code runs.
 
     `modules` are in the key already, with their digests, and so are the `declared` paths. The
-    `models` that the job uses get the same note if they were trained before there were any.
+    `models` that the job uses get the same note if they have none.
     """
 
     def __init__(

@@ -12,8 +12,8 @@ from typing import Any
 
 from repdiff.atomic import atomic, write_text
 from repdiff.checksums import md5_of
+from repdiff.migration.upgrades import STAMP_VERSION, upgrade_stamp
 
-FORMAT_VERSION = 1
 STAMPS = ".stamps"
 # Tables and figures are drawn from what this rule publishes, and go with it.
 FOUNDATION = "collect"
@@ -27,7 +27,7 @@ def publish(staged: Path, stamp: Path) -> None:
     md5s = {file.relative_to(staged).as_posix(): md5_of(file) for file in files}
     # The list comes first, so that the next run can withdraw what an interrupted one left.
     unfinished = stamp.with_suffix(".unfinished")
-    content = {"format_version": FORMAT_VERSION, "finished": time.time(), "files": md5s}
+    content = {"format_version": STAMP_VERSION, "finished": time.time(), "files": md5s}
     write_text(unfinished, json.dumps(content, indent=1) + "\n")
     for name in md5s:
         with atomic(results / name) as partial:
@@ -53,7 +53,7 @@ def listed_files(stamp: Path) -> list[str]:
 
 def published_at(stamp: Path) -> float:
     """0 if the stamp is damaged."""
-    return _read(stamp).get("finished", 0)
+    return _read(stamp)["finished"]
 
 
 def altered_files(stamp: Path) -> list[Path]:
@@ -63,12 +63,7 @@ def altered_files(stamp: Path) -> list[Path]:
 
 
 def _read(stamp: Path) -> dict[str, Any]:
-    text = stamp.read_text(errors="replace") if stamp.is_file() else ""
-    try:
-        return json.loads(text)
-    except ValueError:
-        # The first release wrote one name on each line.
-        return {"files": dict.fromkeys(text.splitlines())}
+    return upgrade_stamp(stamp.read_text(errors="replace") if stamp.is_file() else "", stamp)
 
 
 def _rule_of(stamp: Path) -> str:

@@ -20,15 +20,16 @@ def plain(node: Any) -> Any:
     return node
 
 
-def imports(tree: ast.AST, package: str) -> Iterator[tuple[str, str, str]]:
-    """Each import's module, member and local name, including imports inside functions."""
+def imports(tree: ast.AST, package: str) -> Iterator[str]:
+    """Yield every imported name that may be a module, including imports inside functions."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((alias.name, "", "") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             above = package.rsplit(".", node.level - 1)[0] if node.level else None
             module = ".".join(part for part in (above, node.module) if part)
-            yield from ((module, alias.name, alias.asname or alias.name) for alias in node.names)
+            yield module
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
 def _is_docstring(node: Any) -> bool:

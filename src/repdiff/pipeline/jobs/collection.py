@@ -16,13 +16,15 @@ from PIL import Image
 from repdiff.datasets.labelled import ImageSubset
 from repdiff.datasets.registry import SOURCES
 from repdiff.errors import InputError
+from repdiff.migration.upgrades import RUN_VERSION
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.jobs.heads import read_head
-from repdiff.report.manifest import FORMAT_VERSION, text_digest
+from repdiff.report.manifest import text_digest
 
-_PROVENANCE = ("code", "versions", "facts", "finished", "seconds", "peak_memory_mb")
-# Early records lack these.
-_LATER = ("cpu_seconds", "hardware")
+_PROVENANCE = (
+    *("code", "versions", "facts", "finished"),
+    *("seconds", "peak_memory_mb", "cpu_seconds", "hardware"),
+)
 IMAGES = 8
 LARGEST = 96
 
@@ -59,7 +61,7 @@ def collect(
         if (facts := records[datasets[name]]["facts"])["status"] == "unverifiable":
             facts["status"] = status
     run = {
-        "format_version": FORMAT_VERSION,
+        "format_version": RUN_VERSION,
         "config": config,
         "datasets": {name: records[entry]["facts"] for name, entry in datasets.items()},
         "studies": {
@@ -73,8 +75,7 @@ def collect(
             for message in record["warnings"]
         ],
         "provenance": {
-            entry: {name: record[name] for name in (*_PROVENANCE, *_LATER) if name in record}
-            for entry, record in records.items()
+            entry: {name: record[name] for name in _PROVENANCE} for entry, record in records.items()
         },
     }
     (out / "run.json").write_bytes(json.dumps(run, indent=1).encode() + b"\n")

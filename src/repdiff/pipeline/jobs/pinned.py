@@ -4,26 +4,23 @@ from pathlib import Path
 
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.registry import SOURCES
-from repdiff.models.architectures.registry import ADAPTER, ARCHITECTURES
-from repdiff.pipeline.cache.code import code_of, digest
+from repdiff.models.architectures.registry import NETWORKS
+from repdiff.pipeline.cache.code import digest_rule
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS
 
 # For each costly rule, the `module:function` behind each name that its settings can give.
 REGISTRIES: dict[str, dict[str, str]] = {
-    "prepare": {name: source.entry for name, source in SOURCES.items()}
-    | {"altered": "repdiff.datasets.altered:read"},
+    "prepare": {name: source.entry for name, source in SOURCES.items()},
     "prepare_factors": {name: known.entry for name, known in FACTOR_SETS.items()},
     "prepare_own": {
         "labelled": "repdiff.datasets.own_labelled:prepare",
         "factors": "repdiff.datasets.factors.own:prepare",
     },
-    "train": ARCHITECTURES | {"adapted": ADAPTER},
+    "train": NETWORKS,
     "train_encoder": {name: known.train for name, known in REPRESENTATIONS.items() if known.train},
 }
 
 
 def rule_digest(rule: str, scripts: Path) -> str:
-    """The digest of the rule's script in `scripts`, its registry, and all that these import."""
-    registry = REGISTRIES[rule]
-    code = code_of(scripts / f"{rule}.py", tuple(sorted(set(registry.values()))))
-    return digest([registry, code.modules])
+    """Hash the rule's script in `scripts`, its registry, and all that these import."""
+    return digest_rule(scripts / f"{rule}.py", REGISTRIES[rule])

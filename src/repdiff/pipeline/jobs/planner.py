@@ -10,17 +10,14 @@ from typing import Any
 from repdiff.datasets.registry import SOURCES, LabelledSource
 from repdiff.errors import InputError, error_context
 from repdiff.measures.registry import is_entry
-from repdiff.names import frozen, frozen_title
 from repdiff.pipeline.cache.digests import remembered
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.jobs.config import Pairwise, Shared
 from repdiff.pipeline.jobs.data import DataFolder
+from repdiff.pipeline.jobs.pinned import REGISTRIES
 from repdiff.report.presentation import PAIR_COLUMNS, Presentation
 from repdiff.settings import Section, require
 from repdiff.training.config import Attack, Training
-
-_ALTERED = "repdiff.datasets.altered:read"
-_OWN = "repdiff.datasets.own_labelled:prepare"
 
 
 @dataclass(frozen=True)
@@ -56,14 +53,13 @@ class Planner:
         source, name = SOURCES[source_name], source_name + _suffix(altered)
         if self.source(source_name) != source:
             altered["side"] = self.source(source_name).image_shape[1]
-        reader = frozen(source.entry)
-        reading = {"entry": _ALTERED, "arguments": {"reader": reader, **altered}}
         return self.book.add(
             "prepare",
             name,
-            [source.entry, *[_ALTERED] * bool(altered)],
-            **(reading if altered else {"entry": reader}),
-            title=frozen_title(source_name),
+            [source.entry],
+            entry=source_name,
+            **({"altered": altered} if altered else {}),
+            title=source_name,
             official_rows=source.train_rows + source.test_rows,
             **self.data.locate(source.downloads, source.unpacked),
         )
@@ -75,7 +71,7 @@ class Planner:
             found = remembered(job.key, self.data.cache_dir, lambda: _survey(job))
             self._surveyed[name] = LabelledSource(
                 title=name,
-                entry=_OWN,
+                entry=REGISTRIES["prepare_own"]["labelled"],
                 classes=tuple(found["classes"]),
                 image_shape=tuple(found["image_shape"]),
                 train_rows=found["rows"]["train"],
@@ -101,15 +97,15 @@ class Planner:
         return [[n for n, own in labelled if own == label] for label in range(max(relabel) + 1)]
 
     def own_data(
-        self, section: str, name: str, files: Mapping[str, str], entry: str, **arguments: Any
+        self, section: str, name: str, files: Mapping[str, str], kind: str, **arguments: Any
     ) -> Job:
-        """The store of the user's data set `name`. It has no publisher, so is never official."""
+        """The store of the user's data set `name`, whose `kind` is `labelled` or `factors`."""
         key = f"{section}.{name}"
         return self.book.add(
             "prepare_own",
             name,
-            [entry],
-            entry=frozen(entry),
+            [REGISTRIES["prepare_own"][kind]],
+            entry=kind,
             key=key,
             given={role: self.data.part(path, f"{key}.{role}") for role, path in files.items()},
             arguments=arguments,
@@ -220,7 +216,7 @@ class Planner:
     def _own_images(self, name: str) -> Job:
         own = self.config.datasets[name]
         arguments = {"fit": own.fit, "test_share": own.test_share}
-        return self.own_data("datasets", name, own.files, _OWN, **arguments)
+        return self.own_data("datasets", name, own.files, "labelled", **arguments)
 
 
 def _suffix(changes: Mapping[str, float]) -> str:

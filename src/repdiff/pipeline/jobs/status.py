@@ -1,7 +1,6 @@
 """Whether a stored data set is its publisher's.
 
-This module counts in the key of every data set, and so of every model. It imports no other that
-would count too.
+This module is pinned with every rule that makes a data set, so it imports no other that would be.
 """
 
 from collections.abc import Mapping

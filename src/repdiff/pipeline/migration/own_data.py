@@ -1,51 +1,60 @@
-"""The key of a user's data set, which must outlast every change of the code that reads it.
+"""Whether the present code reads a user's files as the first release did.
 
-No test of ours has seen their files. So the files are read once more, and the earlier entry stays
-if it holds what the present code would write.
+The readers were corrected after that release, and no test of ours has seen these files. So they are
+read once more, and the old entry is adopted only if it holds what the present code would write.
 """
 
 import csv
 import json
+import os
 import tempfile
 import warnings
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from repdiff.errors import error_context, warn
-from repdiff.names import resolve
 from repdiff.pipeline.cache.digests import remembered
 from repdiff.pipeline.cache.jobs import Job
-from repdiff.pipeline.cache.records import CHECKSUMS, RECORD, Finished
+from repdiff.pipeline.cache.records import CHECKSUMS, RECORD
 from repdiff.spreadsheets import from_cell
 from repdiff.store.listing import walk
 
 
-def own_data_key(finished: Finished, job: Job) -> str:
-    return remembered(f"{job.key}-equal", finished.cache, lambda: _equal(finished, job)) or job.key
+def reads_the_same(job: Job, later_key: str, cache: Path) -> bool:
+    """Compare the job's entry with its files. The answer outlasts the entry.
+
+    `later_key` is the key that the second release gave the job. That release made the same
+    comparison, and remembered the key to use under the same name.
+    """
+
+    def key_to_use() -> str | None:
+        if not (cache / job.place).exists():
+            return None
+        return job.key if _compare(job, cache) else later_key
+
+    return remembered(f"{later_key}-equal", cache, key_to_use) == job.key
 
 
-def _equal(finished: Finished, job: Job) -> str | None:
-    earlier = finished.of_lineage(job.rule, job.lineage)
-    if not earlier or any(record["key"] == job.key for record in earlier):
-        return None
+def _compare(job: Job, cache: Path) -> bool:
     # Imported here, since other plans need no NumPy or pandas.
     from repdiff.readers.own_files import resolve_paths
 
-    settings, folder = json.loads(job.spec)["settings"], (finished.cache / job.place).parent
-    with tempfile.TemporaryDirectory(dir=finished.cache) as scratch:
+    spec, entry = json.loads(job.spec), cache / job.place
+    settings, paths = spec["settings"], {file.identity: file.path for file in job.files}
+    prepare = resolve_name(spec["registry"][settings["entry"]])
+    # The cache has room for a data set, which the system's temporary folder may not.
+    with tempfile.TemporaryDirectory(dir=cache if os.access(cache, os.W_OK) else None) as scratch:
         with error_context(settings["key"]), warnings.catch_warnings(action="ignore"):
-            given = resolve_paths(
-                settings["given"], {file.identity: file.path for file in job.files}
-            )
-            resolve(settings["entry"])(given, Path(scratch), {}, **settings["arguments"])
-        for record in earlier:
-            if _same_contents(Path(scratch), folder / f"{job.name}-{record['key']}"):
-                return record["key"]
+            given = resolve_paths(settings["given"], paths)
+            prepare(given, Path(scratch), {}, **settings["arguments"])
+        if _same_contents(Path(scratch), entry):
+            return True
     warn(
-        f"{settings['key']}: this version of repdiff reads these files otherwise than {folder} has "
+        f"{settings['key']}: this version of repdiff reads these files otherwise than {entry} has "
         "them, so the models that were trained on them train again. keep_models would keep them."
     )
-    return job.key
+    return False
 
 
 def _same_contents(new: Path, old: Path) -> bool:
@@ -68,7 +77,7 @@ def _same_contents(new: Path, old: Path) -> bool:
 
 
 def _content(file: Path) -> object:
-    """Early releases wrote names into `samples.csv` as they were, even those like formulas."""
+    """The first release wrote names into `samples.csv` as they were, even those like formulas."""
     if file.suffix != ".csv":
         return file.read_bytes()
     with file.open(newline="", encoding="utf-8") as stream:

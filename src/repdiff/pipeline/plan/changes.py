@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from repdiff.pipeline.cache.code import code_of
+from repdiff.pipeline.cache.code import is_ours, job_code
 from repdiff.pipeline.cache.jobs import Job
+from repdiff.pipeline.cache.pins import keyed_settings
 from repdiff.pipeline.cache.runtime_deps import changed_files
 
 _PLACE = re.compile(r"\w+/(?P<name>.+)-[0-9a-f]{16}")
@@ -21,7 +22,8 @@ def reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path) -> 
     needs = {need.place: need for need in job.needs}
     files = {file.identity: file.path for file in job.files}
     settings, replaced, upstream = [], [], []
-    for key, old, new in differences(record["settings"], spec["settings"]):
+    before, now = (keyed_settings(job.rule, own["settings"]) for own in (record, spec))
+    for key, old, new in differences(before, now):
         if isinstance(new, str) and new in files:
             replaced.append(str(files[new]))
         elif isinstance(new, str) and new in needs and _shown(old) == _shown(new):
@@ -89,10 +91,16 @@ def _changed_code(spec: Mapping[str, Any], record: Mapping[str, Any], scripts: P
     if spec["code"] == record["code"]:
         return []
     script = f"{spec['rule']}.py"
-    if "modules" not in record:
-        return [f"scripts/{script} or a module that it imports"]
-    old, new = record["modules"], code_of(scripts / script, tuple(spec["entries"])).modules
+    code = job_code(scripts / script, spec["entries"], spec["registry"])
+    old, new = record["modules"], code.modules
+    if isinstance(record["pin"], int) and isinstance(spec["pin"], int):
+        if record["pin"] != spec["pin"]:
+            return [f"version {record['pin']} → {spec['pin']} of {spec['rule']}"]
+        # The rule's own modules may differ, and are pinned as giving the same numbers.
+        old, new = {m: found for m, found in old.items() if not is_ours(m)}, code.unpinned
+        old.pop("script", None)
     changed = [module for module in new | old if old.get(module) != new.get(module)]
     # An edited module is the cause, and those that it has begun or ceased to import the effect.
     changed.sort(key=lambda module: (module not in old or module not in new, module))
-    return [f"scripts/{script}" if module == "script" else module for module in changed]
+    names = [f"scripts/{script}" if module == "script" else module for module in changed]
+    return names or [f"the registry or the pin of {spec['rule']}"]

@@ -90,7 +90,7 @@ def warn_of_losses(plan: RuleInputs) -> None:
         if job.kept_for and not Path(plan.path(job), "witness.json").exists():
             entries = tuple(json.loads(job.spec)["entries"])
             users = code_of(plan.book.scripts / f"{job.rule}.py", entries).users
-            old = read_record(Path(plan.path(job))).get("modules", {})
+            old = read_record(Path(plan.path(job)))["modules"]
             changed = [module for module in users if old.get(module) != users[module]]
             warn(
                 f"keep_models runs old weights, and {listed(changed) or 'repdiff'} has changed. "

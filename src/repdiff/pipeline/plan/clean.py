@@ -52,7 +52,8 @@ class _Needs:
         for results in folder.glob("results/*"):
             places = last_run(results).get("provenance", ())
             self.used.update(place.rpartition("-")[2] for place in places)
-        for job in (job for job in jobs if job["rule"] in FOLDERS):
+        cached = {(j["rule"], f"{j['name']}-{j['key']}"): j for j in jobs if j["rule"] in FOLDERS}
+        for job in cached.values():
             key = job["key"]
             self.used.add(key)
             if running:
@@ -60,7 +61,11 @@ class _Needs:
             if not (self.cache / FOLDERS[job["rule"]] / f"{job['name']}-{key}").exists():
                 self.unfinished.add(key)
                 if job["rule"] in TRAINING_RULES:
+                    # An old data set stays with its old models, since its record says whether
+                    # they may be adopted.
+                    alike = [job, *(cached[rule, entry] for rule, entry in job["needs"])]
                     self.untrained_lineages.add(job["lineage"])
+                    self.untrained_lineages.update(each["former_lineage"] for each in alike)
             for path, _ in job["files"]:
                 file = (folder / path).resolve()
                 self.inputs.update([file, *file.parents])
@@ -75,7 +80,7 @@ class _Needs:
     def _can_be_kept(self, entry: Path) -> bool:
         """After a change of code, `keep_models` could still use this in place of a training."""
         with suppress(InputError):
-            return read_record(entry).get("lineage") in self.untrained_lineages
+            return read_record(entry)["lineage"] in self.untrained_lineages
         return False
 
 

@@ -1,7 +1,7 @@
 """The plan of one experiment: its jobs, where they write, and which of them are done."""
 
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from repdiff.pipeline.cache.jobs import Job, JobBook
@@ -10,8 +10,9 @@ from repdiff.pipeline.cache.records import Finished, read_record
 from repdiff.pipeline.cache.rules import DATA_RULES, FOLDERS
 from repdiff.pipeline.cache.stamps import listed_files
 from repdiff.pipeline.jobs.data import DataFolder
+from repdiff.pipeline.jobs.pinned import REGISTRIES
 from repdiff.pipeline.jobs.status import final_status
-from repdiff.pipeline.migration.own_data import own_data_key
+from repdiff.pipeline.migration.adoption import Adoption
 from repdiff.pipeline.plan.config import Config
 from repdiff.pipeline.plan.publishing import add_publishing, sure_files
 from repdiff.pipeline.plan.studies import add_study
@@ -25,9 +26,8 @@ class Plan:
         self.cache = Path(config.cache_dir)
         self.results = Path("results") / config.name
         self.data = DataFolder(Path(config.data_dir), self.cache, config.verify_checksums)
-        finished = Finished(self.cache)
-        own_key = cache(partial(own_data_key, finished))
-        self.book = JobBook(scripts, finished, config.keep_models, own_key)
+        finished, adoption = Finished(self.cache), Adoption(self.cache)
+        self.book = JobBook(scripts, finished, config.keep_models, REGISTRIES, adoption.adopt)
         # For each study, the job that measures it and a book of all that it needs.
         self.studies: dict[str, tuple[Job, JobBook]] = {}
         self._add_jobs()

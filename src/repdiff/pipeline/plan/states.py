@@ -69,7 +69,7 @@ def job_states(plan: Plan) -> Iterator[JobState]:
             records = _records(plan, earlier)
             if not has_run:
                 # Other experiments' settings are nothing that this one has changed.
-                records = {at: r for at, r in records.items() if r.get("lineage") == job.lineage}
+                records = {at: r for at, r in records.items() if r["lineage"] in job.lineages}
             why = _why_changed(plan, job, records, published)
             yield JobState(job, State.STALE if why else State.TO_DO, why, reached(plan, job))
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.registry import SOURCES
-from repdiff.names import frozen_title
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.jobs.data import DataFolder
 from repdiff.pipeline.jobs.planner import Planner
@@ -33,5 +32,5 @@ def catalogue(
     keys = [field.name for field in fields(Presentation)]
     return {
         "studies": {name: {key: getattr(STUDIES[name], key) for key in keys} for name in studies},
-        "titles": {frozen_title(name): _TITLES[name] for name in _TITLES if name in datasets},
+        "titles": {name: _TITLES[name] for name in _TITLES if name in datasets},
     }

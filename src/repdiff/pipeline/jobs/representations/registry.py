@@ -44,7 +44,7 @@ def _of_labels(function: str, settings: Mapping[str, Any]) -> RepresentationReci
 
 _CONV = {"widths": [32, 32, 64, 64], "features": 256}
 _RESNET = {"image_size": 64}
-# With a single round, these are no part of a job, which so keeps the key that it has always had.
+# With a single round these have no effect, so they are no part of a job.
 ROUNDS = {"rounds": 1, "tolerance": 0.005}
 _SUPERVISED = {"steps": 100_000, "batch_size": 128, "learning_rate": 1e-3, **ROUNDS}
 _VAE = {

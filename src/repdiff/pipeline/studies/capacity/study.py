@@ -7,7 +7,6 @@ from typing import Any
 from repdiff.datasets.factors.registry import FACTOR_SETS
 from repdiff.datasets.registry import Download
 from repdiff.errors import InputError
-from repdiff.names import frozen, frozen_title
 from repdiff.pipeline.cache.jobs import File, Job
 from repdiff.pipeline.jobs.models import OwnModels, slug
 from repdiff.pipeline.jobs.planner import Planner, Study
@@ -20,9 +19,6 @@ from repdiff.report.presentation import CURVE_COLUMNS
 CLOSED_FORM = ("least_squares", "dci_linear", "compactness")
 _OF_CLASSES = ("disentanglement", "data_curve")
 _ON_THE_CPU = (*CLOSED_FORM, *_OF_CLASSES, "forest", "dci_forest")
-# No case of the ledger trains in rounds. With this among its code, a job is on none of its lines.
-_IN_ROUNDS = "repdiff.training.plateau:Plateau"
-_OWN_FACTORS = "repdiff.datasets.factors.own:prepare"
 _OWN_MODEL = "repdiff.pipeline.jobs.representations.own_model:encode"
 _OWN_FEATURES = "repdiff.pipeline.jobs.representations.own_features:encode"
 
@@ -63,7 +59,7 @@ class CapacityJobs:
             arguments: dict[str, Any] = {"fit": own.fit, "categorical": own.categorical}
             arguments |= {"rows": self.config.rows, "shares": self.config.split}
             section = "capacity.own_datasets"
-            return self.planner.own_data(section, name, own.files, _OWN_FACTORS, **arguments)
+            return self.planner.own_data(section, name, own.files, "factors", **arguments)
         known = FACTOR_SETS[name]
         for file, url in known.files.items():
             if url is None and not (self.data.path / file).exists():
@@ -81,12 +77,12 @@ class CapacityJobs:
             "prepare_factors",
             name,
             [known.entry],
-            entry=frozen(known.entry),
+            entry=name,
             arguments=known.arguments,
             names=list(known.files),
             rows=self.config.rows,
             split=self.config.split,
-            title=frozen_title(name),
+            title=name,
             official_rows=known.official_rows,
             **self.data.locate(downloads),
         )
@@ -94,12 +90,11 @@ class CapacityJobs:
     def network(self, dataset: str, name: str, seed: int) -> Job:
         """Plan the training of one seed of a representation's network."""
         like, settings = self.config.representation(name)
-        entry = str(REPRESENTATIONS[like].train)
         return self.book.add(
             "train_encoder",
             f"{dataset}-{name}-seed{seed}",
-            [entry, _IN_ROUNDS] if "rounds" in settings else [entry],
-            entry=frozen(entry),
+            [str(REPRESENTATIONS[like].train)],
+            entry=like,
             factors=self.factors(dataset),
             settings=settings,
             seed=seed,

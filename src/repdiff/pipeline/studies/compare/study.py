@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.errors import InputError
-from repdiff.names import frozen_title
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
 from repdiff.pipeline.jobs.models import OwnModels
@@ -57,7 +56,7 @@ class CompareJobs:
             samples=self._samples,
             classes=source and self.planner.source(source).classes,
             tasks=[{"name": name, **task} for name, task in self._tasks.items()],
-            title=frozen_title(source) if source else self._samples["title"],
+            title=source or self._samples["title"],
             official_rows=None,
             status="unverifiable",
         )
