@@ -8,7 +8,7 @@ from projects import ROOT
 
 PACKAGE = ROOT / "src" / "repdiff"
 LIBRARY = [
-    "errors progress atomic names",
+    "errors progress atomic user_modules",
     "gpus checksums",
     "migration",
     "store settings rows devices spreadsheets",

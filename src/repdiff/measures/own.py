@@ -14,8 +14,8 @@ import numpy as np
 from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair
 from repdiff.measures.registry import TRANSFORMATIONS
-from repdiff.names import importing_from
 from repdiff.rows import load
+from repdiff.user_modules import importing_from
 
 Function = Callable[[np.ndarray, np.ndarray], Any]
 

@@ -14,7 +14,7 @@ from repdiff.models.model import Model, ModelInfo
 from repdiff.models.network import wrap_network
 from repdiff.models.preprocessing import preprocessing_from_spec
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
-from repdiff.names import importing_from
+from repdiff.user_modules import importing_from
 
 
 def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:

@@ -19,7 +19,6 @@ from repdiff.models.architectures.convnet import SIDE, convnet
 from repdiff.models.architectures.pixels import as_input
 from repdiff.models.architectures.vae import VAE
 from repdiff.models.direct import features_of, outputs_of
-from repdiff.names import importing_from
 from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.problem import ProbeTask, make_problem
 from repdiff.probes.stack import Stack, StackedNetwork, parameter_count
@@ -27,6 +26,7 @@ from repdiff.training.classifier import train_epoch, training_arithmetic
 from repdiff.training.optimisers import make_adam, make_sgd, take_step
 from repdiff.training.recipe import Recipe
 from repdiff.training.variational import negative_elbo
+from repdiff.user_modules import importing_from
 
 # Each piece is repeated for about this long.
 SECONDS = 0.4
