@@ -54,13 +54,14 @@ def test_slow_work_draws_over_one_line_and_erases_it(shown, place):
 
 def test_a_log_gets_a_line_every_half_minute_with_the_time_taken_and_left(shown):
     lines = shown("log", 30).split("\n")
-    assert lines[2].startswith("[b]work  75%")
-    assert lines[2].endswith("750/1,000 samples 0:01:30 left 0:00:30")
+    assert lines[0].startswith("[b]work  25%")
+    assert lines[0].endswith("250/1,000 samples, 30 s, 90 s left")
+    assert lines[2].endswith("750/1,000 samples, 90 s, 30 s left")
     assert not any("\r" in line for line in lines)
 
 
 def test_without_a_total_the_bar_only_counts(shown):
-    assert shown("log", 10, total=None).startswith("[b]work 750 samples 0:00:30\n")
+    assert shown("log", 10, total=None).startswith("[b]work 750 samples, 30 s\n")
 
 
 @pytest.mark.parametrize(

@@ -4,21 +4,17 @@ rich draws them. It is imported when a bar first appears, so work without one ne
 """
 
 import io
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TextIO
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from typing import Literal, NamedTuple, TextIO
 
 When = Literal["always", "interactive", "slow", "never"]
 
 # The seconds between two drawings of a bar, and between two lines in a log.
 _BAR_PAUSE, _LOG_PAUSE = 0.5, 30.0
+_TITLE_WIDTH, _BAR_WIDTH = 40, 20
 
 
 def format_duration(seconds: float) -> str:
@@ -82,8 +78,7 @@ def step_bar(total: int | None) -> Iterator[Callable[[str], None]]:
         yield lambda step: bar.update(task, description=step, advance=1, refresh=True)
 
 
-@dataclass(frozen=True)
-class BarRow:
+class BarRow(NamedTuple):
     """One of several bars. The `notes` stand beside it, one below the other."""
 
     title: str
@@ -110,7 +105,7 @@ def stacked_bars(screen: TextIO) -> Iterator[Callable[[Sequence[BarRow], str], N
         return
 
     def draw(rows: Sequence[BarRow], footer: str) -> None:
-        columns = Column(width=18), Column(width=20), Column(justify="right", no_wrap=True)
+        columns = Column(width=18), Column(width=_BAR_WIDTH), Column(justify="right", no_wrap=True)
         table = Table.grid(*columns, Column(ratio=1, no_wrap=True), padding=(0, 2), expand=True)
         for row in rows:
             first, *others = map(Text, row.notes or [""])
@@ -132,12 +127,12 @@ class _Bar:
     """
 
     def __init__(
-        self, title: str, total: int | None, unit: str, done: int, interactive: bool
+        self, title: str, total: int | None, unit: str, start: int, interactive: bool
     ) -> None:
-        self._title, self._total, self._unit, self._done = title, total, unit, done
+        self._title, self._total, self._unit = title, total, unit
+        self._start = self._done = start
         self._interactive, self._stream = interactive, sys.stderr
         self._began = self._drawn_at = time.monotonic()
-        self._progress: Progress | None = None
         self._line = ""
 
     def advance(self, amount: int) -> None:
@@ -167,39 +162,34 @@ class _Bar:
             self._stream = io.StringIO()
 
     def _render(self) -> str:
-        if self._progress is None:
-            self._progress = self._make_progress()
-        self._progress.update(self._progress.task_ids[0], completed=self._done)
-        with self._progress.console.capture() as captured:
-            self._progress.console.print(self._progress.get_renderable())
-        return captured.get().rstrip()
-
-    def _make_progress(self) -> "Progress":
-        from rich import progress
         from rich.console import Console
-        from rich.table import Column
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
 
-        def text(template: str, max_width: int | None = None) -> progress.TextColumn:
-            column = Column(no_wrap=True, max_width=max_width)
-            return progress.TextColumn(template, markup=False, table_column=column)
-
-        columns: list[progress.ProgressColumn] = [text("{task.description}", max_width=40)]
+        console = Console(file=self._stream, color_system=None, force_jupyter=False)
+        line = Text(self._title)
+        line.truncate(_TITLE_WIDTH, overflow="ellipsis")
         if self._total:
-            columns += [text("{task.percentage:>3.0f}%"), progress.BarColumn(20)]
+            segments = console.render(ProgressBar(self._total, self._done, width=_BAR_WIDTH))
+            bar = "".join(segment.text for segment in segments)
+            line.append(f" {100 * self._done // self._total:3}% {bar:{_BAR_WIDTH}}")
+        line.append(f" {self._describe_amount()}, {self._describe_time()}")
+        if self._stream.isatty():
+            # A line that fills the terminal would wrap, and could not be drawn over.
+            line.truncate(console.width - 1)
+        return line.plain
+
+    def _describe_amount(self) -> str:
+        from rich.filesize import decimal
+
+        amounts = [self._done, self._total] if self._total else [self._done]
         if self._unit == "bytes":
-            columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()]
-        else:
-            of_total = f"/{self._total:,}" if self._total else ""
-            columns.append(text(f"{{task.completed:,}}{of_total} {self._unit}"))
-        columns.append(progress.TimeElapsedColumn())
-        if self._total:
-            columns += [text("left"), progress.TimeRemainingColumn()]
-        # A line that fills the terminal would wrap, and could not be drawn over.
-        width = shutil.get_terminal_size().columns - 1 if self._stream.isatty() else 120
-        console = Console(file=self._stream, width=width, color_system=None, force_jupyter=False)
-        made = progress.Progress(
-            *columns, console=console, get_time=time.monotonic, speed_estimate_period=300
-        )
-        made.add_task(self._title, total=self._total, completed=self._done)
-        made.tasks[0].start_time = self._began
-        return made
+            return "/".join(map(decimal, amounts))
+        return "/".join(f"{amount:,}" for amount in amounts) + f" {self._unit}"
+
+    def _describe_time(self) -> str:
+        elapsed, gained = self._drawn_at - self._began, self._done - self._start
+        if not (gained and self._total and self._done < self._total):
+            return format_duration(elapsed)
+        left = elapsed * (self._total - self._done) / gained
+        return f"{format_duration(elapsed)}, {format_duration(left)} left"
