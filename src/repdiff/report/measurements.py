@@ -72,16 +72,6 @@ class StudyResults:
         wanted = dict.fromkeys(_FAMILY.get(name, name) for name in self.show.measures)
         return [name for family in wanted for name in found if _FAMILY.get(name, name) == family]
 
-    def cells(self, layers: pd.DataFrame) -> pd.DataFrame:
-        """`shown`, and the listed layers in order. A model that has none of them keeps its own."""
-        pairs = []
-        for _, own in self.shown(layers).groupby(["a", "b"], sort=False):
-            found = [list(own[side].unique()) for side in LAYERS]
-            orders = [[n for n in self.show.layers if n in names] or names for names in found]
-            cells = pd.MultiIndex.from_product(orders, names=LAYERS).to_frame(index=False)
-            pairs.append(cells.merge(own, on=LAYERS))
-        return pd.concat(pairs, ignore_index=True)
-
     def call(self, entry: str, *more: Any) -> Iterable[Any]:
         """What one of the declared functions gives, or nothing if the study has none."""
         return resolve_name(entry)(self, *more) if entry else ()

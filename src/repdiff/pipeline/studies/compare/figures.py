@@ -7,7 +7,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from repdiff.pipeline.studies.compare.model_map import model_map
-from repdiff.pipeline.studies.compare.summaries import at_equal_depth, layer_summary
+from repdiff.pipeline.studies.compare.summaries import at_equal_depth, layer_summary, shown_layers
 from repdiff.report import panels
 from repdiff.report.figures import dot_figures
 from repdiff.report.layout import TALLEST, Drawing, grid, grid_shape, legend_above, pages
@@ -25,7 +25,7 @@ def drawings(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     """Draw the pairs at their last layers, the map of models, the drift and the heat maps."""
     caption = "Each pair of models at their last listed layers."
     yield from dot_figures(study, headline_summary(study.rows), ["a", "b"], caption, theme)
-    layers = study.cells(layer_summary(study.rows))
+    layers = shown_layers(study, layer_summary(study.rows))
     yield from model_map(study, theme)
     yield from _drift(layers[layers["measure"].isin(study.measures(layers))], theme)
     tasks, style = slugs(filter(None, study.rows["task"].unique())), theme.style

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from repdiff.report.measurements import StudyResults
 from repdiff.report.summaries import LAYERS, WITHOUT_SIDE, summarise
 
 
@@ -32,3 +33,14 @@ def head_summary(rows: pd.DataFrame) -> pd.DataFrame:
     ]
     heads = pd.concat(sides).replace({"measure": WITHOUT_SIDE})
     return summarise(heads.drop_duplicates([*keys, "seed"]), keys)
+
+
+def shown_layers(study: StudyResults, layers: pd.DataFrame) -> pd.DataFrame:
+    """`shown`, and the listed layers in order. A model that has none of them keeps its own."""
+    pairs = []
+    for _, own in study.shown(layers).groupby(["a", "b"], sort=False):
+        found = [list(own[side].unique()) for side in LAYERS]
+        orders = [[n for n in study.show.layers if n in names] or names for names in found]
+        cells = pd.MultiIndex.from_product(orders, names=LAYERS).to_frame(index=False)
+        pairs.append(cells.merge(own, on=LAYERS))
+    return pd.concat(pairs, ignore_index=True)

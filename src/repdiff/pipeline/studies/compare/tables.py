@@ -5,7 +5,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from repdiff.pipeline.studies.compare.summaries import at_equal_depth, head_summary, layer_summary
+from repdiff.pipeline.studies.compare.summaries import (
+    at_equal_depth,
+    head_summary,
+    layer_summary,
+    shown_layers,
+)
 from repdiff.report.captions import SPLITS, heads, scope, training
 from repdiff.report.formats import ResultTable, widen
 from repdiff.report.measurements import StudyResults
@@ -41,7 +46,7 @@ def tables(study: StudyResults) -> Iterator[tuple[str, ResultTable]]:
     yield "", replace(main, unprinted=("td_floor_a", "td_floor_b") * replaced)
     yield from _outputs(study, headline[own])
 
-    layers = study.cells(layer_summary(study.rows))
+    layers = shown_layers(study, layer_summary(study.rows))
     if len(layers[_PAIR].drop_duplicates()) > len(layers[["a", "b"]].drop_duplicates()):
         yield "-layers", _layers(study, layers)
         fitted = study.shown(head_summary(study.rows))
