@@ -18,5 +18,5 @@ def md5_of(path: Path) -> str:
 
 
 def digest(value: Any) -> str:
-    """Sixteen hexadecimal digits for a JSON value."""
+    """Hash a JSON value to sixteen hexadecimal digits."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

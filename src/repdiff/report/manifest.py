@@ -11,5 +11,5 @@ PREVIEWS = ".previews"
 
 
 def text_digest(content: bytes) -> str:
-    """The SHA-256 of a text, whatever git or an editor has done to its line ends and its BOM."""
+    """Return a text's SHA-256, whatever git or an editor has done to its line ends and BOM."""
     return hashlib.sha256(content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest()

@@ -50,7 +50,7 @@ class StudyResults:
         return self.declared.name
 
     def shown(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The rows that `show` lists, in its order. Rows without a task, and means, always stay."""
+        """Return the rows that `show` lists, in its order. Means and rows without a task stay."""
         if not any(getattr(self.show, key) for key in _COLUMNS):
             return frame
         places = []
@@ -65,7 +65,7 @@ class StudyResults:
         return frame.iloc[ranked[np.isfinite(np.sum(places, axis=0))[ranked]]]
 
     def measures(self, summary: pd.DataFrame) -> list[str]:
-        """Unless `show` lists them, those between two models come before those of one."""
+        """List the measures to show. By default, those between two models come first."""
         found = sorted(summary["measure"].unique(), key=lambda name: not is_between(name))
         if not self.show.measures:
             return found
@@ -73,12 +73,12 @@ class StudyResults:
         return [name for family in wanted for name in found if _FAMILY.get(name, name) == family]
 
     def call(self, entry: str, *more: Any) -> Iterable[Any]:
-        """What one of the declared functions gives, or nothing if the study has none."""
+        """Call one of the study's declared functions. An empty `entry` gives nothing."""
         return resolve_name(entry)(self, *more) if entry else ()
 
 
 def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> list[StudyResults]:
-    """The studies in a `measurements/` folder.
+    """Read every study in a `measurements/` folder.
 
     `catalogue` has the fields of a `Presentation` for each of `studies`. Its `titles` say what
     readers are shown for a built-in data set, whose `title` there is its registry name.
@@ -102,7 +102,7 @@ def read_studies(folder: Path, style: Style, catalogue: Mapping[str, Any]) -> li
 
 
 def read_rows(file: Path, needed: Iterable[str] = ()) -> pd.DataFrame:
-    """Read as text first, so that a model named "null" or "1e3" keeps its name."""
+    """Read a CSV file of measurements. Only `NUMBERS` are parsed, so a model may be named "1e3"."""
     rows = from_cells(_read_csv(file, dtype=str, keep_default_na=False))
     if absent := [column for column in needed if column not in rows]:
         raise InputError(f"{file} has no column {absent[0]!r}. {_REMEDY}")
@@ -117,7 +117,7 @@ def read_rows(file: Path, needed: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def read_logs(folder: Path) -> dict[str, pd.DataFrame]:
-    """The training logs of each network, with a column for the `seed`."""
+    """Read the training logs of each network, and join them with a column for the `seed`."""
     logs: dict[str, list[pd.DataFrame]] = {}
     listed = _read_run(folder / "run.json")["digests"]
     for file in sorted((folder / "training").glob("*.csv")):
@@ -129,6 +129,7 @@ def read_logs(folder: Path) -> dict[str, pd.DataFrame]:
 
 
 def read_json(file: Path) -> Any:
+    """Parse a JSON file of the folder, and say how to get it back if it is damaged."""
     try:
         return json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
@@ -156,7 +157,7 @@ def _read_run(file: Path) -> dict[str, Any]:
 
 
 def _check_digests(folder: Path, digests: Any) -> None:
-    """The training logs can be left out, but only all together."""
+    """Refuse files that differ from what the run wrote. The training logs may all be absent."""
     if not isinstance(digests, dict):
         raise InputError(f"{folder / 'run.json'} has damaged digests. {_REMEDY}")
     for name, digest in digests.items():
@@ -170,7 +171,7 @@ def _check_digests(folder: Path, digests: Any) -> None:
 
 
 def _check_selection(study: StudyResults) -> None:
-    """A misspelt name would otherwise drop a row without a word."""
+    """Refuse an unknown name under `show`, which would otherwise drop a row silently."""
     rows, where = study.rows, f"style: show.{study.name}"
     for key, columns in (_COLUMNS | _OTHERS).items():
         known = [name for c in columns if c in rows for name in rows[c].unique() if name]

@@ -77,7 +77,7 @@ def _data_uri(png: Path) -> str:
 
 
 def provenance(run: dict[str, Any]) -> dict[str, Any]:
-    """Plain text throughout."""
+    """Summarise the records of a run's jobs as plain text, for the end of the report."""
     jobs = run["provenance"]
     records = list(jobs.values())
     libraries = dict.fromkeys(name for record in records for name in record["versions"])

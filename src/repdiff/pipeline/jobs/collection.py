@@ -52,10 +52,10 @@ def collect(
     copies |= {f"training/{model}.csv": f"{entry}/log.csv" for model, entry in models.items()}
     digests = {name: _copy(cache / file, out / name) for name, file in copies.items()}
     records = {entry: read_record(cache / entry) for entry in entries}
-    for study, verdicts in thumbnails.items():
-        if verdicts:
+    for study, finder in thumbnails.items():
+        if finder:
             arguments = records[studies[study]]["settings"]["arguments"]
-            pairs = resolve_name(verdicts)(cache, arguments, config["datasets"], files)
+            pairs = resolve_name(finder)(cache, arguments, config["datasets"], files)
             write_thumbnails(pairs, out / "thumbnails", study)
     for name, status in statuses.items():
         if (facts := records[datasets[name]]["facts"])["status"] == "unverifiable":
@@ -87,7 +87,7 @@ def _describe(
     datasets: Mapping[str, str],
     models: Mapping[str, str],
 ) -> dict[str, Any]:
-    """One study's jobs and data sets, and how its networks were trained."""
+    """Return one study's jobs and data sets, and how its networks were trained."""
     settings = [records[entry]["settings"] for entry in models.values() if entry in jobs]
     trainings = [own.get("recipe") or own["settings"] for own in settings]
     # A kept model has no inputs in the plan, and only its settings say what it was trained on.
@@ -102,7 +102,7 @@ def _describe(
 
 
 def _copy(file: Path, copy: Path) -> str:
-    """Returns the digest of what it copied."""
+    """Copy a file out of the cache, and return its digest."""
     if not file.is_file():
         raise InputError(f"{file} is gone. Delete {file.parent}, and the next run makes it again.")
     copy.parent.mkdir(parents=True, exist_ok=True)
@@ -111,8 +111,8 @@ def _copy(file: Path, copy: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """Two heads on one task's test rows. Label k stands for the classes in `groups[k]`.
+class ShownHeads:
+    """Two heads whose disagreements the report shows. Label k stands for the classes `groups[k]`.
 
     `about` names the models, seeds and task. `image` gives a row's as C × H × W bytes, or as PIL's.
     """
@@ -125,8 +125,8 @@ class Verdicts:
     image: Callable[[int], np.ndarray | Image.Image]
 
 
-def write_thumbnails(pairs: Iterable[Verdicts], folder: Path, study: str) -> None:
-    """`<study>.json` lists the images with their labels."""
+def write_thumbnails(pairs: Iterable[ShownHeads], folder: Path, study: str) -> None:
+    """Save some images on which each pair disagrees, and list their labels in `<study>.json`."""
     found = []
     for number, pair in enumerate(pairs):
         folder.mkdir(parents=True, exist_ok=True)
@@ -147,10 +147,10 @@ def write_thumbnails(pairs: Iterable[Verdicts], folder: Path, study: str) -> Non
         (folder / f"{study}.json").write_bytes(json.dumps(found, indent=1).encode() + b"\n")
 
 
-def trained_verdicts(
+def trained_heads_to_show(
     cache: Path, arguments: Mapping[str, Any], datasets: Mapping[str, Any], files: object
-) -> Iterator[Verdicts]:
-    """The first and last pair or recipe among a measuring job's `arguments`, if it has heads."""
+) -> Iterator[ShownHeads]:
+    """Yield the heads of the first and the last pair or recipe in a measuring job's `arguments`."""
     recipes = {part["recipe"]: part["pairwise"] for part in arguments.get("recipes", [])}
     cases = [
         (recipe, a, b, *pairwise["heads"][0])
@@ -164,7 +164,7 @@ def trained_verdicts(
         settings = read_record(cache / heads[a][0])["settings"]
         store, dataset = cache / settings["images"], datasets[task]
         classes = read_record(store)["facts"].get("classes") or SOURCES[dataset["source"]].classes
-        yield Verdicts(
+        yield ShownHeads(
             {"recipe": recipe, "a": a, "b": b, "seed_a": 0, "seed_b": 1, "task": task},
             (p.predictions.outputs, q.predictions.outputs),
             p.labels,
@@ -175,7 +175,7 @@ def trained_verdicts(
 
 
 def _save(image: np.ndarray | Image.Image, file: Path) -> None:
-    """Of any other number of channels than three, the first is shown."""
+    """Save an image as a small PNG. Unless it has three channels, only the first is shown."""
     if isinstance(image, np.ndarray):
         image = Image.fromarray(image.transpose(1, 2, 0) if len(image) == 3 else image[0])
     image.thumbnail((LARGEST, LARGEST))

@@ -253,7 +253,7 @@ class Study(Presentation):
     by_default: bool = False
     # Whether it can take the entries of `models`.
     own_models: bool = False
-    # Takes what `jobs.collection.trained_verdicts` takes, and yields Verdicts.
+    # Takes what `jobs.collection.trained_heads_to_show` takes, and yields ShownHeads.
     thumbnails: str = ""
 
     def __post_init__(self) -> None:
@@ -274,4 +274,4 @@ class StudyOfPairs(Study):
     finding: str = "repdiff.report.findings:of_pairs"
     curves: str = "repdiff.report.figures:of_models"
     orderings: str = ".orderings:ORDERINGS"
-    thumbnails: str = "repdiff.pipeline.jobs.collection:trained_verdicts"
+    thumbnails: str = "repdiff.pipeline.jobs.collection:trained_heads_to_show"

@@ -181,5 +181,5 @@ STUDY = Study(
     measure=".measure:measure_models",
     columns=(*PAIR_COLUMNS, "layer_a", "layer_b"),
     size=".tables:describe_size",
-    thumbnails=".thumbnails:verdicts",
+    thumbnails=".thumbnails:heads_to_show",
 )

@@ -36,7 +36,10 @@ def head_summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def shown_layers(study: StudyResults, layers: pd.DataFrame) -> pd.DataFrame:
-    """`shown`, and the listed layers in order. A model that has none of them keeps its own."""
+    """Keep the pairs and layers that the style lists, in its order.
+
+    A model that has none of the listed layers keeps all of its own.
+    """
     pairs = []
     for _, own in study.shown(layers).groupby(["a", "b"], sort=False):
         found = [list(own[side].unique()) for side in LAYERS]

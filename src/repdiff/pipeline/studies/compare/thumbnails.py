@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from repdiff.pipeline.cache.records import read_record
-from repdiff.pipeline.jobs.collection import Verdicts
+from repdiff.pipeline.jobs.collection import ShownHeads
 from repdiff.pipeline.jobs.samples import open_samples
 from repdiff.pipeline.jobs.tasks import read_tasks
 from repdiff.pipeline.studies.compare.layer_heads import read_heads
 
 
-def verdicts(
+def heads_to_show(
     cache: Path, arguments: Mapping[str, Any], datasets: object, files: Mapping[str, Path]
-) -> Iterator[Verdicts]:
-    """The first pair at its last layers and on the first task, if the samples are images."""
+) -> Iterator[ShownHeads]:
+    """Yield the first pair's heads, at the last layers and on the first task, if it has images."""
     a, b, i, j = arguments["pairs"][0]
     entries = {(name, seed): cache / entry for name, seed, entry in arguments["heads"]}
     if not entries or (a, i) == (b, j):
@@ -37,4 +37,4 @@ def verdicts(
     p, q = ([*read_heads(entries[run])[task.name].layers.values()][-1] for run in ((a, i), (b, j)))
     about = {"recipe": "", "a": a, "b": b, "seed_a": i, "seed_b": j, "task": task.name}
     probabilities = p.outputs, q.outputs
-    yield Verdicts(about, probabilities, task.labels["test"], ids["test"], task.groups, image)
+    yield ShownHeads(about, probabilities, task.labels["test"], ids["test"], task.groups, image)

@@ -74,5 +74,5 @@ STUDY = Study(
     always_shown=("models",),
     curves=".figures:curves",
     orderings=".orderings:ORDERINGS",
-    thumbnails="repdiff.pipeline.jobs.collection:trained_verdicts",
+    thumbnails="repdiff.pipeline.jobs.collection:trained_heads_to_show",
 )
