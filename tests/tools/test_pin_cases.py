@@ -14,6 +14,7 @@ from repdiff.datasets.registry import SOURCES
 from repdiff.models.architectures.config import Network
 from repdiff.models.architectures.registry import ARCHITECTURES, LIBRARIES
 from repdiff.pipeline.cache.pins import PINS
+from repdiff.pipeline.jobs.pinned import REGISTRIES
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS
 from repdiff.pipeline.plan.config import resolve
 from repdiff.readers.opening import FORMATS
@@ -66,7 +67,8 @@ def test_every_built_in_data_set_is_prepared_and_some_are_altered():
     assert any(config.image_size for config, _ in altered)
 
 
-def test_every_setting_of_own_data_varies():
+def test_every_kind_of_own_data_is_prepared_and_every_setting_varies():
+    assert set(REGISTRIES["prepare_own"]) == {"labelled", "factors"}
     labelled, factors = own_datasets()
     # Groups and flips are settings of a training.
     assert constant(map(dict, labelled)) == {"groups", "flip"}

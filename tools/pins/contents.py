@@ -8,6 +8,8 @@ from typing import Any
 
 # These facts of a record name the data set and its source files, and say nothing of their content.
 _IGNORED_FACTS = ("title", "files")
+# In the header of a weights file, these repeat the job's settings, which a new setting adds to.
+_IGNORED_ABOUT = ("entry", "arguments", "settings")
 
 
 def digest_entry(folder: Path) -> dict[str, str]:
@@ -35,11 +37,11 @@ def _parts(file: Path, name: str) -> Iterator[tuple[str, bytes]]:
     elif file.suffix == ".safetensors":
         end = 8 + int.from_bytes(content[:8], "little")
         header = json.loads(content[8:end])
-        ours = json.loads(header.pop("__metadata__")["repdiff"])
-        # This names the code that builds the network.
-        ours["about"].pop("entry", None)
+        # Beside `about` is the format's version, which a reader either upgrades or refuses.
+        about = json.loads(header.pop("__metadata__")["repdiff"])["about"]
+        description = {key: value for key, value in about.items() if key not in _IGNORED_ABOUT}
         yield name, _encode(header) + content[end:]
-        yield f"{name} (its description)", _encode(ours)
+        yield f"{name} (its description)", _encode(description)
     elif name != "checksums.json":  # It only repeats the other files, the record among them.
         yield name, content
 

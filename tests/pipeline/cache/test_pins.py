@@ -36,7 +36,7 @@ def test_every_costly_rule_is_pinned():
     edited = [rule for rule in PINS if rule_digest(rule, ROOT / "scripts") != PINS[rule].reviewed]
     assert not edited, (
         f"The code of {edited} has changed, so users' data sets or models would be made again. Run "
-        "`make pins`. If the edit changes numbers, first raise the rule's version in pins.py."
+        "`make pins`. If the edit changes numbers, commit it and add RAISE=<rule>."
     )
 
 

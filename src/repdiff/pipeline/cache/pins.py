@@ -1,8 +1,8 @@
 """The version of each costly rule's code, which stands in its keys in place of a digest.
 
 No tool can prove two programs equal, so a person decides whether an edit changes a rule's files.
-If it does not, `make pins` checks that on golden cases, and rewrites `reviewed` and `commit`. If it
-does, `version` is raised by hand first, and users' data sets or models are made again.
+If it does not, `make pins` checks that on golden cases, and rewrites `reviewed`. If it does,
+`make pins RAISE=<rule>` raises `version`, and users' data sets or models are made again.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Pin:
-    """`reviewed` is the rule's digest when it was last pinned, which was at `commit`."""
+    """`reviewed` is the rule's digest when it was last pinned. `commit` writes the same files."""
 
     version: int
     reviewed: str
