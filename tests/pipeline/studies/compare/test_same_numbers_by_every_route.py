@@ -72,7 +72,9 @@ def task_of(file, samples, splits):
 def run_study(samples, splits):
     write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
     for model in "ab":
-        spec = ModelSpec(model, source={"arrays": {"features": None}}, file=Path(f"{model}.csv"))
+        spec = ModelSpec(
+            model, "features", source={"arrays": {"features": None}}, file=Path(f"{model}.csv")
+        )
         write_layers(Path(model), spec, ["features"], splits, "cpu", {})
         fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, None, {})
     heads = [(model, 0, f"heads-{model}") for model in "ab"]
