@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from repdiff.comparison.diff.findings import Findings, of_answers, of_terms, percent
-from repdiff.comparison.diff.slices import hardest_hit, overall_rate, sliced
+from repdiff.comparison.slices import hardest_hit, overall_rate, sliced
 from repdiff.measures.intervals import share, share_difference
 from repdiff.measures.predictions import labelled_terms, terms
+from repdiff.outputs.decisions import Findings, of_answers, of_terms, percent
 
 
 def equal_models(rng, groups):

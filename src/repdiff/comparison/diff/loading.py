@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.diff.models import ComparedModel
 from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest, check_kind
+from repdiff.comparison.records import ComparedModel
 from repdiff.errors import InputError
 from repdiff.extraction.texts import are_texts
 from repdiff.models.comparing import load_models

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.classifiers import (
+from repdiff.comparison.diff.plan import SIDES, DiffPlan
+from repdiff.comparison.heads import split_for_heads
+from repdiff.comparison.layers import Drift, Layer, drift_of
+from repdiff.errors import InputError, warn
+from repdiff.outputs.classifier import (
     as_probabilities,
     between_classifiers,
     hold_probabilities,
 )
-from repdiff.comparison.diff.drift import Drift, Layer, drift_of
-from repdiff.comparison.diff.embeddings import between_embeddings
-from repdiff.comparison.diff.findings import Findings
-from repdiff.comparison.diff.plan import SIDES, DiffPlan
-from repdiff.comparison.heads import split_for_heads
-from repdiff.errors import InputError, warn
+from repdiff.outputs.decisions import Findings
+from repdiff.outputs.embedding import between_embeddings
 from repdiff.progress import progress_bar
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.dataset import Dataset
@@ -29,8 +29,8 @@ def measured(plan: DiffPlan, scratch: Path) -> tuple[Findings, Drift, Dataset, L
     """Also each side's layers, with its `output` whether or not that was asked for."""
     layers: Layers = {}
     if plan.models:
-        from repdiff.comparison.diff.language import Tally
-        from repdiff.comparison.diff.models import run
+        from repdiff.comparison.records import run
+        from repdiff.outputs.language import Tally
 
         tally = Tally(plan.tokenizer)
         see = tally.add if plan.kind == "language" else None

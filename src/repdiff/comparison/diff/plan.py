@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from repdiff.comparison.diff import embeddings, findings
-from repdiff.comparison.diff.classes import Classes
 from repdiff.comparison.units import number_groups
 from repdiff.errors import InputError
+from repdiff.outputs import decisions, embedding
+from repdiff.outputs.classes import Classes
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.metadata import Metadata
 
 if TYPE_CHECKING:
-    from repdiff.comparison.diff.models import ComparedModel
+    from repdiff.comparison.records import ComparedModel
     from repdiff.extraction.stream import BatchStream
 
 KINDS = ("classifier", "language", "embedding")
@@ -72,12 +72,12 @@ class DiffPlan:
     def measures(self) -> list[str]:
         """Those that the summary can have."""
         if self.kind == "language":
-            return [*findings.UNLABELLED, *findings.LABELLED, "perplexity_old", "perplexity_new"]
+            return [*decisions.UNLABELLED, *decisions.LABELLED, "perplexity_old", "perplexity_new"]
         classes = self.data.classes if isinstance(self.data, Dataset) else None
         labelled = self.annotations.labels is not None or classes is not None
         if self.kind == "classifier":
-            return [*findings.UNLABELLED, *findings.LABELLED * labelled]
-        return [*embeddings.UNLABELLED, *embeddings.WITH_HEADS * labelled]
+            return [*decisions.UNLABELLED, *decisions.LABELLED * labelled]
+        return [*embedding.UNLABELLED, *embedding.WITH_HEADS * labelled]
 
 
 def check_kind(plan: DiffPlan) -> None:

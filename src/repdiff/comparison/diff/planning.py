@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repdiff.comparison.diff import embeddings
-from repdiff.comparison.diff.classes import Outputs, classes_of
 from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, check_kind
 from repdiff.comparison.heads import split_for_heads
 from repdiff.errors import InputError, check_choice
 from repdiff.models.naming import open_saved_outputs
+from repdiff.outputs import embedding
+from repdiff.outputs.classes import Outputs, classes_of
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import check_count, choose_reference
@@ -46,7 +46,7 @@ def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
         if labels := annotations.labels:
             plan.classes.columns(labels.name, np.asanyarray(labels.values))
     if plan.kind == "embedding" and data.count:
-        embeddings.check_count(data.count)
+        embedding.check_count(data.count)
         if isinstance(data, Dataset) and annotations.labels is not None:
             split_for_heads(plan.annotate(data))
     return plan

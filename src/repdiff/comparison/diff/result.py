@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from repdiff.atomic import write_text
-from repdiff.comparison.diff.drift import ROUNDING, SIMILARITY, Drift
 from repdiff.comparison.diff.measuring import measured
 from repdiff.comparison.diff.plan import SIDES, DiffPlan, DiffRequest
 from repdiff.comparison.diff.planning import planned
-from repdiff.comparison.diff.slices import hardest_hit, overall_rate, sliced
+from repdiff.comparison.layers import ROUNDING, SIMILARITY, Drift
+from repdiff.comparison.slices import hardest_hit, overall_rate, sliced
 from repdiff.errors import InputError, ReliabilityWarning, warn
-from repdiff.report.gallery import SHOWN, Change
+from repdiff.outputs.examples import SHOWN, Change
 from repdiff.spreadsheets import csv_text
 
 

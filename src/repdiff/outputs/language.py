@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.drift import ROUNDING
-from repdiff.comparison.diff.findings import (
+from repdiff.comparison.layers import ROUNDING
+from repdiff.errors import InputError, warn
+from repdiff.measures import intervals
+from repdiff.measures.intervals import Estimate
+from repdiff.measures.predictions import answer_terms
+from repdiff.measures.tokens import token_terms
+from repdiff.outputs.decisions import (
     ACCURACIES,
     FLIPS,
     LEVEL,
@@ -19,12 +24,7 @@ from repdiff.comparison.diff.findings import (
     of_answers,
     of_terms,
 )
-from repdiff.errors import InputError, warn
-from repdiff.measures import intervals
-from repdiff.measures.intervals import Estimate
-from repdiff.measures.predictions import answer_terms
-from repdiff.measures.tokens import token_terms
-from repdiff.report.gallery import SHOWN, Change, Shown, Token, shown
+from repdiff.outputs.examples import SHOWN, Change, Shown, Token, shown
 from repdiff.samples.dataset import Dataset
 from repdiff.store.features import Block
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.findings import LEVEL, Findings, percent
 from repdiff.measures import intervals
+from repdiff.outputs.decisions import LEVEL, Findings, percent
 
 _NAMED = 3
 

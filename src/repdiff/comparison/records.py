@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.diff.drift import Layer
+from repdiff.comparison.layers import Layer
 from repdiff.models.layers import layers_to_read
 from repdiff.models.model import Model, read_blocks
 from repdiff.readers.opening import open_input

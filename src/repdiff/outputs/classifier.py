@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from repdiff.comparison.diff.classes import Classes
-from repdiff.comparison.diff.findings import (
+from repdiff.comparison.predictions import are_probabilities, joined_terms, probabilities_in
+from repdiff.errors import InputError, warn
+from repdiff.measures.discrepancy import probability_differences
+from repdiff.measures.predictions import labelled_terms, terms
+from repdiff.outputs.classes import Classes
+from repdiff.outputs.decisions import (
     Findings,
     better_or_worse,
     how_many,
     of_answers,
     of_terms,
 )
-from repdiff.comparison.predictions import are_probabilities, joined_terms, probabilities_in
-from repdiff.errors import InputError, warn
-from repdiff.measures.discrepancy import probability_differences
-from repdiff.measures.predictions import labelled_terms, terms
-from repdiff.report.gallery import Change, shown
+from repdiff.outputs.examples import Change, shown
 from repdiff.rows import Rows, checked_blocks
 from repdiff.samples.dataset import Dataset
 

@@ -6,17 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.diff.findings import (
-    LABELLED,
-    LEVEL,
-    Findings,
-    Summary,
-    better_or_worse,
-    how_many,
-    of_answers,
-    percent,
-    within,
-)
 from repdiff.comparison.heads import compare_heads_on
 from repdiff.comparison.intervals import estimate_cka
 from repdiff.errors import InputError
@@ -28,8 +17,19 @@ from repdiff.measures.points import points
 from repdiff.measures.predictions import answer_terms
 from repdiff.measures.registry import MEASURES
 from repdiff.measures.representation import Representation, check_varies
+from repdiff.outputs.decisions import (
+    LABELLED,
+    LEVEL,
+    Findings,
+    Summary,
+    better_or_worse,
+    how_many,
+    of_answers,
+    percent,
+    within,
+)
+from repdiff.outputs.examples import Change, shown
 from repdiff.readers.missing_labels import unlabelled
-from repdiff.report.gallery import Change, shown
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 

@@ -9,7 +9,7 @@ import pandas as pd
 from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
-from repdiff.report.gallery import Change
+from repdiff.outputs.examples import Change
 
 LEVEL = 0.95
 UNLABELLED = ("disagreement", "kl", "js")

@@ -1,0 +1,1 @@
+"""The kinds of output that models give, and how two outputs of each kind are compared."""
