@@ -16,9 +16,9 @@ LIBRARY = [
     "samples",
     "measures datasets extraction",
     "models",
-    "training report",
+    "training outputs",
     "comparison",
-    "probes",
+    "probes report",
     "api plot",
 ]
 PIPELINE = [

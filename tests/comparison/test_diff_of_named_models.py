@@ -127,10 +127,10 @@ def test_language_models_mark_their_changed_tokens(tmp_path):
         found = repdiff.diff(folder, saved(tmp_path / "new", new), data)
         agree(found, p, q, labels=np.concatenate(following), groups=groups)
     assert (found.kind, found.first_drift) == ("language", "transformer.h.1")
-    shown = found._details.gallery[0].sample
-    assert "".join(token.text for token in shown.tokens) == f"[CLS] {shown.text} [SEP]"
+    shown, tokens = found.examples[0].sample, found.examples[0].tokens
+    assert "".join(token.text for token in tokens) == f"[CLS] {shown.text} [SEP]"
     differ = (p.argmax(1) != q.argmax(1))[groups == int(shown.id)]
-    assert [token.change is not None for token in shown.tokens] == [False, *differ]
+    assert [token.predictions is not None for token in tokens] == [False, *differ]
     found.save(tmp_path)
     assert "<mark title=" in (tmp_path / "diff.html").read_text()
 
@@ -226,7 +226,7 @@ def test_a_checkpoint_says_its_classes_and_an_export_of_one_batch_size_borrows(t
     pixels = torch.randn(13, 3, 32, 32)
     with pytest.warns(ReliabilityWarning, match="from 13 samples"):
         found = repdiff.diff(first, second, pixels, kind="embedding", layers="output")
-    assert found._details.taken[0]["tensor"] == "input of fc"
+    assert found.layers_taken[0]["tensor"] == "input of fc"
 
 
 def test_modules_of_timm_and_transformers_bring_their_own_image_processing(tmp_path):

@@ -1,10 +1,25 @@
 """Does a new model decide as the old one did?"""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from repdiff.comparison.diff.plan import DiffRequest
-from repdiff.comparison.diff.result import Diff, difference
+from repdiff.comparison.diff.request import DiffRequest
+from repdiff.comparison.diff.running import run_diff
+from repdiff.comparison.result import Comparison
+from repdiff.report.diff_files import save_comparison
+from repdiff.report.verdict import write_notes, write_verdict
+
+
+class Diff(Comparison):
+    """A comparison that prints as its verdict, and can be saved. `Comparison` lists the fields."""
+
+    def __repr__(self) -> str:
+        return "\n".join([*write_verdict(self), *write_notes(self)])
+
+    def save(self, folder: str | os.PathLike) -> None:
+        """Write diff.html, diff.json and samples.csv into a folder, which is made if need be."""
+        save_comparison(self, folder)
 
 
 def diff(
@@ -51,4 +66,4 @@ def diff(
         0.162
     """
     given = (old, new, data, labels, kind, groups, slices, layers, rows, device)
-    return difference(DiffRequest(*given, image_size, mean, std))
+    return Diff(**vars(run_diff(DiffRequest(*given, image_size, mean, std))))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from repdiff.comparison.predictions import between_predictions
+from repdiff.comparison.predictions import compare_probabilities
 from repdiff.comparison.similarity import check_rank_tol, resolve_settings
 from repdiff.comparison.tasks import check_triples, open_splits
 from repdiff.comparison.transfers import Transfer, measure_transfer
@@ -83,4 +83,4 @@ def compare_predictions(
     if measures is None:
         measures = [*WITHOUT_TRUTH, *(() if y is None else WITH_TRUTH)]
     settings = resolve_settings(measures, options, resolve=resolve_prediction_options)
-    return between_predictions(p, q, y, settings)
+    return compare_probabilities(p, q, y, settings)

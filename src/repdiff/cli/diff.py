@@ -1,15 +1,34 @@
-"""`repdiff diff`: does the new model decide as the old one did?"""
+"""`repdiff diff`: does the new model decide as the old one did?
 
+The library is imported inside the functions, which keeps `repdiff --help` quick.
+"""
+
+import math
 import sys
+import textwrap
+from collections.abc import Callable, Collection, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from repdiff.cli.flags import flag
+from repdiff.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from repdiff.comparison.result import Comparison
 
 _LIMIT = "Exit with 1 if the measure is {} this. Can be repeated."
+_EXAMPLES_LISTED, _LETTERS_LISTED = 5, 48
+
+
+class Limit(NamedTuple):
+    """A measure must not be on one `side` of a value, which is "above" or "below"."""
+
+    side: str
+    measure: str
+    value: float
 
 
 def diff(
@@ -55,23 +74,112 @@ def diff(
       repdiff diff old.npy new.npy --kind classifier --labels y.csv \\
           --fail-above negative_flip_rate=0.01
     """
-    from repdiff.cli.diffing import Limits, numbers, print_diff
-    from repdiff.cli.terminal import messages_in_flags
-    from repdiff.comparison.diff.plan import DiffRequest
-    from repdiff.comparison.diff.result import checked_folder, difference
+    from repdiff.cli.terminal import messages_in_flags, printable
+    from repdiff.comparison.diff.request import DiffRequest
+    from repdiff.comparison.diff.running import run_diff
+    from repdiff.report.diff_files import check_folder, save_comparison, summary_as_json
 
-    limits = Limits(fail_above, fail_below)
+    limits = [*_parse_limits("above", fail_above), *_parse_limits("below", fail_below)]
+    _check_measures(limits, _all_measures())
     if out is not None:
-        checked_folder(out)
+        check_folder(out)
     names = None if layers is None else [name.strip() for name in layers.split(",")]
-    pixels = numbers("image-size", image_size, int), numbers("mean", mean), numbers("std", std)
+    pixels = (
+        _parse_numbers("image-size", image_size, int, example="32"),
+        _parse_numbers("mean", mean),
+        _parse_numbers("std", std),
+    )
     request = DiffRequest(
         old, new, data, labels, kind, groups, slices, names, rows, device, *pixels
     )
     # Standard output is for the result, whatever a model's own code prints.
     with messages_in_flags(), redirect_stdout(sys.stderr):
-        found = difference(request, lambda plan: limits.check(plan.measures))
+        found = run_diff(request, lambda plan: _check_measures(limits, plan.measures))
     if out is not None:
-        found.save(out)
-    print_diff(found, out, as_json)
-    raise typer.Exit(limits.broken_by(found))
+        save_comparison(found, out)
+    if as_json:
+        print(summary_as_json(found), end="")
+    else:
+        _print_comparison(found)
+        if out is not None:
+            print(f"\nThe page is {printable(str(out.absolute() / 'diff.html'))}")
+    raise typer.Exit(_report_broken_limits(limits, found))
+
+
+def _parse_numbers(
+    name: str, text: str | None, convert: Callable[[str], Any] = float, example: str = "0.5"
+) -> list[Any] | None:
+    try:
+        return None if text is None else [convert(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--{name}: {text!r} is no number. Write it as in {example}.") from None
+
+
+def _parse_limits(side: str, given: Sequence[str] | None) -> list[Limit]:
+    limits, example = [], "disagreement=0.01"
+    for text in given or ():
+        measure, _, number = text.partition("=")
+        value, *more = _parse_numbers(f"fail-{side}", number, example=example) or [math.nan]
+        if more or not math.isfinite(value):
+            raise InputError(f"--fail-{side} {text}: give one number, as in {example}.")
+        limits.append(Limit(side, measure.strip(), value))
+    return limits
+
+
+def _all_measures() -> list[str]:
+    from repdiff.outputs.registry import KINDS
+
+    return list({name: None for kind in KINDS.values() for name in kind.measures})
+
+
+def _check_measures(limits: Sequence[Limit], measures: Collection[str]) -> None:
+    """Refuse a limit on a measure that is not there, since it could never fail."""
+    for side, name, _ in limits:
+        if name in measures:
+            continue
+        remedy = suggest(name, measures)
+        if name in _all_measures():
+            remedy = (
+                "It needs labels, equal widths or another kind. "
+                f"Choose from: {', '.join(measures)}."
+            )
+        raise InputError(f"--fail-{side}: there is no measure {name!r} here. {remedy}")
+
+
+def _report_broken_limits(limits: Sequence[Limit], found: "Comparison") -> bool:
+    """Print each limit that a value is past, and return whether there is one."""
+    _check_measures(limits, list(found.summary.index))
+    broken = False
+    for side, name, limit in limits:
+        value = found.summary.loc[name, "value"]
+        if not (value <= limit if side == "above" else value >= limit):
+            print(
+                f"repdiff: {name} is {value:.6g}, {side} the limit of {limit:g}.", file=sys.stderr
+            )
+            broken = True
+    return broken
+
+
+def _print_comparison(found: "Comparison") -> None:
+    from repdiff.cli.terminal import print_table, printable
+    from repdiff.report.numbers import format_number
+    from repdiff.report.verdict import describe_answers, write_notes, write_verdict
+
+    for sentence in (*write_verdict(found), *write_notes(found)):
+        print(textwrap.fill(printable(sentence), 100, subsequent_indent="  "))
+    if examples := found.examples[:_EXAMPLES_LISTED]:
+        cells = [(x.sample.id, *describe_answers(x), _shorten(x.sample.text)) for x in examples]
+        titles = ("changed most", "old", "new", "label", "text")
+        columns = dict(zip(titles, zip(*cells, strict=True), strict=True))
+        columns = {title: column for title, column in columns.items() if any(column)}
+        print_table(list(columns), zip(*columns.values(), strict=True))
+    rows = []
+    for name, value, low, high in found.summary.itertuples():
+        interval = "" if math.isnan(low) else f"{format_number(low)} to {format_number(high)}"
+        rows.append([name, value, interval, found.measures[name].meaning])
+    print_table(["measure", "value", "95 % interval", "meaning"], rows)
+
+
+def _shorten(text: str | None) -> str | None:
+    line = text and " ".join(text.split())
+    return f"{line[: _LETTERS_LISTED - 1]}…" if line and len(line) > _LETTERS_LISTED else line

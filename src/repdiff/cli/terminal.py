@@ -78,8 +78,8 @@ def messages_in_flags() -> Iterator[None]:
 
 
 def _format_cell(value: str | float | None) -> str:
-    from repdiff.report.labels import number
+    from repdiff.report.numbers import format_number
 
     if isinstance(value, float):
-        return number(value)
+        return format_number(value)
     return f"{value:,}" if isinstance(value, int) else printable(value or "")

@@ -1,8 +1,8 @@
-"""How far each layer has moved, and which is the first that has."""
+"""How far each layer has moved from one model to another, and which is the first that has."""
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -20,45 +20,38 @@ SIMILARITY, CHANGE = "cka_debiased", "relative_change"
 
 
 @dataclass(frozen=True)
-class Layer:
-    """A row for each sample, and in words how it was taken."""
-
-    rows: Rows
-    taken: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Drift:
-    """Only layers that are `paired` one to one can have a `first` that differs."""
+    """The measures of pairs of layers. Only layers that are `paired` one to one have a `first`."""
 
     table: pd.DataFrame
     paired: bool
     first: str | None
 
 
-def drift_of(old: Mapping[str, Layer], new: Mapping[str, Layer]) -> Drift:
+def measure_drift(old: Mapping[str, Rows], new: Mapping[str, Rows]) -> Drift:
+    """Compare equally many layers one to one, and otherwise each with every other."""
     paired = len(old) == len(new)
     pairs = list(zip(old, new, strict=True) if paired else product(old, new))
-    a, b = ({k: Representation(x.rows) for k, x in side.items()} for side in (old, new))
+    a, b = ({name: Representation(rows) for name, rows in side.items()} for side in (old, new))
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-        alike = sweep([(a[i], b[j]) for i, j in pairs], resolve_settings(SIMILARITY, None))
-    records, first = [], None
+        similarities = sweep([(a[i], b[j]) for i, j in pairs], resolve_settings(SIMILARITY, None))
+    rows, first = [], None
     for i, j in pairs:
         # A layer that is constant, such as an embedding of positions, has no CKA.
-        value = alike[a[i], b[j]][SIMILARITY]
-        records.append((i, j, SIMILARITY, np.nan if isinstance(value, InputError) else value))
+        value = similarities[a[i], b[j]][SIMILARITY]
+        rows.append((i, j, SIMILARITY, np.nan if isinstance(value, InputError) else value))
         largest = np.inf
-        if paired and old[i].rows.width == new[j].rows.width:
-            overall, largest = _changes(old[i].rows, new[j].rows)
-            records.append((i, j, CHANGE, overall))
+        if paired and old[i].width == new[j].width:
+            overall, largest = _measure_change(old[i], new[j])
+            rows.append((i, j, CHANGE, overall))
         if paired and first is None and largest > ROUNDING:
             first = i
     columns = ["layer_old", "layer_new", "measure", "value"]
-    return Drift(pd.DataFrame(records, columns=columns), paired, first)
+    return Drift(pd.DataFrame(rows, columns=columns), paired, first)
 
 
-def _changes(old: Rows, new: Rows) -> tuple[float, float]:
-    """The root mean square and the largest of the rows' moves, over that of their lengths."""
+def _measure_change(old: Rows, new: Rows) -> tuple[float, float]:
+    """Return the typical and the largest move of a row, as shares of a typical row's length."""
     size = moved = largest = 0.0
     for a, b in zip(checked_blocks(old), checked_blocks(new), strict=True):
         a = a.astype(np.float64)

@@ -11,34 +11,50 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import binom
 
-from repdiff.measures.discrepancy import label_differences
+from repdiff.measures.discrepancy import probability_differences
 
 Terms = dict[str, np.ndarray]
 
 
-def terms(p: np.ndarray, q: np.ndarray) -> Terms:
-    """Each row's term of the measures that need no labels. Each measure is its mean."""
-    middle = (p + q) / 2
-    return {
-        "disagreement": label_differences(p, q),
+def class_terms(
+    p: np.ndarray,
+    q: np.ndarray,
+    truth: np.ndarray | None = None,
+    decisions: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Terms:
+    """Compute each row's terms.
+
+    Args:
+        truth: the column of each row's true class, or −1. It adds the term `labelled`, and terms
+            that have a meaning only in the rows that are.
+        decisions: the column that each model chose, if that need not be its most likely one.
+    """
+    change, middle, rows = probability_differences(p, q), (p + q) / 2, np.arange(len(p))
+    old, new = decisions or (p.argmax(axis=1), q.argmax(axis=1))
+    terms = {
+        "old": old,
+        "new": new,
+        "confidence_old": p[rows, old],
+        "confidence_new": q[rows, new],
+        "change": change,
+        "disagreement": old != new,
         "kl": np.maximum(rel_entr(p, q).sum(axis=1), 0),
         "js": np.maximum((rel_entr(p, middle) + rel_entr(q, middle)).sum(axis=1) / 2, 0),
     }
-
-
-def labelled_terms(p: np.ndarray, q: np.ndarray, y: np.ndarray) -> Terms:
-    """Each row's terms of the other measures, where `y` has the column of its true class."""
-    said_old, said_new, rows = p.argmax(axis=1), q.argmax(axis=1), np.arange(len(y))
-    return answer_terms(said_old == y, said_new == y) | {
-        "agreement": said_old == said_new,
+    if truth is None:
+        return terms
+    return {
+        **terms,
+        **correctness_terms(old == truth, new == truth),
+        "labelled": truth >= 0,
         "overlap": np.sum(p * q, axis=1),
-        "belief_old": p[rows, y],
-        "belief_new": q[rows, y],
+        "belief_old": p[rows, truth],
+        "belief_new": q[rows, truth],
     }
 
 
-def answer_terms(old: np.ndarray, new: np.ndarray) -> Terms:
-    """From whether each model is right in each row."""
+def correctness_terms(old: np.ndarray, new: np.ndarray) -> Terms:
+    """Compute the terms of accuracies and flips, from whether each model is right in each row."""
     return {
         "accuracy_old": old,
         "accuracy_new": new,
@@ -47,28 +63,36 @@ def answer_terms(old: np.ndarray, new: np.ndarray) -> Terms:
     }
 
 
-def measured(name: str, rows: Terms, classes: int, options: Mapping[str, Any]) -> float:
-    """A measure, from the terms of all the rows that it covers."""
-    means = {term: float(np.mean(values)) for term, values in rows.items()}
+def labelled_rows(terms: Terms) -> Terms:
+    """Keep the rows that have a label."""
+    return {name: values[terms["labelled"]] for name, values in terms.items()}
+
+
+def measure_terms(name: str, terms: Terms, classes: int, options: Mapping[str, Any]) -> float:
+    """Compute one measure, from the terms of all the rows that it covers."""
+
+    def mean(term: str) -> float:
+        return float(np.mean(terms[term]))
+
     if name == "mcnemar_p":
-        return mcnemar_p(rows["negative_flip_rate"].sum(), rows["positive_flip_rate"].sum())
+        return mcnemar_p(terms["negative_flip_rate"].sum(), terms["positive_flip_rate"].sum())
     if name == "error_consistency":
-        alike = 1 - means["negative_flip_rate"] - means["positive_flip_rate"]
-        return _beyond_chance(alike, means["accuracy_old"], means["accuracy_new"], 2)
+        alike = 1 - mean("negative_flip_rate") - mean("positive_flip_rate")
+        return _beyond_chance(alike, mean("accuracy_old"), mean("accuracy_new"), 2)
     if name == "capa" and options["probabilities"]:
-        return _beyond_chance(means["overlap"], means["belief_old"], means["belief_new"], classes)
+        return _beyond_chance(mean("overlap"), mean("belief_old"), mean("belief_new"), classes)
     if name == "capa":
-        right = means["accuracy_old"], means["accuracy_new"]
-        return _beyond_chance(means["agreement"], *right, classes)
-    return means[name]
+        agreement = float(np.mean(~terms["disagreement"]))
+        return _beyond_chance(agreement, mean("accuracy_old"), mean("accuracy_new"), classes)
+    return mean(name)
 
 
 def mcnemar_p(lost: int, gained: int) -> float:
-    """The exact, two-sided p-value of flips being as likely in one direction as in the other."""
+    """Test, exactly and on both sides, whether flips are equally likely in both directions."""
     return min(1.0, 2 * float(binom.cdf(min(lost, gained), lost + gained, 0.5)))
 
 
 def _beyond_chance(observed: float, old: float, new: float, classes: int) -> float:
-    """Cohen's kappa, against models that are right independently and otherwise guess evenly."""
+    """Compute Cohen's kappa, against independent models that guess evenly when they are wrong."""
     chance = old * new + (1 - old) * (1 - new) / (classes - 1)
     return 1.0 if chance >= 1 else (observed - chance) / (1 - chance)

@@ -20,7 +20,7 @@ from repdiff.models.spec import ModelUse, ResolvedModel
 
 def load_models(
     models: Sequence[ResolvedModel], head: ModelHead, inputs: Any, device: str | None = None
-) -> tuple[list[Model], list[str]]:
+) -> tuple[list[Model], list[tuple[str, str]]]:
     """Load models for batches like `inputs`, and run a few samples to complete each one's `info`.
 
     With `CLASSES`, a block's `outputs` are the rows of the model's final layer. With `NEXT_TOKEN`,
@@ -28,14 +28,14 @@ def load_models(
     can still be compared by their features if their outputs turn out not to match.
 
     Returns:
-        The models, and a sentence for each that has borrowed another's preprocessing.
+        The models, and the names of each that has borrowed a preprocessing and of its lender.
     """
     use = _use_for(head, inputs, device)
     if head is ModelHead.NEXT_TOKEN:
         models = [replace(x, spec=replace(x.spec, max_tokens=MOST_TOKENS)) for x in models]
     loaded = [_with_head(load_model(model, use), head) for model in models]
-    loaded, notes = share_preprocessing(loaded, [model.spec for model in models], use)
-    return [_with_outline(model, head, inputs) for model in loaded], notes
+    loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    return [_with_outline(model, head, inputs) for model in loaded], borrowings
 
 
 def _use_for(head: ModelHead, inputs: Any, device: str | None) -> ModelUse:

@@ -32,13 +32,13 @@ def copy_tensors(inputs: Any) -> Any:
 
 def share_preprocessing(
     models: Sequence[Model], specs: Sequence[ModelSpec], use: ModelUse
-) -> tuple[list[Model], list[str]]:
-    """Give every network a preprocessing, and return a sentence for each that borrows one.
+) -> tuple[list[Model], list[tuple[str, str]]]:
+    """Give every network a preprocessing, and name each that borrows one with its lender.
 
     One without its own borrows that of the first model that can lend. Failing that, it uses what
     was saved beside it, or else gets pixels from 0 to 1, and other inputs as they are.
     """
-    ready, notes = list(models), []
+    ready, borrowings = list(models), []
     for at, (model, spec) in enumerate(zip(models, specs, strict=True)):
         if not isinstance(model, NetworkModel):
             continue
@@ -51,7 +51,7 @@ def share_preprocessing(
         elif own is not None:
             continue
         elif lender := _find_lender(model.info, [other.info for other in models], use):
-            notes.append(f"{model.info.name} uses the preprocessing of {lender.name}.")
+            borrowings.append((model.info.name, lender.name))
             ready[at] = _borrow(model, lender)
         else:
             with model.errors():
@@ -59,7 +59,7 @@ def share_preprocessing(
             images = use.modality == "image"
             plain = preprocessing_from_spec(spec) if images else Preprocessing(copy_tensors)
             ready[at] = model.with_info(preprocessing=saved or plain)
-    return ready, notes
+    return ready, borrowings
 
 
 def _prepare_by_spec(spec: ModelSpec, inputs: Inputs) -> Any:

@@ -1,94 +1,132 @@
 """What the outputs of two classifiers stand for, and which output each label names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from repdiff.comparison.predictions import columns_of
 from repdiff.errors import InputError, warn
+from repdiff.models.model import ModelInfo
+from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.source import format_names
 
-
-class Outputs(NamedTuple):
-    """One side's shape for a sample. A table's names, unlike a model's, need not be `classes`."""
-
-    title: str
-    shape: tuple[int, ...] | None
-    names: Sequence[str] | None
-    classes: bool
+_AS_EMBEDDINGS = 'with kind="embedding"'
 
 
 @dataclass(frozen=True)
 class Classes:
-    """`order` has the new model's output for each of the old one's."""
+    """The classes of two models, in the old one's order.
+
+    Attributes:
+        order: for each of the old model's outputs, the new model's output for that class.
+    """
 
     count: int
     names: Sequence[str] | None
     order: np.ndarray
 
     @property
-    def shown(self) -> np.ndarray:
-        return np.arange(self.count) if self.names is None else np.array(self.names, object)
-
-    def columns(self, name: str, labels: np.ndarray) -> np.ndarray:
-        """The output that each label names, or −1 where there is none."""
-        names = self.names
-        if self.count == 1000 and all(map(_is_wordnet_id, np.ma.compressed(labels))):
-            from repdiff.models.imagenet import imagenet_classes
-
-            names = imagenet_classes()[1]
-        return columns_of(name, labels, self.count, names)
-
-    def named_by(self, folders: np.ndarray) -> "Classes":
-        """Outputs without names follow the sorted folders, as they do in torchvision's loader."""
-        found = sorted(set(folders.tolist()))
-        if self.names is not None or folders.dtype.kind != "U" or len(found) != self.count:
-            return self
-        if set(found) != set(numbers := [str(at) for at in range(self.count)]):
-            return replace(self, names=found)
-        if found != numbers:
-            warn(
-                "Each folder's name was taken for the number of its class. torchvision's "
-                "ImageFolder puts 10 before 2: if the models were trained so, give labels."
-            )
-        return self
+    def reordered(self) -> bool:
+        return not np.array_equal(self.order, np.arange(self.count))
 
 
-def classes_of(old: Outputs, new: Outputs) -> Classes:
-    """A single output is the score of the second of two classes."""
-    counts = []
-    for side in (old, new):
-        sizes = [size for size in side.shape or () if size > 1]
-        if side.shape is None or len(sizes) > 1:
-            raise InputError(
-                f"{side.title} gives the shape {side.shape} for each sample, and a classifier "
-                "gives one score for each class. Choose another kind, or save its scores with a "
-                "row for each token or pixel, and give the samples as groups."
-            )
-        counts.append(max([2, *sizes]))
-    if counts[0] != counts[1]:
+def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
+    """Match two models' outputs by name where both have names, and otherwise by position."""
+    count, new_count = _count_classes(old), _count_classes(new)
+    if count != new_count:
         raise InputError(
-            f"{old.title} has {counts[0]:,} classes and {new.title} has {counts[1]:,}, so their "
-            'decisions cannot be compared. Compare their features, with kind="embedding".'
+            f"{old.name} has {count:,} classes and {new.name} has {new_count:,}, so their "
+            f"decisions cannot be compared. Compare their features, {_AS_EMBEDDINGS}."
         )
-    count = counts[0]
-    first, second = (
-        list(x.names) if x.names and len(x.names) == count else None for x in (old, new)
+    old_names, new_names = (
+        list(model.classes) if model.classes and len(model.classes) == count else None
+        for model in (old, new)
     )
-    if first is None or second is None:
-        return Classes(count, first or second, np.arange(count))
-    ours, theirs = ([name.casefold() for name in names] for names in (first, second))
+    if old_names is None or new_names is None:
+        return Classes(count, old_names or new_names, np.arange(count))
+    ours, theirs = ([name.casefold() for name in names] for names in (old_names, new_names))
     if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
-        return Classes(count, first, np.argsort(theirs)[np.argsort(np.argsort(ours))])
-    if ours != theirs and ((old.classes and new.classes) or set(ours) & set(theirs)):
+        return Classes(count, old_names, np.argsort(theirs)[np.argsort(np.argsort(ours))])
+    # A table declares no kind, and the names of its columns need not be classes.
+    old_declares, new_declares = old.kind is not None, new.kind is not None
+    if ours != theirs and ((old_declares and new_declares) or set(ours) & set(theirs)):
         raise InputError(
-            f"{old.title} has the classes {format_names(first)}, and {new.title} has "
-            f"{format_names(second)}. "
-            'Give both the same, or compare their features, with kind="embedding".'
+            f"{old.name} has the classes {format_names(old_names)}, and {new.name} has "
+            f"{format_names(new_names)}. Give both the same, or compare their features, "
+            f"{_AS_EMBEDDINGS}."
         )
-    return Classes(count, second if new.classes and not old.classes else first, np.arange(count))
+    names = new_names if new_declares and not old_declares else old_names
+    return Classes(count, names, np.arange(count))
+
+
+def _count_classes(model: ModelInfo) -> int:
+    """Count the classes of a model. A single output is the score of the second of two."""
+    if model.independent:
+        raise InputError(
+            f"{model.name} gives a score or a label of its own in each output, and does not "
+            f"choose among classes. Compare its features, {_AS_EMBEDDINGS}."
+        )
+    sizes = [size for size in model.output_shape or () if size > 1]
+    if model.output_shape is None or len(sizes) > 1:
+        raise InputError(
+            f"{model.name} gives the shape {model.output_shape} for each sample, and a classifier "
+            "gives one score for each class. Choose another kind, or save its scores with a "
+            "row for each token or pixel, and give the samples as groups."
+        )
+    return max([2, *sizes])
+
+
+def names_from_folders(classes: Classes, folders: np.ndarray) -> list[str] | None:
+    """Name unnamed outputs after the sorted class folders, as torchvision's loader orders them.
+
+    The result is None if the outputs have names, or if the folders are not theirs or are numbers.
+    """
+    names = sorted(set(folders.tolist()))
+    if classes.names is not None or folders.dtype.kind != "U" or len(names) != classes.count:
+        return None
+    numbers = [str(column) for column in range(classes.count)]
+    if set(names) != set(numbers):
+        return names
+    if names != numbers:
+        warn(
+            "Each folder's name was taken for the number of its class. torchvision's "
+            "ImageFolder puts 10 before 2: if the models were trained so, give labels."
+        )
+    return None
+
+
+def find_columns(
+    name: str, labels: np.ndarray, count: int, names: Sequence[str] | None
+) -> np.ndarray:
+    """Find the output that each label names, by its name or its number. −1 stands for no label."""
+    known = ~unlabelled(labels)
+    given = np.asarray(labels)[known]
+    if count == 1000 and all(map(_is_wordnet_id, given)):
+        from repdiff.models.imagenet import imagenet_classes
+
+        names = imagenet_classes()[1]
+    is_text = given.dtype.kind not in "biuf"
+    given = given.astype(str) if is_text else given.astype(np.int64)
+    # Columns that are named by numbers are classes, whose numbers need not be their places.
+    by_name = names and (is_text or all(each.lstrip("-").isdecimal() for each in names))
+    known_as = pd.Series(list(names if by_name and names else map(str, range(count))))
+    places = np.full(len(given), -1)
+    for spell in (str, str.casefold):
+        single = known_as.map(spell).drop_duplicates(keep=False)
+        place_of = dict(zip(single, single.index, strict=True))
+        places = np.where(places < 0, [place_of.get(spell(str(x)), -1) for x in given], places)
+    if (places < 0).any():
+        as_tables = "give the outputs as tables or data frames whose columns are the classes"
+        otherwise = f"use their names ({format_names(names)})" if names else as_tables
+        raise InputError(
+            f"{name} has the label {given[np.argmin(places)].item()!r}, which names no single "
+            f"column of the outputs. Number the classes from 0 to {count - 1}, or {otherwise}. "
+            "Put None or an empty cell where a sample has no label."
+        )
+    columns = np.full(len(labels), -1)
+    columns[known] = places
+    return columns
 
 
 def _is_wordnet_id(label: object) -> bool:

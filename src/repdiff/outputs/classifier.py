@@ -1,120 +1,101 @@
-"""Two classifiers, by their own scores of the classes."""
+"""Classifiers, which choose one class for each sample and are compared by their probabilities."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 
-from repdiff.comparison.predictions import are_probabilities, joined_terms, probabilities_in
 from repdiff.errors import InputError, warn
-from repdiff.measures.discrepancy import probability_differences
-from repdiff.measures.predictions import labelled_terms, terms
-from repdiff.outputs.classes import Classes
+from repdiff.measures.predictions import Terms, class_terms, labelled_rows
+from repdiff.models.model import ModelInfo
+from repdiff.outputs.classes import find_columns, match_classes, names_from_folders
 from repdiff.outputs.decisions import (
-    Findings,
-    better_or_worse,
-    how_many,
-    of_answers,
-    of_terms,
+    AGREEMENT,
+    CORRECTNESS,
+    summarise_agreement,
+    summarise_correctness,
 )
-from repdiff.outputs.examples import Change, shown
-from repdiff.rows import Rows, checked_blocks
+from repdiff.outputs.examples import Example
+from repdiff.outputs.kind import (
+    AlignedOutputs,
+    Answers,
+    Note,
+    OutputKind,
+    Summary,
+    Targets,
+    join_terms,
+)
+from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
+from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 
 
-def hold_probabilities(rows: Rows) -> bool:
-    """If not, they are logits."""
-    summing, low, high, whole = 0, np.inf, -np.inf, True
-    for block in checked_blocks(rows):
-        summing += int(are_probabilities(block).sum())
-        low, high = min(low, block.min()), max(high, block.max())
-        whole = whole and bool((block % 1 == 0).all())
-    bounded = bool(low >= 0 and high <= 1)
-    if rows.width == 1 and whole and not bounded:
-        raise InputError(
-            f"{rows.name} holds whole numbers, which look like predicted classes. Give the scores "
-            "of all classes, or np.eye(classes)[predicted]."
+class ClassifierKind(OutputKind):
+    """A decision is the most likely class. A target is the column of the true class, or −1."""
+
+    measures = AGREEMENT | CORRECTNESS
+
+    def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
+        super().__init__(old, new)
+        self.classes = match_classes(old, new)
+
+    def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
+        lent = names_from_folders(self.classes, labels) if from_data else None
+        columns = find_columns(name, labels, self.classes.count, lent or self.classes.names)
+        return Targets(columns, lent, (Note("classes_from_folders"),) if lent else ())
+
+    def align(self, old: Rows, new: Rows) -> AlignedOutputs:
+        old_logits, new_logits = not are_probabilities(old), not are_probabilities(new)
+        reordered = self.classes.reordered
+        return AlignedOutputs(
+            as_probabilities(old, logits=old_logits),
+            as_probabilities(new, logits=new_logits, order=self.classes.order),
+            alike=not reordered and old_logits == new_logits and old.width == new.width,
+            notes=(Note("classes_reordered"),) if reordered else (),
         )
-    if rows.width == 1 or summing > rows.count / 2:
-        return bounded or rows.width > 1
-    if bounded:
+
+    def terms(self, old: Rows, new: Rows, targets: Targets | None) -> Terms:
+        batches, start = [], 0
+        for p, q in zip(normalised_blocks(old), normalised_blocks(new), strict=True):
+            truth = None if targets is None else targets.values[start : start + len(p)]
+            batches.append(class_terms(p, q, truth))
+            start += len(p)
+        return join_terms(batches)
+
+    def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
+        warn_if_kl_infinite(terms, "the old one", "the new model")
+        summary = summarise_agreement(terms, groups)
+        if "labelled" not in terms:
+            return summary
+        if terms["labelled"].sum() < 2:
+            raise InputError("Fewer than two samples have a label. Give more, or leave labels out.")
+        labelled_groups = None if groups is None else groups[terms["labelled"]]
+        return summary | summarise_correctness(labelled_rows(terms), labelled_groups)
+
+    def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
+        given = (targets and targets.class_names) or self.classes.names
+        names = np.array(given, object) if given else np.arange(self.classes.count)
+        old, new, categories = names[terms["old"]], names[terms["new"]], pd.unique(names)
+        if targets is None:
+            return Answers(old, new, slices={"old class": pd.Categorical(old, categories)})
+        truth = targets.values
+        # The column −1, of a sample without a label, picks the None at the end.
+        label = names[truth] if (truth >= 0).all() else np.array([*names.tolist(), None])[truth]
+        return Answers(old, new, label, {"class": pd.Categorical(label, categories)})
+
+    def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
+        plain = super().example(terms, answers, data, place)
+        return replace(
+            plain,
+            old=replace(plain.old, probability=float(terms["confidence_old"][place])),
+            new=replace(plain.new, probability=float(terms["confidence_new"][place])),
+        )
+
+
+def warn_if_kl_infinite(terms: Terms, old: str, new: str) -> None:
+    """Say why `kl` is infinite, if it is, calling the models `old` and `new`."""
+    if count := np.isinf(terms["kl"]).sum():
         warn(
-            f"The values of {rows.name} lie between 0 and 1 but do not sum to 1, and were taken "
-            "for logits. If each is the probability of its own label, compare one at a time."
+            f"kl is infinite, since in {count:,} row(s) {new} gives the probability 0 to a class "
+            f"that {old} does not. Keep the logits or take their softmax in float64, or use js."
         )
-    return False
-
-
-def as_probabilities(rows: Rows, already: bool, order: np.ndarray) -> Rows:
-    def read(start: int, stop: int) -> np.ndarray:
-        block = rows.read(start, stop).astype(np.float64)
-        if rows.width == 1:
-            return np.hstack([1 - block, block] if already else [expit(-block), expit(block)])
-        return (block if already else softmax(block, axis=1))[:, order]
-
-    return replace(rows, width=len(order), read=read)
-
-
-def between_classifiers(
-    old: Rows,
-    new: Rows,
-    classes: Classes,
-    truth: np.ndarray | None,
-    groups: np.ndarray | None,
-    data: Dataset,
-) -> Findings:
-    """`old` and `new` are probabilities, and `truth` has the column of each label, or −1."""
-    plain, labelled, start = [], [], 0
-    for p, q in zip(probabilities_in(old), probabilities_in(new), strict=True):
-        said = {"old": p.argmax(axis=1), "new": q.argmax(axis=1)}
-        sure = {"sure_old": p.max(axis=1), "sure_new": q.max(axis=1)}
-        plain.append(terms(p, q) | said | sure | {"change": probability_differences(p, q)})
-        if truth is not None:
-            known = (own := truth[start : start + len(p)]) >= 0
-            labelled.append(labelled_terms(p[known], q[known], own[known]))
-        start += len(p)
-    rows, names = joined_terms(plain), classes.shown
-    summary, changed = of_terms(rows, groups), rows["disagreement"]
-    if count := np.isinf(rows["kl"]).sum():
-        warn(
-            f"kl is infinite, since in {count:,} row(s) the new model gives the probability 0 to a "
-            "class that the old one does not. Save logits, or use js."
-        )
-    verdict = [how_many(int(changed.sum()), len(changed), "decisions", summary["disagreement"])]
-    samples = pd.DataFrame({"change": rows["change"]} | {x: names[rows[x]] for x in ("old", "new")})
-    if truth is None:
-        by_class = {"old class": _slices(rows["old"], names)}
-        verdict += ["Without labels, they cannot be called better or worse."] * bool(changed.any())
-    else:
-        answers = joined_terms(labelled)
-        summary |= of_answers(answers, None if groups is None else groups[truth >= 0])
-        verdict.append(better_or_worse("The new model", answers, summary))
-        samples["label"] = _named(truth, names)
-        by_class = {"class": _slices(truth, names)}
-
-    def gallery(places: Sequence[int]) -> list[Change]:
-        def answer(side: str, at: int) -> str:
-            return f"{names[rows[side][at]]} ({100 * rows[f'sure_{side}'][at]:.1f} %)"
-
-        return [
-            Change(
-                sample,
-                answer("old", at),
-                answer("new", at),
-                None if truth is None or truth[at] < 0 else str(names[truth[at]]),
-            )
-            for at, sample in zip(places, shown(data.ids[places], data.inputs(places)), strict=True)
-        ]
-
-    return Findings(summary, verdict, samples, changed, groups, by_class, gallery)
-
-
-def _named(columns: np.ndarray, names: np.ndarray) -> np.ndarray:
-    return names[columns] if (columns >= 0).all() else np.array([*names.tolist(), None])[columns]
-
-
-def _slices(columns: np.ndarray, names: np.ndarray) -> pd.Categorical:
-    """Samples without a label are in none."""
-    return pd.Categorical(_named(columns, names), pd.unique(names))

@@ -1,121 +1,123 @@
-"""Two embeddings, by each sample's neighbours and by heads that are fitted on them."""
+"""Embeddings, which are compared by each sample's nearest neighbours."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import compare_heads_on
-from repdiff.comparison.intervals import estimate_cka
 from repdiff.errors import InputError
 from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.neighbours import neighbour_lists
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import points
-from repdiff.measures.predictions import answer_terms
+from repdiff.measures.predictions import Terms
 from repdiff.measures.registry import MEASURES
 from repdiff.measures.representation import Representation, check_varies
-from repdiff.outputs.decisions import (
-    LABELLED,
-    LEVEL,
-    Findings,
-    Summary,
-    better_or_worse,
-    how_many,
-    of_answers,
-    percent,
-    within,
-)
-from repdiff.outputs.examples import Change, shown
+from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.decisions import CORRECTNESS
+from repdiff.outputs.examples import Answer, Example, Neighbour, previews
+from repdiff.outputs.kind import LEVEL, Answers, OutputKind, OutputMeasure, Summary, Targets
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 
-UNLABELLED = ("mutual_knn", "cka_debiased", "cosine")
-WITH_HEADS = ("td_cls", "td_excess", "td_kept", "td_aligned", *LABELLED)
-_NEIGHBOURS, _LISTED = 10, 4
+NEIGHBOURS = 10
+_NEIGHBOURS_SHOWN = 4
 # Cosines that differ by less are a tie, as between copies of one text.
 _TIE = 1e-6
 
-
-def check_count(count: int) -> None:
-    most = MEASURES["mutual_knn"].row_limit({})
-    if not _NEIGHBOURS < count <= most:
-        raise InputError(
-            f"Embeddings are compared by the {_NEIGHBOURS} nearest neighbours among "
-            f"{_NEIGHBOURS + 1} to {most:,} samples, and there are {count:,}. Give more, or draw "
-            "fewer with rows=."
-        )
-
-
-def between_embeddings(
-    old: Rows, new: Rows, labels: np.ndarray | None, groups: np.ndarray | None, data: Dataset
-) -> Findings:
-    check_count(old.count)
-    pair = Pair(Representation(old), Representation(new))
-    for side in (pair.a, pair.b):
-        check_varies(side)
-    before, after = neighbour_lists(pair, _NEIGHBOURS, "cosine", 0)
-    kept = (before[:, :, None] == after[:, None, :]).sum(axis=(1, 2)) / _NEIGHBOURS
-    alike = estimate_cka([pair.a, pair.b], LEVEL, 0, 0, groups)
-    summary = {
-        "mutual_knn": intervals.among_neighbours(kept, [before, after], LEVEL, groups),
-        "cka_debiased": Estimate(alike.value, alike.low, alike.high),
-    }
-    unit = points(old, "cosine")
-    if old.width == new.width:
-        gaps = np.square(unit - points(new, "cosine")).sum(axis=1) / 2
-        gap = intervals.positive_mean(gaps, LEVEL, groups)
-        summary["cosine"] = Estimate(1 - gap.value, max(-1, 1 - gap.high), 1 - gap.low)
-    changed = np.einsum("ij,ij->i", unit, unit[before[:, 0]] - unit[after[:, 0]]) > _TIE
-    moved = intervals.among_neighbours(changed, [before[:, :1], after[:, :1]], LEVEL, groups)
-    verdict = [
-        how_many(int(changed.sum()), len(changed), "nearest neighbours", moved),
-        f"Of a sample's {_NEIGHBOURS} nearest, {percent(summary['mutual_knn'].value)} stay.",
-    ]
-    ids, nearest = data.ids, np.where(changed, after[:, 0], before[:, 0])
-    samples = pd.DataFrame({"change": 1 - kept, "old": ids[before[:, 0]], "new": ids[nearest]})
-    classes = {}
-    if labels is None:
-        verdict += ["Without labels, that cannot be called better or worse."] * bool(changed.any())
-    else:
-        samples["label"] = np.where(unlabelled(labels), np.array(None), np.asarray(labels, object))
-        samples = samples.infer_objects()
-        classes = {"class": pd.Categorical(samples["label"])}
-        found, sentences = _of_heads(old, new, replace(data, labels=labels))
-        summary, verdict = summary | found, verdict + sentences
-
-    def gallery(places: Sequence[int]) -> list[Change]:
-        changes = []
-        for at in places:
-            lists = [side[at, :_LISTED] for side in (before, after)]
-            every = np.concatenate([[at], *lists])
-            sample, *others = shown(ids[every], data.inputs(every.tolist()))
-            gone = np.concatenate([~np.isin(lists[0], after[at]), ~np.isin(lists[1], before[at])])
-            others = [replace(x, marked=bool(flag)) for x, flag in zip(others, gone, strict=True)]
-            label = None if labels is None or unlabelled(labels)[at] else str(labels[at])
-            first, second = (f"next to {ids[each[0]]}" for each in lists)
-            changes.append(Change(sample, first, second, label, others[:_LISTED], others[_LISTED:]))
-        return changes
-
-    return Findings(summary, verdict, samples, changed, groups, classes, gallery)
+_GEOMETRY = {
+    "mutual_knn": OutputMeasure(
+        f"share of the {NEIGHBOURS} nearest neighbours that stay", (0, 1), "higher"
+    ),
+    "cka_debiased": OutputMeasure("similarity of the two geometries", (-1, 1), "higher"),
+    "cosine": OutputMeasure("mean cosine of a sample's two embeddings", (-1, 1), "higher"),
+}
+_HEADS = {
+    name: OutputMeasure(meaning, (lowest, 1), "lower", needs_labels=True)
+    for name, meaning, lowest in (
+        ("td_cls", "share on which refitted heads disagree", 0),
+        ("td_excess", "the part of that beyond the luck of training rows", -1),
+        ("td_kept", "share that changes if the old head is kept", 0),
+        ("td_aligned", "the same, after a linear map", 0),
+    )
+}
 
 
-def _of_heads(old: Rows, new: Rows, data: Dataset) -> tuple[Summary, list[str]]:
-    heads = compare_heads_on(old, new, data)
-    found = heads.estimates
-    said = [
-        f"Heads that are fitted on each disagree on {within(found['td_cls'])} of held-out samples."
-    ]
-    if "td_excess" in found:
-        luck = "more than" if found["td_excess"].low > 0 else "not clearly more than"
-        said += [f"That is {luck} the luck of their training rows."] * bool(found["td_cls"].value)
-    answers = answer_terms(heads.right_old, heads.right_new)
-    scores = of_answers(answers, heads.groups)
-    said.append(better_or_worse("The new head", answers, scores))
-    ways = {"td_kept": "as they are", "td_aligned": "after a linear map"}
-    if shares := [f"{percent(found[k].value)} {how}" for k, how in ways.items() if k in found]:
-        said.append(f"Given the new embeddings, the old head changes {', and '.join(shares)}.")
-    return found | scores, said
+class EmbeddingKind(OutputKind):
+    """A decision is a sample's nearest neighbour by cosine."""
+
+    measures = _GEOMETRY | _HEADS | CORRECTNESS
+    decisions = "nearest neighbours"
+    head = ModelHead.NONE
+
+    def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
+        super().__init__(old, new)
+        columns = [list(model.classes or ()) for model in (old, new) if model.kind is None]
+        if len(columns) == 2 and columns[0] != columns[1] and {*columns[0]} == {*columns[1]}:
+            raise InputError(
+                "The two tables have their columns in different orders, so features would meet the "
+                "wrong ones. Give both the same order."
+            )
+
+    def check_count(self, samples: int) -> None:
+        most = MEASURES["mutual_knn"].row_limit({})
+        if not NEIGHBOURS < samples <= most:
+            raise InputError(
+                f"Embeddings are compared by the {NEIGHBOURS} nearest neighbours among "
+                f"{NEIGHBOURS + 1} to {most:,} samples, and there are {samples:,}. Give more, or "
+                "draw fewer with rows=."
+            )
+
+    def terms(self, old: Rows, new: Rows, targets: Targets | None) -> Terms:
+        pair = Pair(Representation(old), Representation(new))
+        for side in (pair.a, pair.b):
+            check_varies(side)
+        before, after = neighbour_lists(pair, NEIGHBOURS, "cosine", 0)
+        kept = (before[:, :, None] == after[:, None, :]).sum(axis=(1, 2)) / NEIGHBOURS
+        unit = points(old, "cosine")
+        # How much nearer the old neighbour is than the new one, as the old model sees them.
+        margin = np.einsum("ij,ij->i", unit, unit[before[:, 0]] - unit[after[:, 0]])
+        terms = {
+            "neighbours_old": before,
+            "neighbours_new": after,
+            "kept": kept,
+            "change": 1 - kept,
+            "disagreement": margin > _TIE,
+        }
+        if old.width == new.width:
+            terms["cosine_distance"] = np.square(unit - points(new, "cosine")).sum(axis=1) / 2
+        return terms
+
+    def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
+        lists = [terms["neighbours_old"], terms["neighbours_new"]]
+        summary = {"mutual_knn": intervals.among_neighbours(terms["kept"], lists, LEVEL, groups)}
+        if "cosine_distance" in terms:
+            gap = intervals.positive_mean(terms["cosine_distance"], LEVEL, groups)
+            summary["cosine"] = Estimate(1 - gap.value, max(-1, 1 - gap.high), 1 - gap.low)
+        return summary
+
+    def change_rate(self, terms: Terms, groups: np.ndarray | None) -> Estimate:
+        nearest = [terms["neighbours_old"][:, :1], terms["neighbours_new"][:, :1]]
+        return intervals.among_neighbours(terms["disagreement"], nearest, LEVEL, groups)
+
+    def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
+        before, after = terms["neighbours_old"][:, 0], terms["neighbours_new"][:, 0]
+        old, new = data.ids[before], data.ids[np.where(terms["disagreement"], after, before)]
+        if targets is None:
+            return Answers(old, new)
+        labels = np.asarray(targets.values, object)
+        label = np.where(unlabelled(targets.values), np.array(None), labels)
+        return Answers(old, new, label.tolist(), {"class": pd.Categorical(label.tolist())})
+
+    def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
+        def answer(own: np.ndarray, other: np.ndarray) -> Answer:
+            nearest = own[:_NEIGHBOURS_SHOWN]
+            shared = np.isin(nearest, other).tolist()
+            neighbours = list(map(Neighbour, previews(data, nearest.tolist()), shared))
+            return Answer(neighbours[0].sample.id, neighbours=neighbours)
+
+        before, after = terms["neighbours_old"][place], terms["neighbours_new"][place]
+        plain = super().example(terms, answers, data, place)
+        return replace(plain, old=answer(before, after), new=answer(after, before))

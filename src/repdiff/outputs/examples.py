@@ -1,4 +1,4 @@
-"""The samples that changed most between two models, in a form that can be shown."""
+"""Samples that changed between two models, as plain data that can be shown."""
 
 import base64
 import io
@@ -9,51 +9,66 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-SHOWN = 24
-_SIDE = 128
+from repdiff.samples.dataset import Dataset
 
-
-class Token(NamedTuple):
-    """A piece of a text, and what both models predicted there, if that differs."""
-
-    text: str
-    change: str | None
+_THUMBNAIL_SIDE = 128
 
 
 @dataclass(frozen=True)
-class Shown:
-    """One sample. A neighbour is `marked` if only one of the models has it."""
+class Preview:
+    """A sample's id, with its text or with a thumbnail of its image as a data URL."""
 
     id: str
     text: str | None = None
     image: str | None = None
-    tokens: Sequence[Token] = ()
-    marked: bool = False
+
+
+class Neighbour(NamedTuple):
+    """A sample near another one under one model. It is `shared` if it is near under both."""
+
+    sample: Preview
+    shared: bool
 
 
 @dataclass(frozen=True)
-class Change:
-    """What each model made of a sample, in words, and its neighbours `before` and `after`."""
+class Answer:
+    """What one model made of a sample: a class or a token, a number, or its nearest neighbour."""
 
-    sample: Shown
-    old: str
-    new: str
-    label: str | None = None
-    before: Sequence[Shown] = ()
-    after: Sequence[Shown] = ()
+    value: Any
+    probability: float | None = None
+    neighbours: Sequence[Neighbour] = ()
 
 
-def shown(ids: Sequence[Any] | np.ndarray, inputs: Sequence[Any]) -> list[Shown]:
+class Token(NamedTuple):
+    """A piece of a text, and both models' predictions in its place if those differ."""
+
+    text: str
+    predictions: tuple[Any, Any] | None
+
+
+@dataclass(frozen=True)
+class Example:
+    """One sample with both models' answers. A text that is compared by token has `tokens`."""
+
+    sample: Preview
+    old: Answer
+    new: Answer
+    label: Any = None
+    tokens: Sequence[Token] = ()
+
+
+def previews(data: Dataset, places: Sequence[int]) -> list[Preview]:
+    """Read the samples at some places of the data, and reduce each to what a page can show."""
     return [
-        Shown(str(name), given)
+        Preview(str(name), given)
         if isinstance(given, str)
-        else Shown(str(name), image=_thumbnail(given))
-        for name, given in zip(ids, inputs, strict=True)
+        else Preview(str(name), image=_thumbnail(given))
+        for name, given in zip(data.ids[list(places)], data.inputs(places), strict=True)
     ]
 
 
 def _thumbnail(given: Any) -> str | None:
-    """As a data URL. Pixels that were normalised are stretched over the range that can be seen."""
+    """Encode an image as a data URL. Normalised pixels are stretched over the visible range."""
     if not isinstance(given, Image.Image):
         if getattr(given, "ndim", 0) != 3 or len(given) not in (1, 3) or min(given.shape[1:]) < 4:
             return None
@@ -65,7 +80,7 @@ def _thumbnail(given: Any) -> str | None:
             pixels = np.rint(255 * pixels).astype(np.uint8)
         given = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
     image = given.convert("RGB")
-    kind = "png" if max(image.size) <= _SIDE / 2 else "jpeg"
-    image.thumbnail((_SIDE, _SIDE))
-    image.save(file := io.BytesIO(), kind)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    encoding = "png" if max(image.size) <= _THUMBNAIL_SIDE / 2 else "jpeg"
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.save(file := io.BytesIO(), encoding)
+    return f"data:image/{encoding};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -4,52 +4,57 @@ import math
 import warnings
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from repdiff.comparison.result import Comparison
 from repdiff.report import panels
 from repdiff.report.html import render_template
-from repdiff.report.labels import MEANINGS, number
 from repdiff.report.layout import grid, render
+from repdiff.report.numbers import format_number
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
+from repdiff.report.verdict import describe_answers, describe_data, write_notes, write_verdict
 
 _TEMPLATE = Path(__file__).with_name("diff.html.jinja")
 _MOST_VALUES = 15
 _LABELS = {"relative_change": "Relative change", "cka_debiased": "Debiased CKA"}
 
 
-def diff_page(
-    layers: pd.DataFrame, slices: pd.DataFrame, paired: bool, first_drift: str | None, **rest: Any
-) -> str:
-    ranked = slices.sort_values(["low", "disagreement"], ascending=False, kind="stable")
+def draw_page(found: Comparison) -> str:
+    """Return the page's HTML."""
     return render_template(
         _TEMPLATE,
-        figure=_figure(layers, paired, first_drift),
-        layers=layers,
-        paired=paired,
-        slices=[
-            (
-                name,
-                len(own),
-                own[:_MOST_VALUES].sort_values("disagreement", ascending=False, kind="stable"),
-            )
-            for name in slices["slice"].unique()
-            for own in [ranked[ranked["slice"] == name]]
-        ],
-        widest=float(slices["high"].max()) if len(slices) else 1,
-        meanings=MEANINGS,
-        number=number,
+        found=found,
+        verdict=write_verdict(found),
+        notes=write_notes(found),
+        data=describe_data(found.data),
+        figure=_draw_layers(found.layers, found.layers_paired, found.first_drift),
+        slices=_slice_tables(found.slices),
+        overall=found.decisions.rate.value,
+        widest=float(found.slices["high"].max()) if len(found.slices) else 1,
+        describe_answers=describe_answers,
+        number=format_number,
         version=version("repdiff"),
-        **rest,
     )
 
 
-def _figure(layers: pd.DataFrame, paired: bool, first_drift: str | None) -> str | None:
+def _slice_tables(slices: pd.DataFrame) -> list[tuple[str, int, pd.DataFrame]]:
+    """List each slice's name, its number of values, and the rows of those that are hit hardest."""
+    ranked = slices.sort_values(["low", "disagreement"], ascending=False, kind="stable")
+    tables = []
+    for name in slices["slice"].unique():
+        own = ranked[ranked["slice"] == name]
+        shown = own[:_MOST_VALUES].sort_values("disagreement", ascending=False, kind="stable")
+        tables.append((name, len(own), shown))
+    return tables
+
+
+def _draw_layers(layers: pd.DataFrame, paired: bool, first_drift: str | None) -> str | None:
+    """Return the SVG of the layers' measures, or None if there is too little to draw."""
     cells = layers.rename(columns={"layer_old": "layer_a", "layer_new": "layer_b", "value": "mean"})
     cells = cells.assign(a="Old model", b="New model", se=math.nan)
     if cells["mean"].isna().all() or len(cells.drop_duplicates(["layer_a", "layer_b"])) < 2:
@@ -62,14 +67,16 @@ def _figure(layers: pd.DataFrame, paired: bool, first_drift: str | None) -> str 
     ):
         # The browser draws the letters, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph")
-        figure = _by_depth(cells, first_drift, theme) if paired else _all_pairs(cells, theme)
+        figure = (
+            _draw_by_depth(cells, first_drift, theme) if paired else _draw_all_pairs(cells, theme)
+        )
         svg = render(figure, ["svg"])["svg"].decode()
     start, end = svg.index("<metadata>"), svg.index("</metadata>") + len("</metadata>")
     # Matplotlib has escaped the text.
     return svg[svg.index("<svg") : start] + svg[end:]
 
 
-def _by_depth(cells: pd.DataFrame, first_drift: str | None, theme: Theme) -> Figure:
+def _draw_by_depth(cells: pd.DataFrame, first_drift: str | None, theme: Theme) -> Figure:
     layers = list(cells["layer_a"].unique())
     measures = [name for name in _LABELS if name in set(cells["measure"])]
     height = 2 + panels.tallest_label(layers, theme)
@@ -82,7 +89,7 @@ def _by_depth(cells: pd.DataFrame, first_drift: str | None, theme: Theme) -> Fig
     return figure
 
 
-def _all_pairs(cells: pd.DataFrame, theme: Theme) -> Figure:
+def _draw_all_pairs(cells: pd.DataFrame, theme: Theme) -> Figure:
     counts = [cells[side].nunique() for side in ("layer_a", "layer_b")]
     labels = panels.tallest_label(list(cells["layer_b"].unique()), theme) + 3 * theme.line
     cell = min(0.6, 5.5 / max(counts))

@@ -1,1 +1,1 @@
-"""An old model against a new one. `planning` checks what was given, and `measuring` runs it."""
+"""The way from what a user gives `diff` to two records, with every early refusal."""

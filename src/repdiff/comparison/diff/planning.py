@@ -1,109 +1,140 @@
 """Open what was given, and refuse every mistake that can be seen before the long work starts."""
 
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repdiff.comparison.diff.plan import KINDS, SIDES, DiffPlan, DiffRequest, check_kind
+from repdiff.comparison.diff.request import DiffRequest, DiffSamples, open_samples, title_of
 from repdiff.comparison.heads import split_for_heads
+from repdiff.comparison.records import describe_saved_outputs
 from repdiff.errors import InputError, check_choice
-from repdiff.models.naming import open_saved_outputs
-from repdiff.outputs import embedding
-from repdiff.outputs.classes import Outputs, classes_of
+from repdiff.models.layers import choose_layers
+from repdiff.models.loading import resolve_model
+from repdiff.models.model import Model, ModelHead, ModelInfo
+from repdiff.models.naming import open_saved_outputs, parse_model
+from repdiff.models.spec import ResolvedModel
+from repdiff.outputs.kind import Note, OutputKind
+from repdiff.outputs.registry import KINDS
 from repdiff.readers.source import Source
+from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
-from repdiff.samples.join import check_count, choose_reference
-from repdiff.samples.metadata import open_metadata
-from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
 
-if TYPE_CHECKING:
-    from repdiff.extraction.stream import BatchStream
+_FOR_MODELS_THAT_RUN = ("layers", "device", "image_size", "mean", "std")
+_WITHOUT_HEAD = {
+    ModelHead.CLASSES: "no classes",
+    ModelHead.NEXT_TOKEN: "no head for the next token",
+}
 
 
-def planned(request: DiffRequest, scratch: Path) -> DiffPlan:
+@dataclass(frozen=True)
+class DiffPlan:
+    """All that is decided before the long work. Each side is in `saved`, or else in `models`.
+
+    Attributes:
+        layers: the layers to compare, of each of the `models`.
+        batches: reads the samples as the models take them.
+    """
+
+    kind: OutputKind
+    samples: DiffSamples
+    saved: Mapping[str, Source]
+    models: Mapping[str, Model] = field(default_factory=dict)
+    layers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    batches: Callable[[], Iterator[Batch]] = lambda: iter(())
+    notes: Sequence[Note] = ()
+
+    @property
+    def measures(self) -> list[str]:
+        """The measures that the summary can have."""
+        return [
+            name
+            for name, measure in self.kind.measures.items()
+            if self.samples.have_labels or not measure.needs_labels
+        ]
+
+
+def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
+    """Load any models, and try them on a few samples. Downloads go into `scratch`."""
     if request.kind is not None:
         check_choice("kind", request.kind, KINDS)
-    if request.rows is not None:
-        check_count("rows", request.rows, 2)
-    found = {side: open_saved_outputs(request.given(side), side) for side in SIDES}
-    saved = {side: source for side, source in found.items() if source is not None}
-    data = _data(request, saved)
-    count = data.index.count if isinstance(data, Dataset) else data.count
-    annotations = open_metadata(request.labels, request.groups, request.slices, count)
-    plan = DiffPlan(request, request.kind or "", data, annotations, saved)
-    _check_rows(plan)
-    if len(saved) < 2:
-        # Imported here, since saved outputs need no torch.
-        from repdiff.comparison.diff.loading import with_models
+    opened = {side: open_saved_outputs(given, side) for side, given in request.models.items()}
+    saved = {side: source for side, source in opened.items() if source is not None}
+    samples = open_samples(request, saved.values())
+    resolved = {side: _resolve(request, side, scratch) for side in opened if side not in saved}
+    kind = _choose_kind(request.kind, [model.info for model in resolved.values()])
+    kind.check_request(saved=bool(saved), labelled=samples.metadata.labels is not None)
+    infos = {side: describe_saved_outputs(source) for side, source in saved.items()}
+    if resolved:
+        from repdiff.comparison.diff.loading import load_for_kind  # Saved outputs need no torch.
 
-        plan = with_models(plan, scratch)
+        loaded = load_for_kind(resolved, kind, samples.inputs, request.device)
+        layers = choose_layers(list(loaded.infos.values()), request.layers)
+        plan = DiffPlan(
+            loaded.kind(**infos, **loaded.infos),
+            samples,
+            saved,
+            loaded.models,
+            dict(zip(loaded.models, layers, strict=True)),
+            loaded.batches,
+            loaded.notes,
+        )
     else:
-        _check_saved(plan)
-    if plan.kind == "classifier":
-        plan.classes = classes_of(*(_outputs(plan, side) for side in SIDES))
-        if labels := annotations.labels:
-            plan.classes.columns(labels.name, np.asanyarray(labels.values))
-    if plan.kind == "embedding" and data.count:
-        embedding.check_count(data.count)
-        if isinstance(data, Dataset) and annotations.labels is not None:
-            split_for_heads(plan.annotate(data))
+        _refuse_options_for_running(request)
+        plan = DiffPlan(kind(**infos), samples, saved)
+    _check_samples(plan.kind, samples)
     return plan
 
 
-def _data(request: DiffRequest, saved: dict[str, Source]) -> "Dataset | BatchStream":
-    if request.data is None:
-        if len(saved) < 2:
+def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:
+    given = request.models[side]
+    name = f"the {side} model ({title_of(given)})"
+    spec = parse_model(
+        given, name, image_size=request.image_size, mean=request.mean, std=request.std
+    )
+    return resolve_model(spec, scratch)
+
+
+def _choose_kind(asked: str | None, models: Collection[ModelInfo]) -> type[OutputKind]:
+    """Take the kind that was asked for, or else the one that the models declare.
+
+    A model that declares none is taken to be like the other.
+    """
+    declared = {model.kind for model in models if model.kind}
+    if asked is None and len(declared) > 1:
+        kinds = " and ".join(f"{model.name} is of the kind {model.kind}" for model in models)
+        raise InputError(f'{kinds}. Compare their features, with kind="embedding".')
+    if asked is None and not declared:
+        raise InputError(
+            'Saved outputs and plain modules do not say what they are. Pass kind="classifier" '
+            'for scores of classes, kind="embedding" for features, or kind="language" for logits '
+            "of the next token."
+        )
+    kind = KINDS[asked or declared.pop()]
+    for model in models:
+        if model.kind and kind.head not in (ModelHead.NONE, KINDS[model.kind].head):
             raise InputError(
-                "A model needs data= to run on: a folder of images, a file of texts, a column such "
-                "as reviews.csv:text, or an array."
+                f"{model.name} has {_WITHOUT_HEAD[kind.head]}. Compare its features, with "
+                'kind="embedding".'
             )
-        return choose_samples(open_dataset(choose_reference(saved.values())), request.rows)
-    if not holds_batches(request.data):
-        return choose_samples(open_dataset(request.data), request.rows)
-    if request.rows is not None:
-        raise InputError("rows= cannot draw from a loader. Give it a Subset of the data set.")
-    from repdiff.extraction.stream import BatchStream
-
-    return BatchStream(request.data)
+    return kind
 
 
-def _check_rows(plan: DiffPlan) -> None:
-    """A loader's ids show only as it runs, but the number of its samples may be known."""
-    data, saved = plan.data, list(plan.saved.values())
-    if not isinstance(data, Dataset):
-        if (preview := data.preview()) is None:
-            return
-        data, saved = preview, [source for source in saved if source.ids is None]
-        plan = replace(plan, annotations=plan.annotations.without_ids())
-    plan.annotate(data)
-    for source in saved:
-        data.rows_in(source, named=False)
-
-
-def _check_saved(plan: DiffPlan) -> None:
-    check_kind(plan)
-    for name in ("layers", "device", "image_size", "mean", "std"):
-        if getattr(plan.request, name) is not None:
+def _refuse_options_for_running(request: DiffRequest) -> None:
+    for name in _FOR_MODELS_THAT_RUN:
+        if getattr(request, name) is not None:
             raise InputError(
                 f"{name}= applies to models that run, not to saved outputs. Remove it."
             )
-    old, new = (source.columns or () for source in plan.saved.values())
-    if plan.kind == "embedding" and old != new and set(old) == set(new):
-        raise InputError(
-            "The two tables have their columns in different orders, so features would meet the "
-            "wrong ones. Give both the same order."
-        )
 
 
-def _outputs(plan: DiffPlan, side: str) -> Outputs:
-    if source := plan.saved.get(side):
-        return Outputs(source.name, source.values.shape[1:], source.columns, False)
-    info = plan.models[side].model.info
-    if info.independent:
-        raise InputError(
-            f"{info.name} gives a score or a label of its own in each output, and does not "
-            'choose among classes. Compare its features, with kind="embedding".'
-        )
-    return Outputs(info.name, info.output_shape, info.classes, True)
+def _check_samples(kind: OutputKind, samples: DiffSamples) -> None:
+    """Refuse a number of samples, or labels, with which the comparison would fail at its end."""
+    if samples.inputs.count:
+        kind.check_count(samples.inputs.count)
+    if (labels := samples.metadata.labels) is None:
+        return
+    kind.read_labels(labels.name, np.asanyarray(labels.values))
+    if kind.head is ModelHead.NONE and isinstance(samples.inputs, Dataset):
+        split_for_heads(samples.finish())

@@ -16,7 +16,7 @@ from repdiff.comparison.heads import fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head
-from repdiff.measures.predictions import terms
+from repdiff.measures.predictions import class_terms
 from repdiff.pipeline.jobs.heads import read_head
 from repdiff.pipeline.studies.benchmark import scores
 from repdiff.pipeline.studies.benchmark.layers import outputs_and_layers
@@ -88,7 +88,7 @@ def _gaps(
     """By what the networks' own outputs differ. Counts keep equal gaps exactly equal."""
     right = np.array([np.sum(own.argmax(axis=1) == truth) for own in outputs])
     gaps = {"accuracy": np.abs(right[:, None] - right)} if "accuracy" in tests else {}
-    pairs = [terms(p, q) for p, q in product(outputs, repeat=2)] if "outputs" in tests else []
+    pairs = [class_terms(p, q) for p, q in product(outputs, repeat=2)] if "outputs" in tests else []
     for name in ("js", "disagreement") if pairs else ():
         totals = np.reshape([pair[name].sum() for pair in pairs], (len(right), -1))
         gaps[f"outputs_{name}"] = totals + totals.T

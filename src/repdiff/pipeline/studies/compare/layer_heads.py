@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from repdiff.comparison.heads import Predictions, fit_head
-from repdiff.comparison.predictions import are_probabilities
 from repdiff.errors import warn
 from repdiff.measures.heads import Head
+from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
 from repdiff.pipeline.jobs.heads import get_predictions, put_predictions
 from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
 from repdiff.pipeline.studies.compare.layers import SCORES, open_split
@@ -123,9 +122,11 @@ def _own_outputs(
 ) -> OwnOutputs:
     """A task's class has the probabilities of all the model's classes that it joins."""
     scores = read_features(features / SCORES)[0]
-    own = scores if are_probabilities(scores).all() else softmax(scores, axis=1)
+    rows = as_rows(scores, "the model's own scores")
+    probabilities = as_probabilities(rows, logits=not are_probabilities(rows))
+    own = np.concatenate(list(normalised_blocks(probabilities)))
     joined = np.zeros((len(task.groups), len(own)))
-    np.add.at(joined, relabel, own.T / own.sum(axis=1))
+    np.add.at(joined, relabel, own.T)
     return OwnOutputs(relabel[scores.argmax(axis=1)], joined.T, task.labels["test"], groups)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
+from repdiff.comparison.predictions import measure_predictions
 from repdiff.errors import InputError
-from repdiff.measures.intervals import share_difference
-from repdiff.measures.predictions import answer_terms, labelled_terms, measured, terms
+from repdiff.measures.predictions import class_terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
 from repdiff.pipeline.studies.compare.layer_heads import OwnOutputs, TaskHeads, read_heads
@@ -72,21 +72,13 @@ def _of_task(a: TaskHeads, b: TaskHeads, task: str, measures: Sequence[str]) -> 
         yield from ((layer_a, layer_b, task, name, value) for name, value in values.items())
     own = {"own_accuracy_a": a.own_accuracy, "own_accuracy_b": b.own_accuracy}
     if a.own is not None and b.own is not None:
-        own |= {f"own_{name}": value for name, value in _of_outputs(a.own, b.own).items()}
+        between = _measure_own_outputs(a.own, b.own)
+        own |= {f"own_{name}": value for name, value in between.items()}
     yield from (("", "", task, name, value) for name, value in own.items() if value is not None)
 
 
-def _of_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
-    """The measures of `compare_predictions`. A model decides before its classes are joined."""
-    p, q, known = old.probabilities, new.probabilities, old.truth >= 0
-    plain, truth = terms(p, q) | {"disagreement": old.labels != new.labels}, old.truth[known]
-    right = old.labels[known] == truth, new.labels[known] == truth
-    labelled = labelled_terms(p[known], q[known], truth) | answer_terms(*right)
-    found = {
-        name: measured(name, rows, p.shape[1], resolve_prediction_options(name, None))
-        for names, rows in ((WITHOUT_TRUTH, plain), (WITH_TRUTH, labelled))
-        for name in names
-    }
-    if old.groups is not None:
-        found["mcnemar_p"] = share_difference(*right, 0.95, old.groups[known]).p_value or 0.0
-    return found
+def _measure_own_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
+    """Take the measures of `compare_predictions`. A model decides before its classes are joined."""
+    terms = class_terms(old.probabilities, new.probabilities, old.truth, (old.labels, new.labels))
+    settings = {name: resolve_prediction_options(name, None) for name in WITHOUT_TRUTH | WITH_TRUTH}
+    return measure_predictions(terms, old.probabilities.shape[1], settings, old.groups)

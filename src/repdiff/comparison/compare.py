@@ -1,0 +1,174 @@
+"""Compare two records: their outputs, the heads on their features, their layers and the slices."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from repdiff.comparison.heads import compare_heads_on, split_for_heads
+from repdiff.comparison.intervals import estimate_cka
+from repdiff.comparison.layers import ROUNDING, measure_drift
+from repdiff.comparison.records import Record, read_in_step
+from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
+from repdiff.comparison.slices import measure_slices
+from repdiff.errors import InputError, warn
+from repdiff.extraction.names import OUTPUT
+from repdiff.measures.intervals import Estimate
+from repdiff.measures.predictions import Terms, correctness_terms
+from repdiff.measures.representation import Representation
+from repdiff.models.model import ModelHead
+from repdiff.outputs.decisions import summarise_correctness
+from repdiff.outputs.kind import LEVEL, Answers, Note, OutputKind, Summary, Targets, join_terms
+from repdiff.outputs.registry import name_of
+from repdiff.rows import Rows
+from repdiff.samples.dataset import Dataset
+from repdiff.store.features import Block
+
+MOST_EXAMPLES = 24
+# A sample whose decisions stay is an example only if its output changed by more than this.
+_NOTICEABLE = 100 * ROUNDING
+
+
+def compare_records(
+    old: Record, new: Record, open_data: Callable[[], Dataset], kind: OutputKind
+) -> Comparison:
+    """Read both records in step, and measure how the new one differs from the old one.
+
+    `open_data` is called once they have been read, since a loader shows its ids and labels only
+    as it runs. It gives the samples, with their groups as numbers from 0.
+    """
+    streamed_terms = _read_streams(old, new, kind)
+    data = open_data()
+    kind.check_count(data.count)
+    targets, data = _choose_targets(kind, data)
+    notes = list(targets.notes if targets else ())
+    recorded = {"old": old.open_layers(data), "new": new.open_layers(data)}
+    old_rows, new_rows = (
+        {name: layer.rows for name, layer in layers.items()} for layers in recorded.values()
+    )
+
+    if streamed_terms is None:
+        outputs = kind.align(old_rows[OUTPUT], new_rows[OUTPUT])
+        terms = kind.terms(outputs.old, outputs.new, targets)
+        notes += outputs.notes
+        if not outputs.alike:
+            # Outputs in different forms would look like drift.
+            old_rows[OUTPUT], new_rows[OUTPUT] = outputs.old, outputs.new
+    else:
+        terms = streamed_terms
+    summary, correctness = kind.summarise(terms, data.groups), terms
+    if kind.head is ModelHead.NONE:
+        summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], data)
+    if kind.head is ModelHead.NONE and targets:
+        heads = compare_heads_on(
+            old_rows[OUTPUT], new_rows[OUTPUT], replace(data, labels=targets.values)
+        )
+        correctness = correctness_terms(heads.right_old, heads.right_new)
+        summary |= heads.estimates | summarise_correctness(correctness, heads.groups)
+        notes.append(Note("held_out", (len(heads.train), len(heads.test), heads.share)))
+
+    drift = measure_drift(
+        {name: old_rows[name] for name in old.compared},
+        {name: new_rows[name] for name in new.compared},
+    )
+    first_drift = drift.first
+    if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:
+        # No layer holds streamed outputs, so a change in the head shows only in the terms.
+        first_drift = OUTPUT if terms["largest_change"].max() > ROUNDING else None
+
+    answers = kind.answers(terms, targets, data)
+    changed, change = terms["disagreement"] > 0, terms["change"]
+    ranking = np.lexsort((-change, ~changed))
+    return Comparison(
+        kind=name_of(kind),
+        summary=_summary_frame(summary, kind),
+        layers=drift.table,
+        first_drift=first_drift,
+        samples=_samples_frame(data, change, answers).iloc[ranking].reset_index(drop=True),
+        slices=measure_slices(terms, data.groups, [*answers.slices.items(), *data.slices.items()]),
+        measures=dict(kind.measures),
+        decisions=_count_decisions(kind, terms, data),
+        flips=_count_flips(correctness),
+        layers_paired=drift.paired,
+        layers_taken=[
+            {"model": side, "layer": name, **layer.taken}
+            for side, layers in recorded.items()
+            for name, layer in layers.items()
+            if layer.taken
+        ],
+        examples=[
+            kind.example(terms, answers, data, place)
+            for place in ranking[:MOST_EXAMPLES].tolist()
+            if changed[place] or change[place] > _NOTICEABLE
+        ],
+        data=DataSummary(
+            name=None if data.reference else data.name,
+            samples=data.count,
+            groups=None if data.groups is None else int(data.groups.max()) + 1,
+            labelled=targets is not None,
+        ),
+        notes=notes,
+    )
+
+
+def _read_streams(old: Record, new: Record, kind: OutputKind) -> Terms | None:
+    """Run any live models. Return the terms of outputs that are streamed, in the data's order."""
+    batches: list[Terms] = []
+    places: list[np.ndarray] = []
+
+    def reduce(*blocks: Block) -> None:
+        if kind.streamed:
+            before, after = blocks
+            batches.append(kind.terms(before.outputs, after.outputs, None))
+            places.append(before.ids)
+
+    read_in_step([old, new], reduce)
+    if not kind.streamed:
+        return None
+    order = np.argsort(np.concatenate(places))
+    return {name: values[order] for name, values in join_terms(batches).items()}
+
+
+def _choose_targets(kind: OutputKind, data: Dataset) -> tuple[Targets | None, Dataset]:
+    """Take the user's labels, or else the data's own classes. Those that do not fit are slices."""
+    if data.labels is not None:
+        return kind.read_labels("labels", data.labels), data
+    if not kind.takes_labels() or data.classes is None or len(set(data.classes.tolist())) < 2:
+        return None, data
+    try:
+        if kind.head is ModelHead.NONE:
+            split_for_heads(replace(data, labels=data.classes))
+        return kind.read_labels(data.name, data.classes, from_data=True), data
+    except InputError as error:
+        warn(f"The data's own classes serve as slices, and not as labels. {error}")
+        slices = {"data's class": pd.Categorical(data.classes), **data.slices}
+        return None, replace(data, slices=slices)
+
+
+def _estimate_cka(old: Rows, new: Rows, data: Dataset) -> Estimate:
+    found = estimate_cka([Representation(old), Representation(new)], LEVEL, 0, 0, data.groups)
+    return Estimate(found.value, found.low, found.high)
+
+
+def _count_decisions(kind: OutputKind, terms: Terms, data: Dataset) -> ChangedDecisions:
+    total = int(terms["size"].sum()) if "size" in terms else data.count
+    rate = kind.change_rate(terms, data.groups)
+    return ChangedDecisions(kind.decisions, int(terms["disagreement"].sum()), total, rate)
+
+
+def _count_flips(terms: Terms) -> Flips | None:
+    if "negative_flip_rate" not in terms:
+        return None
+    return Flips(int(terms["negative_flip_rate"].sum()), int(terms["positive_flip_rate"].sum()))
+
+
+def _summary_frame(summary: Summary, kind: OutputKind) -> pd.DataFrame:
+    names = [name for name in kind.measures if name in summary]
+    rows = [(summary[name].value, summary[name].low, summary[name].high) for name in names]
+    return pd.DataFrame(rows, pd.Index(names, name="measure"), ["value", "low", "high"])
+
+
+def _samples_frame(data: Dataset, change: np.ndarray, answers: Answers) -> pd.DataFrame:
+    columns = {"id": data.ids, "change": change, "old": answers.old, "new": answers.new}
+    return pd.DataFrame(columns if answers.label is None else columns | {"label": answers.label})

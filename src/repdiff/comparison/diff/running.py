@@ -1,0 +1,64 @@
+"""Run a diff from its request to its result."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from repdiff.comparison.compare import compare_records
+from repdiff.comparison.diff.planning import DiffPlan, plan_diff
+from repdiff.comparison.diff.request import DiffRequest, title_of
+from repdiff.comparison.records import LiveRecord, Record, SavedRecord, share_batches
+from repdiff.comparison.result import Comparison
+from repdiff.errors import ReliabilityWarning, warn
+from repdiff.models.model import ModelHead
+from repdiff.progress import progress_bar
+
+
+def run_diff(
+    request: DiffRequest, check: Callable[[DiffPlan], None] = lambda plan: None
+) -> Comparison:
+    """Plan, record and compare. `check` may refuse the plan before the long work starts."""
+    messages: list[str] = []
+    with TemporaryDirectory(prefix="repdiff-") as scratch:
+        with _collect_warnings(messages):
+            plan = plan_diff(request, Path(scratch))
+        check(plan)
+        passes = (plan.samples.inputs.count or 0) * len(plan.models)
+        with (
+            _collect_warnings(messages),
+            progress_bar("Running the models", passes, "passes") as advance,
+        ):
+            records = _make_records(plan, Path(scratch), advance)
+            found = compare_records(records["old"], records["new"], plan.samples.finish, plan.kind)
+    titles = title_of(request.old), title_of(request.new)
+    return replace(found, notes=[*plan.notes, *found.notes], titles=titles, warnings=messages)
+
+
+def _make_records(
+    plan: DiffPlan, scratch: Path, advance: Callable[[int], None]
+) -> dict[str, Record]:
+    pool = "mean" if plan.kind.head is ModelHead.NONE else "flatten"
+    records: dict[str, Record] = {side: SavedRecord(x, pool) for side, x in plan.saved.items()}
+    batches = share_batches(plan.batches(), len(plan.models))
+    for (side, model), own in zip(plan.models.items(), batches, strict=True):
+        records[side] = LiveRecord(model, plan.layers[side], own, scratch / f"{side}.zarr", advance)
+    return records
+
+
+@contextmanager
+def _collect_warnings(messages: list[str]) -> Iterator[None]:
+    """Add each new `ReliabilityWarning` to `messages`, and pass it on once. Others just pass."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ReliabilityWarning)
+            yield
+    finally:
+        for each in caught:
+            if not issubclass(each.category, ReliabilityWarning):
+                warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+            elif str(each.message) not in messages:
+                messages.append(str(each.message))
+                warn(messages[-1])

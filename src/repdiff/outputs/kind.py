@@ -1,0 +1,157 @@
+"""What every kind of output provides, so that one comparison can serve them all.
+
+A kind reduces two models' outputs to *terms*, which are arrays with a row for each sample, and
+then estimates its measures from those terms. The comparison reads these of them:
+
+    change        how much the sample's output changed, by which samples are ranked
+    disagreement  how many of the sample's decisions changed
+    size          how many decisions the sample has. Without this term, each has one
+    old, new      each model's answer, unless the kind has its own `answers`
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from repdiff.measures import intervals
+from repdiff.measures.intervals import Estimate
+from repdiff.measures.predictions import Terms
+from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.examples import Answer, Example, previews
+from repdiff.rows import Rows
+from repdiff.samples.dataset import Dataset
+
+# The confidence level of every interval of a comparison.
+LEVEL = 0.95
+Summary = dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class OutputMeasure:
+    """A measure's meaning in a few words, its range, and which direction is the better one."""
+
+    meaning: str
+    bounds: tuple[float, float]
+    better: Literal["higher", "lower"] | None
+    needs_labels: bool = False
+
+
+class Note(NamedTuple):
+    """A choice that was made for the user. `report.verdict` has the words for each `topic`."""
+
+    topic: str
+    subjects: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The samples' labels, in the form that a kind's `terms` takes.
+
+    Attributes:
+        class_names: names that the labels lend to outputs which have none.
+    """
+
+    values: np.ndarray
+    class_names: list[str] | None = None
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedOutputs:
+    """Two models' outputs in one form. They were `alike` if the models gave them in one form."""
+
+    old: Rows
+    new: Rows
+    alike: bool = True
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Each sample's answers and any label as a reader is shown them, and the slices they imply."""
+
+    old: Any
+    new: Any
+    label: Any = None
+    slices: Mapping[str, pd.Categorical] = field(default_factory=dict)
+
+
+class OutputKind(ABC):
+    """How the outputs of one old and one new model are compared.
+
+    A subclass sets `measures`, and defines `terms` and `summarise`. The rest has defaults. Its
+    constructor refuses models whose outputs do not match, before they run on the data.
+
+    Attributes:
+        measures: all that its summary can have, in the order in which they are shown.
+        decisions: what its decisions are called, in the plural.
+        head: what models compute on top of their features. With `NONE` the outputs are features,
+            and the comparison adds their CKA and, given labels, the measures of fitted heads.
+        streamed: its outputs are too large to store. `terms` then gets each batch's
+            `Block.outputs` in place of the `Rows` of all samples, and adds `largest_change`, the
+            largest change within each sample.
+    """
+
+    measures: ClassVar[Mapping[str, OutputMeasure]]
+    decisions: ClassVar[str] = "decisions"
+    head: ClassVar[ModelHead] = ModelHead.CLASSES
+    streamed: ClassVar[bool] = False
+
+    def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
+        self.old, self.new = old, new
+
+    @abstractmethod
+    def terms(self, old: Any, new: Any, targets: Targets | None) -> Terms:
+        """Reduce both models' outputs to a row for each sample."""
+
+    @abstractmethod
+    def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
+        """Estimate the measures. `groups` numbers each sample's group from 0."""
+
+    @classmethod
+    def takes_labels(cls) -> bool:
+        return any(measure.needs_labels for measure in cls.measures.values())
+
+    @classmethod
+    def check_request(cls, *, saved: bool, labelled: bool) -> None:  # noqa: B027
+        """Refuse saved outputs or labels that this kind cannot use, before any model is loaded."""
+
+    def check_count(self, samples: int) -> None:  # noqa: B027
+        """Refuse too few or too many samples."""
+
+    def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
+        """Turn labels into targets, or refuse them. They are the user's, or else `from_data`."""
+        return Targets(labels)
+
+    def align(self, old: Rows, new: Rows) -> AlignedOutputs:
+        """Bring stored outputs into the form that `terms` takes."""
+        return AlignedOutputs(old, new)
+
+    def change_rate(self, terms: Terms, groups: np.ndarray | None) -> Estimate:
+        """Estimate the share of decisions that changed."""
+        units = units_of(terms, groups)
+        return intervals.share(terms["disagreement"], LEVEL, units, terms.get("size"))
+
+    def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
+        """Say what each model answered for each sample."""
+        return Answers(terms["old"], terms["new"], None if targets is None else targets.values)
+
+    def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
+        """Describe the sample at one place of the data, for the terminal and the page."""
+        (sample,) = previews(data, [place])
+        label = None if answers.label is None else answers.label[place]
+        return Example(sample, Answer(answers.old[place]), Answer(answers.new[place]), label)
+
+
+def units_of(terms: Terms, groups: np.ndarray | None) -> np.ndarray | None:
+    """Return the groups of an interval. A sample with several decisions is a group by itself."""
+    return np.arange(len(terms["size"])) if groups is None and "size" in terms else groups
+
+
+def join_terms(batches: list[Terms]) -> Terms:
+    """Concatenate the terms of consecutive batches."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -1,0 +1,17 @@
+"""The kinds of output by name. A new kind is a file in this package and a line here."""
+
+from repdiff.outputs.classifier import ClassifierKind
+from repdiff.outputs.embedding import EmbeddingKind
+from repdiff.outputs.kind import OutputKind
+from repdiff.outputs.language import LanguageKind
+
+KINDS: dict[str, type[OutputKind]] = {
+    "classifier": ClassifierKind,
+    "language": LanguageKind,
+    "embedding": EmbeddingKind,
+}
+
+
+def name_of(kind: OutputKind) -> str:
+    """Return the name under which a kind is registered."""
+    return next(name for name, registered in KINDS.items() if registered is type(kind))
