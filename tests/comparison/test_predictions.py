@@ -68,6 +68,7 @@ def test_rows_are_matched_by_id_and_classes_by_name():
         p, q = (pd.DataFrame(x, ids, names) for x in (P, Q))
         y = pd.Series(names[Y], ids)
         assert compare_predictions(p, q[::-1], y.sort_index()) == pytest.approx(expected)
+        assert compare_predictions(p, q.iloc[:, [1, 2, 0]], y) == pytest.approx(expected)
     halves = (torch.tensor(x).bfloat16() for x in (P, Q))
     assert compare_predictions(*halves, Y * 1.0)["js"] == pytest.approx(expected["js"], abs=1e-3)
 
@@ -87,7 +88,7 @@ def test_what_are_no_probabilities_of_the_same_classes_is_refused():
         ((P, np.log(Q)), "softmax"),
         ((P[:, 0], Q[:, 0]), "column_stack"),
         ((P, softmax(Q[:, :2], axis=1)), "3 classes and q has 2"),
-        ((named, named.iloc[:, ::-1]), "'bee' is column 2 of p"),
+        ((named, named.rename(columns={"bee": "wasp"})), "Give both the same"),
         ((P, Q[1:]), "5000 rows and q has 4999"),
         ((P, Q, Y + 1), "the label 3"),
         ((P, Q, WORDS[Y]), "data frames"),

@@ -116,8 +116,8 @@ class OutputKind(ABC):
     def takes_labels(cls) -> bool:
         return any(measure.needs_labels for measure in cls.measures.values())
 
-    @classmethod
-    def check_request(cls, *, saved: bool, labelled: bool) -> None:  # noqa: B027
+    @classmethod  # noqa: B027
+    def check_request(cls, *, saved: bool, labelled: bool) -> None:
         """Refuse saved outputs or labels that this kind cannot use, before any model is loaded."""
 
     def check_count(self, samples: int) -> None:  # noqa: B027
