@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import repdiff
 from repdiff import InputError
@@ -18,12 +19,13 @@ from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.samples import open_samples, split_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
 from repdiff.pipeline.studies.compare.layer_heads import fit_heads
-from repdiff.pipeline.studies.compare.layers import write_layers
+from repdiff.pipeline.studies.compare.layers import SCORES, write_layers
 from repdiff.pipeline.studies.compare.measure import measure_models
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions
 from repdiff.samples.metadata import open_metadata
 from repdiff.samples.opening import open_dataset
+from repdiff.store.features import Block, write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
 FILES = {name: Path(name) for name in ("y.csv", "g.csv", "z.csv")}
@@ -69,17 +71,24 @@ def task_of(file, samples, splits):
     return make_task(given, samples, splits, None, FILES)
 
 
-def run_study(samples, splits):
-    write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
-    for model in "ab":
-        spec = ModelSpec(
-            model, "features", source={"arrays": {"features": None}}, file=Path(f"{model}.csv")
-        )
-        write_layers(Path(model), spec, ["features"], splits, "cpu", {})
-        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, None, {})
+def store_layers(model, splits):
+    source = {"arrays": {"features": None}}
+    spec = ModelSpec(model, "features", source=source, file=Path(f"{model}.csv"))
+    write_layers(Path(model), spec, ["features"], splits, "cpu", {})
+
+
+def measure_stored_heads():
     heads = [(model, 0, f"heads-{model}") for model in "ab"]
     rows = measure_models(Path(), [("a", "b", 0, 0)], ["td_cls", "td_soft"], {}, [], [], heads)
     return rows.set_index("measure")["value"]
+
+
+def run_study(samples, splits):
+    write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
+    for model in "ab":
+        store_layers(model, splits)
+        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, None, {})
+    return measure_stored_heads()
 
 
 def run_compare(capsys, groups, *flags):
@@ -179,3 +188,28 @@ def test_the_order_of_the_files_changes_no_held_out_sample():
     turned = data.subset(np.arange(COUNT)[::-1])
     for ours, theirs in zip(split_for_heads(data), split_for_heads(turned), strict=True):
         assert data.ids[ours].tolist() == turned.ids[theirs].tolist()
+
+
+@pytest.mark.parametrize("groups", [False, True])
+def test_every_route_compares_the_models_own_outputs_alike(groups):
+    save(ids=False, gaps=False)
+    samples, splits = study_samples(groups)
+    write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
+    rows, names = splits["test"].rows, ["ant", "bee", "fly"]
+    logits = {"a": A[rows, :3], "b": B[rows, :3]}
+    for model, scores in logits.items():
+        store_layers(model, splits)
+        write_blocks(Path(model, SCORES), [Block(rows, {"scores": scores})], {}, named=False)
+        classes = [[name] for name in names]
+        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, classes, {})
+    study = measure_stored_heads()
+
+    old, new = (pd.DataFrame(softmax(scores, axis=1), columns=names) for scores in logits.values())
+    direct = repdiff.compare_predictions(old, new[names[::-1]], Y[rows])
+    grouping = GROUPS[rows] if groups else None
+    summary = repdiff.diff(old, new[names[::-1]], None, Y[rows], "classifier", grouping).summary
+    assert study["own_capa"] == pytest.approx(direct.pop("capa"))
+    for name, value in direct.items():
+        assert study[f"own_{name}"] == pytest.approx(summary.loc[name, "value"])
+        # Only compare_predictions takes no groups, which change nothing but the test.
+        assert (value == pytest.approx(study[f"own_{name}"])) != (groups and name == "mcnemar_p")
