@@ -19,7 +19,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import repdiff
-from repdiff.extraction.reading import Extractor
+from repdiff.extraction.extractor import Extractor
 from repdiff.models.architectures.cifar_resnet import CifarResNet
 from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb
 

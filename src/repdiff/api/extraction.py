@@ -13,12 +13,12 @@ from torch import nn
 
 from repdiff.devices import device_name
 from repdiff.extraction.batches import Feeder, Part
+from repdiff.extraction.extractor import Extractor
 from repdiff.extraction.modes import checked_device, checked_model, exactly, weight_types
 from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.order import opened, settle_order
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
-from repdiff.extraction.reading import Extractor
 from repdiff.models.model import ModelInfo, read_blocks
 from repdiff.models.network import NetworkModel
 from repdiff.progress import When, progress_bar

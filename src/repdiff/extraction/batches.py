@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
-from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
-from repdiff.extraction.passes import (
+from repdiff.extraction.calls import (
     Name,
     Pass,
     each_part,
@@ -22,6 +21,7 @@ from repdiff.extraction.passes import (
     parts_of,
     tensors_in,
 )
+from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
 from repdiff.extraction.texts import (
     are_texts,
     embed_sentences,

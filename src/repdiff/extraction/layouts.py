@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.extraction.calls import Pass
+from repdiff.extraction.hooks import Found
 from repdiff.extraction.names import LAYOUTS, LayerRef
-from repdiff.extraction.passes import Pass
-from repdiff.extraction.recording import Found
 
 
 class Arranged(NamedTuple):

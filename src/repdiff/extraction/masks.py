@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.passes import Name, Pass, tensors_in
+from repdiff.extraction.calls import Name, Pass, tensors_in
 
 ATTENTION_MASK = "attention_mask"
 # The names under which transformers and torch take masks. Only torch's are true at the padding.

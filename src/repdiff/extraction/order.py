@@ -19,7 +19,7 @@ from torch.utils.data import (
 
 from repdiff.errors import InputError
 from repdiff.extraction.batches import Feeder
-from repdiff.extraction.passes import first_tensor
+from repdiff.extraction.calls import first_tensor
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.extraction.calls import Pass, first_tensor, parts_of
 from repdiff.extraction.masks import ATTENTION_MASK
-from repdiff.extraction.passes import Pass, first_tensor, parts_of
 
 # From the result of a pass to an entry for each of its samples.
 Scores = Callable[[Any, Pass], np.ndarray]

@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from repdiff.extraction.batches import TARGETS, Feeder
+from repdiff.extraction.calls import first_tensor, parts_of
 from repdiff.extraction.order import opened, settle_order
-from repdiff.extraction.passes import first_tensor, parts_of
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from repdiff.extraction.calls import first_tensor
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
-from repdiff.extraction.passes import first_tensor
 from repdiff.models.language import MOST_TOKENS
 from repdiff.models.loading import load_model
 from repdiff.models.modalities import modality_of

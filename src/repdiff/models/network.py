@@ -12,12 +12,12 @@ from torch import nn
 
 from repdiff.devices import choose_device
 from repdiff.extraction.batches import Feeder
-from repdiff.extraction.blocks import outline_model
+from repdiff.extraction.extractor import Extractor
+from repdiff.extraction.infer.blocks import outline_model
 from repdiff.extraction.modes import checked_device, exactly
 from repdiff.extraction.outline import Outline
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
-from repdiff.extraction.reading import Extractor
 from repdiff.extraction.scores import Scores, class_scores
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.spec import ModelSpec, ModelUse

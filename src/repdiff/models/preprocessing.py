@@ -10,8 +10,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from repdiff.extraction.batches import Feeder
+from repdiff.extraction.calls import each_part, first_tensor, parts_of
 from repdiff.extraction.modes import checked_device, input_type
-from repdiff.extraction.passes import each_part, first_tensor, parts_of
 from repdiff.extraction.texts import EMBEDDING, sentence_inputs
 from repdiff.models.images import Pixels, pillow_images
 from repdiff.models.modalities import Inputs, are_images

@@ -15,7 +15,7 @@ from timm.layers import to_2tuple
 
 from repdiff.devices import seeded
 from repdiff.errors import InputError, suggest
-from repdiff.extraction.heads import declared_head
+from repdiff.extraction.infer.head import declared_head
 from repdiff.extraction.plan import Declaration
 from repdiff.models import hub
 from repdiff.models.checkpoints import count_saved_classes, load_checkpoint

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from repdiff.errors import InputError
+from repdiff.extraction.calls import Pass, tensors_in
+from repdiff.extraction.hooks import chosen, record
+from repdiff.extraction.infer.padding import Padding
+from repdiff.extraction.infer.tokens import registers_of, warn_if_no_class_token
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import Mask, trimmed
 from repdiff.extraction.names import LayerRef
-from repdiff.extraction.padding import Padding
-from repdiff.extraction.passes import Pass, tensors_in
 from repdiff.extraction.pooling import IN_PLACE, pooled
-from repdiff.extraction.recording import chosen, record
 from repdiff.extraction.scores import Scores
-from repdiff.extraction.tokens import registers_of, warn_if_no_class_token
 from repdiff.store.features import Block, join_blocks
 
 

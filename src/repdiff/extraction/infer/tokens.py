@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from repdiff.errors import warn
+from repdiff.extraction.infer.trace import Flow
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import Mask
-from repdiff.extraction.trace import Flow
 
 _REGISTERS = re.compile(r"(^|[._])(reg|regs|registers?|storage)(_|$)")
 

@@ -12,8 +12,12 @@ import numpy as np
 
 from repdiff.errors import InputError, ReliabilityWarning, check_choice, warn
 from repdiff.extraction.batches import Feeder
-from repdiff.extraction.dry_run import DryRun, on_a_few
-from repdiff.extraction.heads import head_of
+from repdiff.extraction.calls import Pass
+from repdiff.extraction.executor import Reader
+from repdiff.extraction.hooks import trace
+from repdiff.extraction.infer.dry_run import DryRun, on_a_few
+from repdiff.extraction.infer.head import head_of
+from repdiff.extraction.infer.padding import Padding
 from repdiff.extraction.masks import is_decoders
 from repdiff.extraction.modes import (
     DTYPES,
@@ -25,12 +29,8 @@ from repdiff.extraction.modes import (
     without_trace,
 )
 from repdiff.extraction.names import OUTPUT, LayerRef, resolve_taps
-from repdiff.extraction.padding import Padding
-from repdiff.extraction.passes import Pass
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, pools_of
-from repdiff.extraction.reader import Reader
-from repdiff.extraction.recording import trace
 from repdiff.extraction.scores import Scores
 from repdiff.store.features import Block
 

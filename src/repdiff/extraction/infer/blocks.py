@@ -8,9 +8,9 @@ from typing import Any
 
 from torch import nn
 
+from repdiff.extraction.extractor import Extractor
 from repdiff.extraction.names import is_callable
 from repdiff.extraction.outline import Outline
-from repdiff.extraction.reading import Extractor
 
 _LISTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 

@@ -7,9 +7,9 @@ from typing import Any
 from torch import nn
 
 from repdiff.errors import InputError
-from repdiff.extraction.passes import Pass, parts_of
-from repdiff.extraction.recording import Call, trace
-from repdiff.extraction.trace import CONVOLUTION, LINEAR, Flow, tensors_of
+from repdiff.extraction.calls import Pass, parts_of
+from repdiff.extraction.hooks import Call, trace
+from repdiff.extraction.infer.trace import CONVOLUTION, LINEAR, Flow, tensors_of
 
 
 def head_of(model: nn.Module, part: nn.Module, one: Pass) -> str | None:

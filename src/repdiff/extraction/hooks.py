@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torch.utils.hooks import RemovableHandle
 
 from repdiff.errors import InputError
+from repdiff.extraction.calls import parts_of
 from repdiff.extraction.names import LayerRef
-from repdiff.extraction.passes import parts_of
 from repdiff.extraction.texts import EMBEDDING
 
 Taken = TypeVar("Taken")

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import torch
 
 from repdiff.errors import InputError, warn
-from repdiff.extraction.dry_run import DryRun
+from repdiff.extraction.calls import Name, Pass
+from repdiff.extraction.infer.dry_run import DryRun
+from repdiff.extraction.infer.trace import tensors_of
 from repdiff.extraction.layouts import Arranged
 from repdiff.extraction.masks import (
     Mask,
@@ -20,9 +22,7 @@ from repdiff.extraction.masks import (
     with_mask_filled,
 )
 from repdiff.extraction.names import LayerRef
-from repdiff.extraction.passes import Name, Pass
 from repdiff.extraction.pooling import IN_PLACE
-from repdiff.extraction.trace import tensors_of
 
 
 class _Cut(NamedTuple):

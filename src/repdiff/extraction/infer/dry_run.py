@@ -9,12 +9,12 @@ import numpy as np
 from torch import Tensor, nn
 
 from repdiff.errors import InputError, warn
+from repdiff.extraction.calls import Pass, each_part, is_graphs, tensors_in
+from repdiff.extraction.hooks import Found, chosen, items_of, record
+from repdiff.extraction.infer.trace import Flow
 from repdiff.extraction.layouts import Arranged, Shape, TensorLayout, layout_of
 from repdiff.extraction.names import LAYOUTS, LayerRef
-from repdiff.extraction.passes import Pass, each_part, is_graphs, tensors_in
 from repdiff.extraction.pooling import IN_PLACE, Pool, pooled
-from repdiff.extraction.recording import Found, chosen, items_of, record
-from repdiff.extraction.trace import Flow
 
 Result = TypeVar("Result")
 _Seen = dict[LayerRef, tuple[Found, Shape]]
