@@ -72,13 +72,13 @@ class Text(nn.Module):
         return self.body(self.words(input_ids), src_key_padding_mask=~attention_mask)
 
 
-def trial_shares(rounds: int, folder: Path) -> list[float]:
+def dry_run_shares(rounds: int, folder: Path) -> list[float]:
     """The share of an extraction of 1,000 samples that passes before its first batch is read."""
-    tried, spent, shares = Extractor._tried, [], []
+    plan, spent, shares = Extractor._plan, [], []
 
     def timed(*given: object) -> object:
         start = time.process_time()
-        ready = tried(*given)
+        ready = plan(*given)
         spent.append(time.process_time() - start)
         return ready
 
@@ -94,12 +94,12 @@ def trial_shares(rounds: int, folder: Path) -> list[float]:
         each = []
         for _ in range(rounds):
             start, loader = time.process_time(), DataLoader(samples, 64)
-            with patch.object(Extractor, "_tried", timed):
+            with patch.object(Extractor, "_plan", timed):
                 out = folder / "f.zarr"
                 repdiff.extract(model, loader, [*layers, "penultimate"], out, overwrite=True)
             each.append(spent[-1] / (time.process_time() - start))
         shares.append(statistics.median(each))
-        print(f"{name}: the trial takes {shares[-1]:.1%} ({min(each):.1%} to {max(each):.1%})")
+        print(f"{name}: the dry run takes {shares[-1]:.1%} ({min(each):.1%} to {max(each):.1%})")
     return shares
 
 
@@ -131,5 +131,5 @@ if __name__ == "__main__":
         # Otherwise page faults swamp the difference between the two.
         keep_freed_memory()
         ratio = speed(given.samples, given.rounds, Path(scratch))
-        share = max(trial_shares(given.rounds, Path(scratch)))
+        share = max(dry_run_shares(given.rounds, Path(scratch)))
     sys.exit(growth() > MOST_GROWTH_MB or ratio > MOST_RATIO or share > MOST_TRIAL)

@@ -74,7 +74,7 @@ def describe_error(error: Exception) -> str | None:
     """Return the cause and the remedy of an error that a user can fix, or None for any other."""
     if isinstance(error, InputError):
         return str(error)
-    if _is_out_of_memory(error):
+    if is_out_of_memory(error):
         detail = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
         return (
             f"There is not enough memory ({detail}). Use fewer samples or features, a smaller "
@@ -93,7 +93,7 @@ def remedy_for(error: OSError) -> str:
     return ". Fix that and run again."
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """Return whether an allocation failed. On a CPU, torch raises a plain RuntimeError for that."""
     on_gpu = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)
     on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)

@@ -396,7 +396,7 @@ def test_texts_of_like_lengths_share_a_batch_and_rows_keep_their_order(take):
     assert batches[-1] == [10, 11, 12]
 
 
-# The trial
+# The dry run
 
 
 @pytest.mark.parametrize(
@@ -417,7 +417,7 @@ def test_rows_that_depend_on_chance_or_on_their_neighbours_are_refused(take, fun
         take(model, [torch.randn(8, 6, 4)])
 
 
-def test_a_slight_dependence_is_only_doubted(take):
+def test_a_slight_dependence_gets_only_a_warning(take):
     model, x = Net(lambda m, x: x + x.mean(0) / 100), torch.randn(8, 20)
     with pytest.warns(ReliabilityWarning, match="other samples of its batch"):
         same(take(model, [x]), model(x))
@@ -435,7 +435,7 @@ def test_a_model_for_one_batch_size_is_tried_on_the_whole_batch(take):
         take(Net(lambda m, x: functional.dropout(x.view(4, 4))), x.split(4))
 
 
-def test_the_trial_runs_few_samples_and_leaves_no_trace(take):
+def test_the_dry_run_runs_few_samples_and_leaves_no_trace(take):
     seen = []
 
     def counting(m, input_ids, attention_mask):

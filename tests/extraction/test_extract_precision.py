@@ -119,7 +119,7 @@ def test_weights_that_a_device_map_offloads_stay_offloaded(take, net, x, tmp_pat
 
 _SETTINGS = """
 import torch
-from repdiff.extraction.modes import exactly
+from repdiff.extraction.modes import exact_float32
 b = torch.backends
 
 def read():
@@ -131,9 +131,9 @@ for wish in (None, "high", "medium", "highest"):
     if wish:
         torch.set_float32_matmul_precision(wish)
     before = read()
-    with exactly(torch.device("cpu")):
+    with exact_float32(torch.device("cpu")):
         assert read()[:2] + read()[3:] == (*before[:2], *before[3:6], "ieee"), read()
-    with exactly(torch.device("cuda")):
+    with exact_float32(torch.device("cuda")):
         assert read() == (False, False, "highest", *["ieee"] * 4), read()
     assert read() == before, (read(), before)
 """

@@ -12,11 +12,12 @@ import zarr
 from torch import nn
 
 from repdiff.devices import device_name
-from repdiff.extraction.batches import Feeder, Part
+from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.extractor import Extractor
-from repdiff.extraction.modes import checked_device, checked_model, exactly, weight_types
+from repdiff.extraction.modes import exact_float32, find_device, unwrap_model, weight_types
 from repdiff.extraction.names import OUTPUT
-from repdiff.extraction.order import opened, settle_order
+from repdiff.extraction.order import order_loader, peek_first
+from repdiff.extraction.parts import Key
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
 from repdiff.models.model import ModelInfo, read_blocks
@@ -34,8 +35,8 @@ def extract(
     out: str | os.PathLike,
     *,
     pool: Pool | Mapping[str, Pool] = "mean",
-    ids: Part = None,
-    mask: Part = None,
+    ids: Key | None = None,
+    mask: Key | None = None,
     forward: Forward | None = None,
     dtype: str = "float32",
     device: str | torch.device | None = None,
@@ -44,7 +45,7 @@ def extract(
 ) -> dict[str, zarr.Array]:
     """Stream some layers of a model to a Zarr store, in one pass over the samples.
 
-    The model runs in evaluation mode, and is left as it was. A trial on a few samples first finds
+    The model runs in evaluation mode, and is left as it was. A dry run on a few samples first finds
     each layer's axes and padding, and refuses rows that depend on the batch or on chance. The
     arrays know their sample ids, so `compare` and `transfer` align them by those. Each one's
     attribute "taken" says how it was read.
@@ -72,16 +73,16 @@ def extract(
         >>> extract(net, torch.rand(90, 3).split(32), ["1"], "f.zarr")["1"].shape  # doctest: +SKIP
         (90, 8)
     """
-    path, model = Path(out).expanduser(), checked_model(model)
-    feeder = Feeder(model, checked_device(model, device), forward, ids, mask)
-    order = settle_order(loader)
+    path, model = Path(out).expanduser(), unwrap_model(model)
+    caller = BatchCaller(model, find_device(model, device), forward, ids, mask)
+    order = order_loader(loader)
     total = len(order.ids) if order.ids is not None else None
     provenance = {
         "model": type(model).__name__,
         "pool": dict(pool) if isinstance(pool, Mapping) else pool,
         "dtype": dtype,
         "weights": weight_types(model),
-        "device": device_name(feeder.device),
+        "device": device_name(caller.device),
         "versions": {"torch": torch.__version__, "zarr": zarr.__version__},
     }
     names = [layers] if isinstance(layers, str) else list(layers)
@@ -90,11 +91,11 @@ def extract(
         replacing(path, overwrite) as new,
         progress_bar(path.name, total, "samples", when=when) as advance,
         # Once for all batches, and for the loader too, which may run a model of its own.
-        exactly(feeder.device),
+        exact_float32(caller.device),
     ):
         info = ModelInfo(type(model).__name__, sort_texts=not keeps_positions(pool))
-        network = NetworkModel(info, feeder, pool=pool, dtype=dtype, torch_modes=nullcontext)
-        with closing(read_blocks(network, order.numbered(feeder), names, advance)) as blocks:
+        network = NetworkModel(info, caller, pool=pool, dtype=dtype, torch_modes=nullcontext)
+        with closing(read_blocks(network, order.number_batches(caller), names, advance)) as blocks:
             write_blocks(new, blocks, provenance)
     return open_layers(path.absolute())
 
@@ -104,10 +105,10 @@ def list_layers(
     loader: Iterable[Any] | None = None,
     *,
     forward: Forward | None = None,
-    mask: Part = None,
+    mask: Key | None = None,
     dtype: str = "float32",
 ) -> pd.DataFrame:
-    """The layers that `extract` can take, in the columns layer and type.
+    """List the layers that `extract` can take, in the columns layer and type.
 
     With a loader, they are those that run on its first batch, in the order in which they end. The
     column shape has what each gives for one sample. The columns tensor, layout, pooling, mask and
@@ -117,18 +118,18 @@ def list_layers(
         >>> list(list_layers(nn.Sequential(nn.Linear(3, 8), nn.ReLU()))["type"])
         ['Linear', 'ReLU', 'Sequential']
     """
-    model = checked_model(model)
+    model = unwrap_model(model)
     kinds = {name: type(module).__name__ for name, module in model.named_modules()}
     if loader is None:
         names = [*filter(None, kinds), ""]
         return pd.DataFrame({"layer": [n or OUTPUT for n in names], "type": map(kinds.get, names)})
-    feeder = Feeder(model, checked_device(model), forward, mask=mask)
-    first, _ = opened(settle_order(loader).batches)
-    with Extractor(feeder, Declaration(), dtype=dtype) as extractor, exactly(feeder.device):
+    caller = BatchCaller(model, find_device(model), forward, mask=mask)
+    first, _ = peek_first(order_loader(loader).batches)
+    with Extractor(caller, Declaration(), dtype=dtype) as extractor, exact_float32(caller.device):
         calls = extractor.survey(first)
     rows = [
-        {**taken, "layer": tap.name, "type": kinds[tap.module], "shape": shape}
-        for tap, shape, taken in calls
+        {**taken, "layer": layer.name, "type": kinds[layer.module or ""], "shape": shape}
+        for layer, shape, taken in calls
     ]
     columns = ["layer", "type", "shape", "tensor", "layout", "pooling", "mask", "precision"]
     return pd.DataFrame(rows, columns=columns)

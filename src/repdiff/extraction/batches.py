@@ -11,17 +11,18 @@ import torch
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
-from repdiff.extraction.calls import (
-    Name,
-    Pass,
-    each_part,
-    first_tensor,
-    graphs_in,
-    is_graphs,
-    parts_of,
-    tensors_in,
-)
+from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
+from repdiff.extraction.parts import (
+    Key,
+    find_graph_index,
+    first_tensor,
+    is_graph_batch,
+    list_parts,
+    map_parts,
+    named_tensors,
+    parts_of,
+)
 from repdiff.extraction.texts import (
     are_texts,
     embed_sentences,
@@ -29,71 +30,85 @@ from repdiff.extraction.texts import (
     sentence_inputs,
 )
 
-Part = Name | None
 _IDS = ("sample_id", "sample_ids", "id", "idx", "index")
 TARGETS = ("label", "labels", "target", "targets", "y")
 _INPUTS = ("image", "images", "img", "pixel_values", "input", "inputs", "input_ids", "x")
 _TEXTS = ("text", "texts", "sentence", "sentences")
-_Call = tuple[tuple, dict[str, Any]]
+_Arguments = tuple[tuple, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Feeder:
-    """`ids` and `mask` are keys or positions within a batch. `forward` replaces our own call."""
+class BatchCaller:
+    """Turns batches into calls of a network, which is a torch module or any other function.
 
-    model: Any
+    Attributes:
+        forward: calls the network with a batch, in place of our own matching of its arguments.
+        ids, mask: the keys or positions of those parts of a batch, if the user names them.
+        dtype: the type in which the network gets real numbers.
+    """
+
+    network: Any
     device: torch.device
     forward: Callable[[nn.Module, Any], Any] | None = None
-    ids: Part = None
-    mask: Part = None
+    ids: Key | None = None
+    mask: Key | None = None
+    dtype: torch.dtype = torch.float32
+
+    @cached_property
+    def module(self) -> nn.Module:
+        """What has the network's weights and state. Those of a plain function are out of reach."""
+        return self.network if isinstance(self.network, nn.Module) else nn.Module()
 
     @cached_property
     def parameters(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.model.forward).parameters.values())
+        function = self.network.forward if self.network is self.module else self.network
+        return list(inspect.signature(function).parameters.values())
 
-    def as_pass(self, batch: Any, dtype: torch.dtype) -> Pass:
-        """Nothing goes to the device until it runs. Real numbers then become `dtype`."""
-        call, given = self._call(batch)
-        given = each_part(given, lambda _, part: part)
+    def make_call(self, batch: Any) -> ModelCall:
+        """Prepare the call, whose inputs go to the device only when it runs."""
+        call, given = self._bind(batch)
+        given = map_parts(given, lambda _, part: part)
 
-        def move(name: Name, part: Any) -> Any:
-            if is_graphs(part):
+        def move(name: Key, part: Any) -> Any:
+            if is_graph_batch(part):
                 return part.clone().apply(lambda each: move(name, each))
             if not isinstance(part, Tensor):
                 return part
-            return part.to(self.device, dtype if part.is_floating_point() else part.dtype)
+            return part.to(self.device, self.dtype if part.is_floating_point() else part.dtype)
 
-        beside, mask = self._masks(batch)
-        if is_graphs(batch):
-            beside, count = beside | {"batch": batch.batch}, batch.num_graphs
+        masks, mask = self._possible_masks(batch)
+        if is_graph_batch(batch):
+            masks, count = masks | {"batch": batch.batch}, batch.num_graphs
         else:
-            count = _count(self.bare(batch) if self._embeds(batch) else given)
-        return Pass(lambda inputs: call(each_part(inputs, move)), given, count, beside, mask)
+            count = _count_samples(
+                self.texts_or_batch(batch) if self._needs_tokenizing(batch) else given
+            )
+        return ModelCall(lambda inputs: call(map_parts(inputs, move)), given, count, masks, mask)
 
-    def count_in(self, batch: Any) -> int:
-        bare = self.bare(batch)
-        return len(bare) if are_texts(bare) else self.as_pass(batch, torch.float32).count
+    def count_samples(self, batch: Any) -> int:
+        inputs = self.texts_or_batch(batch)
+        return len(inputs) if are_texts(inputs) else self.make_call(batch).count
 
-    def bare(self, batch: Any) -> Any:
-        """The batch's texts if the model gets nothing else, and otherwise the whole batch."""
+    def texts_or_batch(self, batch: Any) -> Any:
+        """Return the batch's texts if the network gets nothing else, and otherwise the batch."""
         if self.forward is not None or self.mask is not None or are_texts(batch):
             return batch
-        if is_sentence_model(self.model) and isinstance(batch, Mapping):
+        if is_sentence_model(self.network) and isinstance(batch, Mapping):
             texts = [key for key in batch if key not in (*_IDS, *TARGETS) and are_texts(batch[key])]
             main = [key for key in texts if key in _TEXTS] or texts
             return batch[main[0]] if len(main) == 1 else batch
         if isinstance(batch, tuple | list) and batch and are_texts(batch[0]):
-            return batch[0] if len(self.needed) <= 1 else batch
+            return batch[0] if len(self.required) <= 1 else batch
         return batch
 
-    def ids_in(self, batch: Any) -> np.ndarray | None:
-        """The ids that the batch itself holds."""
+    def find_ids(self, batch: Any) -> np.ndarray | None:
+        """Return the ids that the batch itself holds, if any."""
         key = self.ids
         if key is None and isinstance(batch, Mapping):
             key = next((name for name in _IDS if name in batch), None)
         if key is None:
             return None
-        given = _part(batch, key, "ids")
+        given = _require_part(batch, key, "ids")
         ids = np.asarray(given.cpu() if isinstance(given, Tensor) else given)
         if ids.ndim != 1 or ids.dtype.kind not in "iuU":
             raise InputError(
@@ -103,44 +118,49 @@ class Feeder:
         return ids
 
     @cached_property
-    def needed(self) -> list[str]:
+    def required(self) -> list[str]:
+        """The names of the network's positional arguments that have no default."""
         in_order = (p for p in self.parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
         return [p.name for p in in_order if p.default is p.empty]
 
-    def _embeds(self, batch: Any) -> bool:
-        """Whether the batch holds what a model of sentence-transformers has yet to tokenize."""
-        raw = isinstance(bare := self.bare(batch), tuple | list | np.ndarray)
-        ours = self.forward is None and is_sentence_model(self.model)
-        return ours and raw and first_tensor(bare) is None
+    def _needs_tokenizing(self, batch: Any) -> bool:
+        """Check for samples that a model of sentence-transformers has yet to tokenize."""
+        raw = isinstance(inputs := self.texts_or_batch(batch), tuple | list | np.ndarray)
+        ours = self.forward is None and is_sentence_model(self.network)
+        return ours and raw and first_tensor(inputs) is None
 
-    def _call(self, batch: Any) -> tuple[Callable[[Any], Any], Any]:
-        """A function that runs the model, and its argument, whose parts have the model's names."""
+    def _bind(self, batch: Any) -> tuple[Callable[[Any], Any], Any]:
+        """Return a function that runs the network, and its inputs under the network's names."""
         if (forward := self.forward) is not None:
-            return lambda inputs: forward(self.model, inputs), batch
-        if is_sentence_model(self.model):
-            inputs = sentence_inputs(self.model, self.bare(batch)) if self._embeds(batch) else batch
+            return lambda inputs: forward(self.network, inputs), batch
+        if is_sentence_model(self.network):
+            inputs = (
+                sentence_inputs(self.network, self.texts_or_batch(batch))
+                if self._needs_tokenizing(batch)
+                else batch
+            )
             inputs = inputs[0] if isinstance(inputs, tuple | list) else inputs
-            return lambda inputs: embed_sentences(self.model, inputs), inputs
+            return lambda inputs: embed_sentences(self.network, inputs), inputs
         args, keywords = self._arguments(batch)
         named = [p.name for p in self.parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names = [*named, *range(len(named), len(args))][: len(args)]
 
         def call(inputs: dict) -> Any:
-            return self.model(*map(inputs.get, names), **{key: inputs[key] for key in keywords})
+            return self.network(*map(inputs.get, names), **{key: inputs[key] for key in keywords})
 
         return call, dict(zip(names, args, strict=True)) | keywords
 
-    def _masks(self, batch: Any) -> tuple[dict[Name, Any], Part]:
-        """The mask that was named, or else what may be one, whether or not the model gets it."""
+    def _possible_masks(self, batch: Any) -> tuple[dict[Key, Any], Key | None]:
+        """Take the named mask, or else what may be one, whether or not the network gets it."""
         if self.mask is not None:
-            return {self.mask: torch.as_tensor(_part(batch, self.mask, "mask"))}, self.mask
+            return {self.mask: torch.as_tensor(_require_part(batch, self.mask, "mask"))}, self.mask
         parts = dict(parts_of(batch))
         parts |= parts[0] if isinstance(parts.get(0), Mapping) else {}
         tables = {key: part for key, part in parts.items() if getattr(part, "ndim", 0) > 1}
         return {key: part for key, part in tables.items() if _may_be_mask(key, part)}, None
 
-    def _arguments(self, batch: Any) -> _Call:
-        if is_graphs(batch) and len(self.needed) > 1:
+    def _arguments(self, batch: Any) -> _Arguments:
+        if is_graph_batch(batch) and len(self.required) > 1:
             return self._from_dictionary(batch.to_dict())
         if isinstance(batch, Mapping):
             return self._from_dictionary(batch)
@@ -148,29 +168,31 @@ class Feeder:
             return (batch,), {}
         if isinstance(batch[0], Mapping):
             return self._from_dictionary(batch[0])
-        args = tuple(batch[: max(1, len(self.needed))])
+        args = tuple(batch[: max(1, len(self.required))])
         masks = [p.name for p in self.parameters[len(args) :] if p.name in (ATTENTION_MASK, "mask")]
         if self.mask is not None:
-            return args, {name: _part(batch, self.mask, "mask") for name in masks[:1]}
+            return args, {name: _require_part(batch, self.mask, "mask") for name in masks[:1]}
         found = [part for part in batch[len(args) :] if is_tokenizers_mask(part, batch[0])]
         return args, {ATTENTION_MASK: found[0]} if ATTENTION_MASK in masks and found else {}
 
-    def _from_dictionary(self, batch: Mapping) -> _Call:
+    def _from_dictionary(self, batch: Mapping) -> _Arguments:
         taken = self.parameters
         inputs = {key: batch[key] for key in batch if key not in (*TARGETS, *_IDS, self.ids)}
         tensors = {key: v for key, v in inputs.items() if isinstance(v, Tensor | np.ndarray)}
         named = [p.name for p in taken if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        needed = [p.name for p in taken if p.name in named and p.default is p.empty]
-        keywords = {key: batch[key] for key in named if key in (batch if key in needed else inputs)}
+        required = [p.name for p in taken if p.name in named and p.default is p.empty]
+        keywords = {
+            key: batch[key] for key in named if key in (batch if key in required else inputs)
+        }
         if any(p.kind is p.VAR_KEYWORD for p in taken) and not named:
             return (), tensors
-        if keywords and all(name in keywords for name in needed):
+        if keywords and all(name in keywords for name in required):
             return (), keywords
-        if len(needed) == 1 and _takes_the_batch(taken[0]):
+        if len(required) == 1 and _takes_the_batch(taken[0]):
             return (batch,), {}
         rest = [key for key in tensors if key not in (*keywords, ATTENTION_MASK, self.mask)]
         main = [key for key in rest if key in _INPUTS] or rest
-        if len(main) == 1 and all(name in keywords for name in needed[1:]):
+        if len(main) == 1 and all(name in keywords for name in required[1:]):
             return (batch[main[0]],), keywords
         raise InputError(
             f"A batch has the keys {', '.join(map(str, batch))}, and the model takes "
@@ -179,7 +201,7 @@ class Feeder:
         )
 
 
-def _may_be_mask(key: Name, part: Tensor | np.ndarray) -> bool:
+def _may_be_mask(key: Key, part: Tensor | np.ndarray) -> bool:
     later = isinstance(key, int) and key > 0
     return "mask" in str(key) or later or part.dtype in (torch.bool, np.bool_)
 
@@ -189,8 +211,8 @@ def _takes_the_batch(parameter: inspect.Parameter) -> bool:
     return parameter.name == "batch" or "dict" in annotation or "mapping" in annotation
 
 
-def _part(batch: Any, key: Name, keyword: str) -> Any:
-    parts = parts_of(batch.to_dict() if is_graphs(batch) else batch)
+def _require_part(batch: Any, key: Key, keyword: str) -> Any:
+    parts = parts_of(batch.to_dict() if is_graph_batch(batch) else batch)
     if isinstance(batch, tuple | list) and isinstance(key, int) and key < 0:
         key += len(batch)
     if key not in parts:
@@ -199,18 +221,17 @@ def _part(batch: Any, key: Name, keyword: str) -> Any:
     return parts[key]
 
 
-def _count(inputs: Any) -> int:
-    """The number of graphs, or else the length of the first tensor or list of samples."""
-    if (graphs := graphs_in(tensors_in(inputs))) is not None:
+def _count_samples(inputs: Any) -> int:
+    """Count the graphs, or else the rows of the first tensor or list of samples."""
+    if (graphs := find_graph_index(named_tensors(inputs))) is not None:
         return int(graphs[-1]) + 1
     if (tensor := first_tensor(inputs)) is not None and tensor.ndim:
         return len(tensor)
-    lists: list[Any] = []
-    each_part(inputs, lambda _, part: lists.append(part))
-    for part in lists:
+    parts = list_parts(inputs)
+    for part in parts:
         if isinstance(part, tuple | list | np.ndarray) and len(part):
             return len(part)
     raise InputError(
-        f"The loader gave a {type(lists[0]).__name__ if lists else 'batch without parts'} as the "
+        f"The loader gave a {type(parts[0]).__name__ if parts else 'batch without parts'} as the "
         "model's input. Give batches of tensors or texts, alone or in tuples or dictionaries."
     )

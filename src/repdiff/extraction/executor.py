@@ -1,4 +1,4 @@
-"""Reads the layers of batch after batch, in the way that a trial of the model has shown."""
+"""Carries out a plan: splits a batch into forward passes, and pools each layer within its hook."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,123 +6,117 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.calls import Pass, tensors_in
-from repdiff.extraction.hooks import chosen, record
-from repdiff.extraction.infer.padding import Padding
-from repdiff.extraction.infer.tokens import registers_of, warn_if_no_class_token
-from repdiff.extraction.layouts import Arranged
-from repdiff.extraction.masks import Mask, trimmed
+from repdiff.extraction.calls import ModelCall
+from repdiff.extraction.hooks import ModuleTable, capture_layers, select_tensor
+from repdiff.extraction.layouts import LayerTensor
+from repdiff.extraction.masks import Mask, trim_padding
 from repdiff.extraction.names import LayerRef
-from repdiff.extraction.pooling import IN_PLACE, pooled
+from repdiff.extraction.plan import ExtractionPlan, LayerPlan
+from repdiff.extraction.pooling import pool_layer
 from repdiff.extraction.scores import Scores
 from repdiff.store.features import Block, join_blocks
 
 
-class Reader:
-    """`weights` are the types of the model's own, and `scores` reads its result."""
+def run_plan(
+    plan: ExtractionPlan,
+    modules: ModuleTable,
+    call: ModelCall,
+    masks: Sequence[Mask],
+    ids: np.ndarray,
+    scores: Scores | None = None,
+) -> Block:
+    """Read the plan's layers for one batch, whose padding `masks` mark."""
+    if len(ids) != call.count:
+        raise InputError(f"A batch has {call.count} samples and {len(ids)} ids. Check the ids.")
+    groups = _split_into_passes(plan, call.count, masks)
+    if groups is None:
+        return _run_pass(plan, modules, call, masks, ids, scores)
+    blocks = [
+        _run_pass(plan, modules, *_select_and_trim(plan, call, masks, rows), ids[rows], scores)
+        for rows in groups
+    ]
+    if plan.row_per_position:
+        return join_blocks(blocks)
+    return join_blocks(blocks, np.argsort(np.concatenate(groups)))
 
-    def __init__(
-        self, padding: Padding, one: Pass, weights: Sequence[str], scores: Scores | None = None
-    ) -> None:
-        self.padding, self.trial = padding, padding.trial
-        self.weights, self.scores = weights, scores
-        self.registers: dict[LayerRef, list[int]] = {}
-        masks = [mask.select(self.trial.rows) for mask in padding.masks(one)]
-        for tap, layer in self.trial.layers.items():
-            pool = self.trial.pools.get(tap)
-            if len(layer.grid) == 1 and pool in ("mean", "positions"):
-                self.registers[tap] = registers_of(tap.name, self.trial.flow, layer.grid[0])
-            elif len(layer.grid) == 1 and pool == "cls":
-                known = masks if not padding.apart else []
-                warn_if_no_class_token(
-                    tap.name, self.trial.flow, padding.masked(tap, layer, known), masks
-                )
 
-    def block(self, one: Pass, ids: np.ndarray) -> Block:
-        masks = self.padding.masks(one)
-        if len(ids) != one.count:
-            raise InputError(f"A batch has {one.count} samples and {len(ids)} ids. Check the ids.")
-        groups = self._groups(one, masks)
-        if groups is None:
-            return self._read(one, masks, ids)
-        blocks = [self._read(*self._bare(one, masks, rows), ids[rows]) for rows in groups]
-        if "positions" in self.trial.pools.values():
-            return join_blocks(blocks)
-        return join_blocks(blocks, np.argsort(np.concatenate(groups)))
+def mark_padding(plan: LayerPlan, tensor: LayerTensor, masks: Sequence[Mask]) -> LayerTensor:
+    """Mark the layer's real positions by its mask, unless it knows them itself."""
+    if plan.mask is None or tensor.real is not None:
+        return tensor
+    mask = next((mask for mask in masks if mask.key == plan.mask.key), None)
+    if mask is None or mask.real.all():
+        return tensor
+    return tensor._replace(real=mask.require_on(plan.layer.name, tensor.grid, plan.mask.strided))
 
-    def taken(self, tap: LayerRef) -> dict[str, str]:
-        """What a layer is and how it is read, in words."""
-        trial = self.trial
-        layer, found, layout = trial.layers[tap], trial.found[tap], trial.layouts[tap]
-        path = found.path
-        if "input" in tap.flags and tap.item is None:
-            path = path.removeprefix("[0]")
-        side = "input" if "input" in tap.flags else "output"
-        own = "graph of each node" if layout.nodes else "lengths of the packed sequences"
-        registers = len(self.registers.get(tap, ()))
-        pooling = str(trial.pools[tap] or "none") if layer.grid else "none"
-        computed = str(found.values.dtype).removeprefix("torch.")
-        others = self.weights and [*self.weights] != [computed]
-        return {
-            "tensor": f"{side}{path} of {tap.module or 'the model'}",
-            "shape": " × ".join(map(str, layer.values.shape[1:])),
-            "layout": " × ".join(layer.axes),
-            "pooling": pooling + f", without {registers} registers" * bool(registers),
-            "mask": own if layer.real is not None else self.padding.describe(tap) or "none",
-            "precision": computed
-            + f", from weights in {' and '.join(self.weights)}" * bool(others),
-        }
 
-    def _groups(self, one: Pass, masks: Sequence[Mask]) -> list[list[int]] | None:
-        """The samples that can share a pass, unless all can."""
-        trial, pools = self.trial, self.trial.pools
-        # A model that takes texts pads them out of our sight.
-        unseen = not tensors_in(one.given) and any(layer.grid for layer in trial.layers.values())
-        alone = unseen or any(tap not in self.padding.follows for tap in trial.ragged)
-        alone = alone and trial.sliceable and not any(pool in IN_PLACE for pool in pools.values())
-        cut = [mask for mask in masks if mask.name in self.padding.apart and mask.sides]
-        if alone or (cut and "positions" in pools.values()):
-            return [[row] for row in range(one.count)]
-        groups = defaultdict(list)
-        for row in range(one.count if cut else 0):
-            groups[tuple(mask.span(row) or row for mask in cut)].append(row)
-        return list(groups.values()) or None
+def _split_into_passes(
+    plan: ExtractionPlan, count: int, masks: Sequence[Mask]
+) -> list[list[int]] | None:
+    """Group the samples that can share a pass. Return None if the batch can run as it is."""
+    trimmed = [mask for mask in masks if mask.key in plan.trimmed and mask.padded_sides]
+    if plan.one_by_one or (trimmed and plan.row_per_position):
+        return [[row] for row in range(count)]
+    if not trimmed:
+        return None
+    groups = defaultdict(list)
+    for row in range(count):
+        groups[tuple(mask.span(row) or row for mask in trimmed)].append(row)
+    return list(groups.values())
 
-    def _bare(self, one: Pass, masks: Sequence[Mask], rows: list[int]) -> tuple[Pass, list[Mask]]:
-        """These samples without the padding that the model cannot ignore, and their other masks."""
-        one, masks = one.select(rows), [mask.select(rows) for mask in masks]
-        cut = [mask for mask in masks if mask.name in self.padding.apart and mask.span(0)]
-        for mask in cut:
-            one = trimmed(one, masks, mask, 0)
-        return one, [mask for mask in masks if mask.name not in {each.name for each in cut}]
 
-    def _read(self, one: Pass, masks: Sequence[Mask], ids: np.ndarray) -> Block:
-        counts: list[Any] = []
+def _select_and_trim(
+    plan: ExtractionPlan, call: ModelCall, masks: Sequence[Mask], rows: list[int]
+) -> tuple[ModelCall, list[Mask]]:
+    """Take these samples without the padding that must go, and return the masks that remain."""
+    call, masks = call.select(rows), [mask.select(rows) for mask in masks]
+    trimmed = {mask.key: mask for mask in masks if mask.key in plan.trimmed and mask.span(0)}
+    for mask in trimmed.values():
+        call = trim_padding(call, masks, mask)
+    return call, [mask for mask in masks if mask.key not in trimmed]
 
-        def pool(tap: LayerRef, given: Any) -> torch.Tensor:
-            layer = self.trial.layouts[tap].arranged(tap, chosen(tap, given), one)
-            layer = self._without_registers(tap, self.padding.masked(tap, layer, masks))
-            counts.append(
-                [layer.positions] * one.count if layer.real is None else layer.real.sum(1)
-            )
-            return pooled(tap.name, layer, self.trial.pools[tap])
 
-        rows, result = record(self.trial.pools, one.run, pool)
-        if "positions" in self.trial.pools.values():
-            # `sample:k` is the k-th real position of a sample, wherever its padding is.
-            ids = np.array(
-                [f"{i}:{k}" for i, n in zip(ids, counts[0], strict=True) for k in range(n)]
-            )
-        layers = {tap.name: values.cpu().numpy() for tap, values in rows.items()}
-        taken = {tap.name: self.taken(tap) for tap in rows}
-        return Block(ids, layers, self.scores(result, one) if self.scores else None, taken)
+def _run_pass(
+    plan: ExtractionPlan,
+    modules: ModuleTable,
+    call: ModelCall,
+    masks: Sequence[Mask],
+    ids: np.ndarray,
+    scores: Scores | None,
+) -> Block:
+    plans = {each.layer: each for each in plan.layers}
+    position_counts: list[Any] = []
 
-    def _without_registers(self, tap: LayerRef, layer: Arranged) -> Arranged:
-        if not (places := self.registers.get(tap)):
-            return layer
-        every = torch.ones(len(layer.values), layer.positions, dtype=torch.bool)
-        real = every if layer.real is None else layer.real.clone()
-        real[:, places] = False
-        return layer._replace(real=real)
+    def pool(layer: LayerRef, given: Any) -> Tensor:
+        own = plans[layer]
+        tensor = own.layout.arrange(layer, select_tensor(layer, given), call)
+        tensor = _mark_registers(mark_padding(own, tensor, masks), own.registers)
+        if own.pool == "positions":
+            position_counts.append(tensor.count_real())
+        return pool_layer(layer.name, tensor, own.pool)
+
+    rows, result = capture_layers(modules, list(plans), call.run, pool)
+    if plan.row_per_position:
+        # `sample:k` is the k-th real position of a sample, wherever its padding is.
+        counts = zip(ids, position_counts[0], strict=True)
+        ids = np.array([f"{sample}:{k}" for sample, count in counts for k in range(count)])
+    return Block(
+        ids,
+        {layer.name: values.cpu().numpy() for layer, values in rows.items()},
+        scores(result, call) if scores else None,
+        {each.layer.name: each.description for each in plan.layers},
+    )
+
+
+def _mark_registers(tensor: LayerTensor, registers: Sequence[int]) -> LayerTensor:
+    if not registers:
+        return tensor
+    if tensor.real is None:
+        real = torch.ones(len(tensor.values), tensor.positions, dtype=torch.bool)
+    else:
+        real = tensor.real.clone()
+    real[:, list(registers)] = False
+    return tensor._replace(real=real)

@@ -1,159 +1,129 @@
-"""The encoder for any layers of any torch module."""
+"""Reads a network's layers batch by batch, with a plan that is made on the first."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from repdiff.errors import InputError, ReliabilityWarning, check_choice, warn
-from repdiff.extraction.batches import Feeder
-from repdiff.extraction.calls import Pass
-from repdiff.extraction.executor import Reader
-from repdiff.extraction.hooks import trace
-from repdiff.extraction.infer.dry_run import DryRun, on_a_few
-from repdiff.extraction.infer.head import head_of
-from repdiff.extraction.infer.padding import Padding
-from repdiff.extraction.masks import is_decoders
+from repdiff.errors import ReliabilityWarning, check_choice, warn
+from repdiff.extraction.batches import BatchCaller
+from repdiff.extraction.executor import run_plan
+from repdiff.extraction.hooks import ModuleTable
+from repdiff.extraction.infer.blocks import outline_network
+from repdiff.extraction.infer.encoders import choose_part_to_run
+from repdiff.extraction.infer.planning import PlanBuilder, plan_layers
+from repdiff.extraction.infer.survey import SurveyedLayer, survey_layers
 from repdiff.extraction.modes import (
     DTYPES,
     can_widen,
-    evaluating,
+    evaluation_mode,
     input_type,
     weight_types,
-    widened,
-    without_trace,
+    widened_to_float32,
 )
-from repdiff.extraction.names import OUTPUT, LayerRef, resolve_taps
+from repdiff.extraction.outline import Outline
 from repdiff.extraction.plan import Declaration
-from repdiff.extraction.pooling import Pool, pools_of
+from repdiff.extraction.pooling import Pool
 from repdiff.extraction.scores import Scores
 from repdiff.store.features import Block
 
+Result = TypeVar("Result")
+
 
 class Extractor:
-    """Reads layers within a `with` block, after which the model is as it was."""
+    """A context in which the network is in evaluation mode, on its device and in its precision.
+
+    Use it within `modes.exact_float32`. Once it ends, the network is as it was.
+
+    Args:
+        dtype: "float32" widens weights of 16 bits, and "own" leaves them as they are.
+        scores: reads the network's own scores from its result, if blocks are to hold them.
+    """
 
     def __init__(
         self,
-        feeder: Feeder,
+        caller: BatchCaller,
         declared: Declaration,
         pool: Pool | Mapping[str, Pool] = "mean",
         dtype: str = "float32",
         scores: Scores | None = None,
     ) -> None:
         check_choice("dtype", dtype, DTYPES)
-        self.feeder, self.model, self.declared = feeder, feeder.model, declared
-        self.pool, self.dtype, self.scores = pool, dtype, scores
-        self._ready: dict[tuple[str, ...], tuple[Reader, Callable[[Any], Pass]]] = {}
-        self._state = ExitStack()
+        self._caller, self._declared = caller, declared
+        self._pool, self._dtype, self._scores = pool, dtype, scores
+        root = caller.network if declared.root is None else declared.root
+        self._modules = ModuleTable.of(root, caller.network if declared.whole_output else root)
+        self._weights = weight_types(caller.module)
+        self._planned: dict[tuple[str, ...], tuple[BatchCaller, PlanBuilder]] = {}
+        self._undo = ExitStack()
 
-    def __enter__(self) -> "Extractor":
-        self._state.enter_context(evaluating(self.model, self.feeder.device))
+    def __enter__(self) -> Self:
+        self._undo.enter_context(evaluation_mode(self._caller.module, self._caller.device))
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._state.close()
+        self._undo.close()
 
     def extract(self, inputs: Any, ids: np.ndarray, layers: Sequence[str]) -> Block:
-        if tuple(layers) not in self._ready:
-            needed = self._enough_for(self.feeder, inputs, layers)
-            state = self._state.enter_context(ExitStack())
-            begin = partial(self._named, layers)
-            self._ready[tuple(layers)] = self._tried(state, needed, inputs, begin)
-        reader, as_pass = self._ready[tuple(layers)]
-        return reader.block(as_pass(inputs), ids)
+        """Read these layers for a batch of preprocessed inputs."""
+        if tuple(layers) not in self._planned:
+            self._planned[tuple(layers)] = self._plan(inputs, layers)
+        caller, builder = self._planned[tuple(layers)]
+        call = caller.make_call(inputs)
+        plan, masks = builder.plan_batch(call)
+        return run_plan(plan, self._modules, call, masks, ids, self._scores)
 
-    def survey(self, inputs: Any) -> list[tuple[LayerRef, tuple[int, ...] | None, dict[str, str]]]:
-        """Each call of a module, its shape for one sample, and how it would be read, if at all."""
-        feeder, taps = self.feeder, list[LayerRef]()
+    def survey(self, inputs: Any) -> list[SurveyedLayer]:
+        """List each call of a module on these inputs, and how it would be read."""
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            return self._in_precision(
+                lambda caller: survey_layers(caller, inputs, self._declared, self._weights),
+            )
 
-        def every_call(one: Pass) -> DryRun:
-            calls, _ = on_a_few(one, lambda some: trace(self.model, some.run))
-            totals, seen = Counter(call.name for call in calls), Counter[str]()
-            taps.clear()
-            for name, *_ in calls:
-                seen[name] += 1
-                label = (name or OUTPUT) + f"@{seen[name]}" * (totals[name] > 1)
-                taps.append(LayerRef(label, name, self.model.get_submodule(name), seen[name]))
-            return DryRun(self.model, dict.fromkeys(taps, "mean"), one, lenient=True)
+    def outline(self, inputs: Any, leave_out: str | None = None) -> Outline:
+        """Note which modules run on these inputs, and which of them are the network's blocks."""
+        root = self._modules.by_path[""]
+        return outline_network(self._caller.network, root, self.survey(inputs), leave_out)
 
-        with (
-            warnings.catch_warnings(action="ignore", category=ReliabilityWarning),
-            ExitStack() as state,
-        ):
-            reader, _ = self._tried(state, feeder, inputs, every_call)
-        trial = reader.trial
-        return [
-            (tap, trial.shape_of(tap), reader.taken(tap) if tap in trial.pools else {})
-            for tap in taps
-        ]
+    def _plan(self, inputs: Any, layers: Sequence[str]) -> tuple[BatchCaller, PlanBuilder]:
+        whole, modules = self._caller, self._modules
+        # Scores come from the whole network's result.
+        part = whole.network if self._scores else choose_part_to_run(whole, modules, inputs, layers)
 
-    def _named(self, layers: Sequence[str], one: Pass) -> DryRun:
-        part = self.model if self.declared.root is None else self.declared.root
-        head = cache(
-            lambda: self.declared.head or on_a_few(one, partial(head_of, self.model, part))
-        )
-        taps = resolve_taps(part, layers, head, self.model if self.declared.whole_output else part)
-        return DryRun(self.model, pools_of(taps, self.pool), one)
+        def plan(typed: BatchCaller) -> tuple[BatchCaller, PlanBuilder]:
+            caller = replace(typed, network=part)
+            call, declared = caller.make_call(inputs), self._declared
+            builder = plan_layers(whole, modules, declared, call, layers, self._pool, self._weights)
+            return caller, builder
 
-    def _tried(
-        self, state: ExitStack, feeder: Feeder, inputs: Any, begin: Callable[[Pass], DryRun]
-    ) -> tuple[Reader, Callable[[Any], Pass]]:
-        """Settle the precision, which then holds until `state` ends, and try the model in it."""
-        weights = weight_types(self.model)
-        trying = partial(without_trace, self.model, feeder.device)
+        return self._in_precision(plan)
 
-        def attempt() -> tuple[Reader, Callable[[Any], Pass]]:
-            as_pass = partial(feeder.as_pass, dtype=input_type(self.model))
-            with trying():
-                trial = begin(one := as_pass(inputs))
-            padding = Padding(trial, trying, self.declared.fixed_padding)
-            return Reader(padding, one, weights, self.scores), as_pass
+    def _in_precision(self, first_run: Callable[[BatchCaller], Result]) -> Result:
+        """Set the precision, which holds until the context ends, and make the first run in it."""
+        module = self._caller.module
 
-        halves = {"float16", "bfloat16"} & set(weights)
-        if halves and self.dtype == "float32" and not can_widen(self.model):
+        def run() -> Result:
+            return first_run(replace(self._caller, dtype=input_type(module)))
+
+        halves = {"float16", "bfloat16"} & set(self._weights)
+        if not halves or self._dtype == "own":
+            return run()
+        if not can_widen(module):
             warn(
                 f"The model runs in {min(halves)}, since offloaded or quantised weights cannot be "
                 'cast to float32. Pass dtype="own" to say that this is meant.'
             )
-        elif halves and self.dtype == "float32":
-            state.enter_context(widened(self.model))
-            try:
-                return attempt()
-            except RuntimeError as error:
-                # A model that casts its own inputs runs only with the weights that it has.
-                if "type" not in str(error):
-                    raise
-                state.close()
-        return attempt()
-
-    def _enough_for(self, feeder: Feeder, inputs: Any, layers: Sequence[str]) -> Feeder:
-        """An encoder-decoder with no input for its decoder can still give its encoder's layers."""
-        model: Any = self.model
-        two_sided = any(is_decoders(parameter.name) for parameter in feeder.parameters)
-        if feeder.forward or self.scores or not (two_sided and hasattr(model, "get_encoder")):
-            return feeder
-        one = feeder.as_pass(inputs, input_type(model))
+            return run()
+        widening = self._undo.enter_context(ExitStack())
+        widening.enter_context(widened_to_float32(module))
         try:
-            with without_trace(model, feeder.device):
-                if not any(map(is_decoders, one.tensors)):
-                    on_a_few(one, Pass.run)
-        except ValueError as error:
-            encoder, part = (
-                model.get_encoder(),
-                model if self.declared.root is None else self.declared.root,
-            )
-            taps = resolve_taps(part, layers, lambda: None, model)
-            if {tap.target for tap in taps} <= set(encoder.modules()):
-                return replace(feeder, model=encoder)
-            name = next(name for name, module in part.named_modules() if module is encoder)
-            raise InputError(
-                f"The batch has no input for the decoder, and the model fails ({error}). Name the "
-                f"layer {name!r} or layers within it, or put decoder_input_ids into each batch."
-            ) from error
-        return feeder
+            return run()
+        except RuntimeError as error:
+            # A network that casts its own inputs runs only with the weights that it has.
+            if "type" not in str(error):
+                raise
+        widening.close()
+        return run()

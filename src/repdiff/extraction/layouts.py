@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.calls import Pass
-from repdiff.extraction.hooks import Found
-from repdiff.extraction.names import LAYOUTS, LayerRef
+from repdiff.extraction.calls import ModelCall
+from repdiff.extraction.hooks import SelectedTensor
+from repdiff.extraction.names import LayerRef
 
 
-class Arranged(NamedTuple):
-    """A tensor with its samples first, the axis of its features, and its own mask if it has one."""
+class LayerTensor(NamedTuple):
+    """A layer's tensor with its samples first, and the axis of its `features`.
+
+    `real` is samples × positions, and false at padding. None means that all positions are real.
+    """
 
     values: Tensor
     features: int
@@ -31,15 +34,21 @@ class Arranged(NamedTuple):
     def positions(self) -> int:
         return math.prod(self.grid)
 
-    def of(self, row: int) -> "Arranged":
-        real = None if self.real is None else self.real[row : row + 1]
-        return Arranged(self.values[row : row + 1], self.features, real)
+    def count_real(self) -> list[int]:
+        """Count the real positions of each sample."""
+        if self.real is None:
+            return [self.positions] * len(self.values)
+        return self.real.sum(1).tolist()
 
-    def corner(self, grid: tuple[int, ...]) -> "Arranged":
-        """Its first positions on each axis."""
+    def row(self, row: int) -> "LayerTensor":
+        real = None if self.real is None else self.real[row : row + 1]
+        return LayerTensor(self.values[row : row + 1], self.features, real)
+
+    def corner(self, grid: tuple[int, ...]) -> "LayerTensor":
+        """Keep the first positions on each axis."""
         cuts = [slice(None), *map(slice, grid)]
         cuts.insert(self.features, slice(None))
-        return Arranged(self.values[tuple(cuts)], self.features)
+        return LayerTensor(self.values[tuple(cuts)], self.features)
 
     @property
     def axes(self) -> list[str]:
@@ -67,83 +76,34 @@ class TensorLayout:
     folded: bool = False
     nodes: bool = False
 
-    def arranged(self, tap: LayerRef, found: Found, one: Pass) -> Arranged:
-        values, features, real = found.values, self.features, found.real
+    def arrange(self, layer: LayerRef, tensor: SelectedTensor, call: ModelCall) -> LayerTensor:
+        """Put the samples on the first axis, with one entry for each."""
+        values, features, real = tensor.values, self.features, tensor.real
         values = values.dequantize() if values.is_quantized else values
-        if one.count == 1 and values.ndim < 2 and not self.nodes:
-            # A model that calls squeeze() loses the axis of a batch of one.
-            return Arranged(values.reshape(1, -1), 1)
+        if call.count == 1 and values.ndim < 2 and not self.nodes:
+            # A network that calls squeeze() loses the axis of a batch of one.
+            return LayerTensor(values.reshape(1, -1), 1)
         rows = values.shape[self.samples] if self.samples < values.ndim else 0
-        if self.nodes and one.graphs is not None and rows == len(one.graphs):
-            sizes = one.graphs.bincount()
+        if self.nodes and call.graph_index is not None and rows == len(call.graph_index):
+            sizes = call.graph_index.bincount()
             real = torch.arange(int(sizes.max()), device=sizes.device) < sizes[:, None]
             nodes = values.reshape(rows, -1)
             values, features = nodes.new_zeros(*real.shape, nodes.shape[1]), 2
             values[real.to(nodes.device)] = nodes
-        elif self.folded and rows and not rows % one.count:
-            values = values.unflatten(self.samples, (one.count, -1))
+        elif self.folded and rows and not rows % call.count:
+            values = values.unflatten(self.samples, (call.count, -1))
             features = features if features is None else features + (features > self.samples)
-        elif rows != one.count:
+        elif rows != call.count:
             raise InputError(
-                f"{tap.name} has the shape {tuple(values.shape)} for a batch of {one.count} "
+                f"{layer.name} has the shape {tuple(values.shape)} for a batch of {call.count} "
                 f"samples, so its first axis is not the samples. If it is the tokens, write "
-                f"'{tap.name}:tnd'; if not, choose another layer."
+                f"'{layer.name}:tnd'; if not, choose another layer."
             )
         values = values.movedim(self.samples, 0)
         if values.ndim < 3:
-            return Arranged(values.reshape(one.count, -1), 1)
-        if "nhwc" in tap.flags:
-            return Arranged(values.permute(0, 3, 1, 2), 1)
+            return LayerTensor(values.reshape(call.count, -1), 1)
+        if "nhwc" in layer.flags:
+            return LayerTensor(values.permute(0, 3, 1, 2), 1)
         if features is None:
-            return Arranged(values, 2 if values.ndim == 3 else 1, real)
-        return Arranged(values, features + (features < self.samples), real)
-
-
-class Shape(NamedTuple):
-    """What a layer gave for a pass, and the shapes of all its items of real numbers."""
-
-    one: Pass
-    sizes: tuple[int, ...]
-    items: dict[str, tuple[int, ...]]
-
-
-def layout_of(
-    tap: LayerRef, features: int | None, first: Shape, second: Shape | None
-) -> TensorLayout:
-    """The axis of the samples is the one that grows with their number, from `second` to `first`."""
-    for flag in tap.flags & LAYOUTS.keys():
-        if len(first.sizes) != len(flag):
-            raise InputError(f"{tap.name} has the shape {first.sizes}. Leave out ':{flag}'.")
-        return TensorLayout(*LAYOUTS[flag])
-    both = [first] if second is None else [first, second]
-    if all(_has_nodes(each) for each in both):
-        return TensorLayout(nodes=True)
-    if second is None:
-        return TensorLayout(0, features or None)
-    growing = _growing(first.sizes, second.sizes, first.one.count, second.one.count)
-    exact = [axis for axis in growing if first.sizes[axis] == first.one.count]
-    if len(exact or growing) == 1:
-        (samples,) = exact or growing
-        return TensorLayout(samples, None if features == samples else features, not exact)
-    counts = first.one.count, second.one.count
-    usable = [
-        f"'{tap.name}{path}'"
-        for path, sizes in first.items.items()
-        if tap.item is None and _growing(sizes, second.items.get(path, ()), *counts) == [0]
-    ]
-    cause = "compares samples with each other, as similarities within a batch do"
-    raise InputError(
-        f"{tap.name} has the shape {first.sizes} for {counts[0]} samples and {second.sizes} for "
-        f"{counts[1]}, so it {cause if growing else 'has no axis of samples'}. "
-        f"Choose {' or '.join(usable) or 'another layer'}."
-    )
-
-
-def _has_nodes(shape: Shape) -> bool:
-    graphs = shape.one.graphs
-    return graphs is not None and shape.sizes[:1] == (len(graphs),)
-
-
-def _growing(first: tuple[int, ...], second: tuple[int, ...], many: int, few: int) -> list[int]:
-    pairs = enumerate(zip(first, second, strict=False))
-    return [axis for axis, (a, b) in pairs if math.prod(first) and a * few == b * many]
+            return LayerTensor(values, 2 if values.ndim == 3 else 1, real)
+        return LayerTensor(values, features + (features < self.samples), real)

@@ -22,25 +22,25 @@ _MOST_COPIED = 1 << 20
 
 
 @contextmanager
-def evaluating(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Evaluation mode on `device`. A model that is spread over devices stays where it is."""
+def evaluation_mode(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Hold evaluation mode on `device`. A model that is spread over devices stays where it is."""
     with ExitStack() as undo:
         for module in model.modules():
             undo.callback(setattr, module, "training", module.training)
         for tensor in () if is_spread(model) else _tensors(model):
             if tensor.device != device:
-                _set(undo, tensor, "data", tensor.data.to(device))
+                _set_until_undone(undo, tensor, "data", tensor.data.to(device))
         model.eval()
         yield
 
 
 @contextmanager
-def widened(model: nn.Module) -> Iterator[None]:
-    """Weights of 16 bits as float32. Those of fewer come with scales, and stay as they are."""
+def widened_to_float32(model: nn.Module) -> Iterator[None]:
+    """Hold weights of 16 bits as float32. Those of fewer come with scales, and stay as they are."""
     with ExitStack() as undo:
         for tensor in _tensors(model):
             if tensor.dtype in _HALVES:
-                _set(undo, tensor, "data", tensor.data.float())
+                _set_until_undone(undo, tensor, "data", tensor.data.float())
         yield
 
 
@@ -50,7 +50,7 @@ def can_widen(model: nn.Module) -> bool:
 
 
 def input_type(model: nn.Module) -> torch.dtype:
-    """The type of real inputs that the model takes as it is."""
+    """Find the type of real inputs that the model takes as it is."""
     real = (tensor for tensor in _tensors(model) if tensor.is_floating_point())
     if any(weight.dtype == torch.float64 for weight in model.parameters()):
         return torch.float64
@@ -58,7 +58,7 @@ def input_type(model: nn.Module) -> torch.dtype:
 
 
 def weight_types(model: nn.Module) -> list[str]:
-    """The types in which the model keeps its weights, without those of counters and indices."""
+    """List the types of the model's weights, without those of counters and indices."""
     kept = [*model.parameters(), *(t for t in model.buffers() if t.ndim > 1)]
     types = {t.dtype for t in kept if t.is_floating_point() or t.dtype in (torch.int8, torch.uint8)}
     # torch's quantised layers pack their weights, and show them through a method.
@@ -68,8 +68,8 @@ def weight_types(model: nn.Module) -> list[str]:
 
 
 @contextmanager
-def exactly(device: torch.device) -> Iterator[None]:
-    """True float32 without gradients, in which every submodule runs and calls its hooks."""
+def exact_float32(device: torch.device) -> Iterator[None]:
+    """Compute in true float32 without gradients, so that every submodule runs its hooks."""
     with ExitStack() as undo:
         # The fast path of torch's transformers skips submodules, and passes on nested tensors.
         undo.callback(
@@ -103,7 +103,7 @@ def _without_tf32() -> Iterator[None]:
 
 
 @contextmanager
-def without_trace(model: nn.Module, device: torch.device) -> Iterator[None]:
+def preserving_state(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Undo what passes within it do to the modules' attributes, and to the random generators."""
     with ExitStack() as undo:
         for module in model.modules():
@@ -128,14 +128,14 @@ def _refill(held: Any, earlier: dict | list) -> None:
 
 
 def _restore(buffer: Tensor, earlier: Tensor) -> None:
-    buffer.data = buffer.data if buffer.is_sparse or _same(buffer, earlier) else earlier
+    buffer.data = buffer.data if buffer.is_sparse or _are_equal(buffer, earlier) else earlier
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
+def _are_equal(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and a.equal(b)
 
 
-def _set(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+def _set_until_undone(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
     undo.callback(setattr, owner, name, getattr(owner, name))
     setattr(owner, name, value)
 
@@ -145,25 +145,25 @@ def _tensors(model: nn.Module) -> Iterator[Tensor]:
 
 
 def is_spread(model: nn.Module) -> bool:
-    """Whether a `device_map` of accelerate, or its author, put its weights on several devices."""
+    """Check whether accelerate's `device_map` or the author put weights on several devices."""
     places = {weight.device for weight in model.parameters()}
     return len(places) > 1 or any(hasattr(module, "_hf_hook") for module in model.modules())
 
 
-def checked_model(model: Any) -> nn.Module:
-    """The model within wrappers that would copy it, or run it without its hooks."""
+def unwrap_model(model: Any) -> nn.Module:
+    """Take the model out of wrappers that would copy it, or run it without its hooks."""
     if not isinstance(model, nn.Module):
         raise InputError(
             f"model is a {type(model).__name__}, not a torch.nn.Module. Build the network, and "
             "load the weights into it."
         )
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return checked_model(model.module)
-    return checked_model(model._orig_mod) if hasattr(model, "_orig_mod") else model
+        return unwrap_model(model.module)
+    return unwrap_model(model._orig_mod) if hasattr(model, "_orig_mod") else model
 
 
-def checked_device(model: nn.Module, wanted: str | torch.device | None = None) -> torch.device:
-    """The device that is wanted, or else the one where the model takes its inputs."""
+def find_device(model: nn.Module, wanted: str | torch.device | None = None) -> torch.device:
+    """Check the device that is wanted, or else find the one where the model takes its inputs."""
     own = next((t.device for t in _tensors(model) if not t.is_meta), torch.device("cpu"))
     if wanted is None:
         return own

@@ -1,11 +1,10 @@
 """What the name of a layer means: which module, which of its calls, and which tensor."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from typing import Any
 
 from repdiff.errors import InputError
 
@@ -22,54 +21,58 @@ _NAME = re.compile(
 
 @dataclass(frozen=True)
 class LayerRef:
-    """The layer `name`, written `module@call[item]:flag`, of `target`. `call` counts from 1."""
+    """The layer `name`, which is written `module@call[item]:flag`.
+
+    Attributes:
+        module: the module's path, which is empty for the root. None stands for `output`.
+        call: which of the module's calls in one forward pass, counted from 1.
+        item: the key or position within what the module gives.
+        flags: "input" for what the module receives, and any of `LAYOUTS`.
+    """
 
     name: str
-    module: str
-    target: Any
+    module: str | None
     call: int | None = None
     item: str | None = None
     flags: frozenset[str] = frozenset()
 
 
-def resolve_taps(
-    model: Any, names: Sequence[str], head: Callable[[], str | None], whole: Any
+def resolve_layers(
+    names: Sequence[str],
+    modules: Mapping[str, bool],
+    find_head: Callable[[], str | None] = lambda: None,
 ) -> list[LayerRef]:
-    """The layers that `names` stand for, in that order.
+    """List the layers that names and patterns stand for, in that order.
 
     Args:
-        head: names the model's last layer, or gives None for a backbone without one.
-        whole: the module whose result is `output`.
+        modules: the path of each module, and whether a star can stand for it.
+        find_head: names the model's last layer, or gives None for a backbone without one.
     """
-    modules = (
-        model if isinstance(model, dict) else dict(model.named_modules(remove_duplicate=False))
-    )
-    taps = {tap.name: tap for name in names for tap in _matches(name, modules, head, whole)}
-    if not taps:
+    layers = {layer.name: layer for name in names for layer in _match(name, modules, find_head)}
+    if not layers:
         raise InputError("No layer was named. repdiff.list_layers(model) lists them.")
-    return list(taps.values())
+    return list(layers.values())
 
 
-def _matches(
-    name: str, modules: dict[str, Any], head: Callable[[], str | None], whole: Any
+def _match(
+    name: str, modules: Mapping[str, bool], find_head: Callable[[], str | None]
 ) -> Iterator[LayerRef]:
     if not isinstance(name, str) or not name or not (parts := _NAME.fullmatch(name)):
         raise InputError(f"{name!r} is not a layer's name. repdiff.list_layers(model) lists them.")
     module, call = parts["module"], parts["call"]
     flags = frozenset(parts["flags"].split(":")[1:])
-    tap = LayerRef(name, "", whole, int(call) if call else None, parts["item"], flags)
-
-    def at(key: str) -> LayerRef:
-        return replace(tap, module=key, target=modules[key])
-
+    layer = LayerRef(name, module, int(call) if call else None, parts["item"], flags)
     if module in modules:
-        yield at(module)
+        yield layer
     elif module == OUTPUT:
-        yield tap
+        yield replace(layer, module=None)
     elif module == PENULTIMATE:
-        yield at("") if (last := head()) is None else replace(at(last), flags=flags | {"input"})
-    elif found := [key for key in modules if _fits(key, modules[key], module)]:
-        yield from (replace(at(key), name=key + name[len(module) :]) for key in found)
+        if (head := find_head()) is None:
+            yield replace(layer, module="")
+        else:
+            yield replace(layer, module=head, flags=flags | {"input"})
+    elif paths := [path for path, starred in modules.items() if starred and _fits(path, module)]:
+        yield from (replace(layer, name=path + name[len(module) :], module=path) for path in paths)
     else:
         known = [*filter(None, modules), OUTPUT, PENULTIMATE]
         nearest = ", ".join(map(repr, get_close_matches(module, known, n=5, cutoff=0)))
@@ -79,17 +82,6 @@ def _matches(
         )
 
 
-def _fits(name: str, module: Any, pattern: str) -> bool:
+def _fits(path: str, pattern: str) -> bool:
     """A star never spans a dot, so that `blocks.*` means the blocks and not all their parts."""
-    depth_fits = bool(name) and name.count(".") == pattern.count(".")
-    return depth_fits and fnmatchcase(name, pattern) and is_callable(module)
-
-
-def is_callable(module: Any) -> bool:
-    if isinstance(module, bool):
-        return module
-    from torch import nn
-
-    return not isinstance(
-        module, nn.ModuleList | nn.ModuleDict | nn.ParameterList | nn.ParameterDict
-    )
+    return bool(path) and path.count(".") == pattern.count(".") and fnmatchcase(path, pattern)

@@ -18,14 +18,14 @@ from torch.utils.data import (
 )
 
 from repdiff.errors import InputError
-from repdiff.extraction.batches import Feeder
-from repdiff.extraction.calls import first_tensor
+from repdiff.extraction.batches import BatchCaller
+from repdiff.extraction.parts import first_tensor
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 
 # The size of the batches that a plain list of texts is read in.
-_TEXTS = 32
-_KEPT = (
+_TEXT_BATCH_SIZE = 32
+_LOADER_SETTINGS = (
     "num_workers",
     "collate_fn",
     "pin_memory",
@@ -37,24 +37,24 @@ _KEPT = (
 
 
 @dataclass(frozen=True)
-class Order:
+class OrderedLoader:
     """`ids` are those of the samples of `batches`, if known. `hidden` marks an unseen shuffle."""
 
     batches: Iterable[Any]
     ids: np.ndarray | None = None
     hidden: bool = False
 
-    def numbered(self, feeder: Feeder, whole: bool = False) -> Iterator[Batch]:
-        """Each batch with the ids that it holds, or else those of its places in the loader.
+    def number_batches(self, caller: BatchCaller, whole: bool = False) -> Iterator[Batch]:
+        """Yield each batch with the ids that it holds, or else those of its places in the loader.
 
         Unless it is wanted `whole`, a batch of which the model gets only the texts is just those.
         """
-        first, batches = opened(self.batches)
-        placed = feeder.ids_in(first) is None
-        if placed and self.ids is None and not isinstance(self.batches, Iterator | Sequence):
+        first, batches = peek_first(self.batches)
+        by_place = caller.find_ids(first) is None
+        if by_place and self.ids is None and not isinstance(self.batches, Iterator | Sequence):
             # What cannot be looked into may still give itself away by starting otherwise next time.
-            again, batches = opened(self.batches)
-            if self.hidden or not _alike(first, again):
+            again, batches = peek_first(self.batches)
+            if self.hidden or not _are_equal(first, again):
                 raise InputError(
                     "This loader may shuffle, and repdiff cannot see in what order, so rows would "
                     "not match across models. Switch shuffling off, or name the batches' ids with "
@@ -62,13 +62,13 @@ class Order:
                 )
         seen = 0
         for batch in batches:
-            count, ids = feeder.count_in(batch), feeder.ids_in(batch)
+            count, ids = caller.count_samples(batch), caller.find_ids(batch)
             if ids is None:
                 places = np.arange(seen, seen + count)
                 ids = places if self.ids is None else self.ids[seen : seen + count]
-            yield Batch(batch if whole else feeder.bare(batch), ids)
+            yield Batch(batch if whole else caller.texts_or_batch(batch), ids)
             seen += count
-        if placed and self.ids is not None and seen != len(self.ids):
+        if by_place and self.ids is not None and seen != len(self.ids):
             raise InputError(
                 f"The loader's batches hold {seen} samples for {len(self.ids)} indices, so rows "
                 "have no ids. Keep each sample as one row of a batch, or name the batches' ids "
@@ -76,12 +76,14 @@ class Order:
             )
 
 
-def settle_order(loader: Any) -> Order:
+def order_loader(loader: Any) -> OrderedLoader:
     """Read a DataLoader's samples in the data set's order, with none dropped."""
     if (tqdm := sys.modules.get("tqdm")) and isinstance(loader, tqdm.tqdm):
         loader = loader.iterable
     if are_texts(loader):
-        return Order([loader[at : at + _TEXTS] for at in range(0, len(loader), _TEXTS)])
+        return OrderedLoader(
+            [loader[at : at + _TEXT_BATCH_SIZE] for at in range(0, len(loader), _TEXT_BATCH_SIZE)]
+        )
     single = isinstance(loader, Dataset) and not isinstance(loader, IterableDataset)
     if single or isinstance(loader, Tensor | np.ndarray | str) or not isinstance(loader, Iterable):
         raise InputError(
@@ -89,38 +91,40 @@ def settle_order(loader: Any) -> Order:
             "DataLoader, or split a tensor, as in x.split(64)."
         )
     if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
-        return Order(loader)
+        return OrderedLoader(loader)
     sampler = loader.batch_sampler
     if sampler is None or type(loader).__iter__ is not DataLoader.__iter__:
         own = loader.sampler if sampler is None else sampler
         own = own.sampler if isinstance(own, BatchSampler) else own
-        return Order(loader, hidden=not (isinstance(own, SequentialSampler) and loader.in_order))
+        return OrderedLoader(
+            loader, hidden=not (isinstance(own, SequentialSampler) and loader.in_order)
+        )
     if type(sampler) is BatchSampler:
         batches = list(BatchSampler(sorted(sampler.sampler), sampler.batch_size, drop_last=False))
     else:
         batches = [list(batch) for batch in sampler]
-    settings = {name: getattr(loader, name) for name in _KEPT}
+    settings = {name: getattr(loader, name) for name in _LOADER_SETTINGS}
     # A loader draws its workers' seed, and would move torch's own generator for that.
     fixed = DataLoader(loader.dataset, batch_sampler=batches, generator=Generator(), **settings)
-    return Order(fixed, _in_whole_set(loader.dataset, np.array(list(chain(*batches)))))
+    return OrderedLoader(fixed, _rows_in_whole_set(loader.dataset, np.array(list(chain(*batches)))))
 
 
-def opened(loader: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
-    """The first batch, and all of them."""
+def peek_first(loader: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
+    """Return the first batch, and an iterator over all of them."""
     batches = iter(loader)
     for first in batches:
         return first, chain([first], batches)
     raise InputError("The loader gave no batch. A generator can be read only once.")
 
 
-def _alike(first: Any, second: Any) -> bool:
+def _are_equal(first: Any, second: Any) -> bool:
     a, b = first_tensor(first), first_tensor(second)
     if a is None or b is None:
         return repr(first) == repr(second)
     return a.shape == b.shape and bool(((a == b) | a.isnan()).all())
 
 
-def _in_whole_set(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+def _rows_in_whole_set(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Two random splits of one data set must not pass for the same samples."""
     while isinstance(dataset, Subset) and len(rows):
         rows = np.asarray(dataset.indices)[rows]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from repdiff.errors import InputError
-from repdiff.extraction.names import OUTPUT, PENULTIMATE, LayerRef, resolve_taps
+from repdiff.extraction.names import OUTPUT, PENULTIMATE, LayerRef, resolve_layers
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,10 @@ class Outline:
     def sort(self, layers: Sequence[str]) -> list[str]:
         """Order layers as they run. Those that stand for the model's result come last."""
         places = {name: at for at, name in enumerate(self.ran)}
-        ordered = sorted(self._resolve(layers), key=lambda x: places.get(x.module, len(places)))
+        ordered = sorted(
+            self._resolve(layers), key=lambda x: places.get(x.module or "", len(places))
+        )
         return [layer.name for layer in ordered]
 
     def _resolve(self, names: Sequence[str]) -> list[LayerRef]:
-        return resolve_taps(dict(self.modules), names, lambda: None, None)
+        return resolve_layers(names, self.modules)

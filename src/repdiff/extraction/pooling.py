@@ -1,4 +1,4 @@
-"""From what a layer gives for one batch to rows, as `inputs/pooling.py` pools arrays."""
+"""From what a layer gives for one batch to rows, as `readers/pooling.py` pools arrays."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,24 +6,24 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError, suggest, warn
-from repdiff.extraction.layouts import Arranged
+from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.names import LayerRef
 
 Pool = str | None
 POOLS = ("mean", "flatten", "positions", "cls", "last", None)
 # These keep each position in its place, padding included.
-IN_PLACE = ("flatten", None)
+KEEP_PADDING = ("flatten", None)
 
 
 def keeps_positions(pool: Pool | Mapping[str, Pool]) -> bool:
     """Check whether any layer keeps its tokens or pixels, so that its rows depend on padding."""
     pools = pool.values() if isinstance(pool, Mapping) else [pool]
-    return any(each in (*IN_PLACE, "positions") for each in pools)
+    return any(each in (*KEEP_PADDING, "positions") for each in pools)
 
 
-def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
-    """A new tensor, which nothing that the model does later can change. Padding never counts."""
-    values, real = layer.values.float(), layer.real
+def pool_layer(name: str, tensor: LayerTensor, pool: Pool) -> Tensor:
+    """Pool into a new tensor, which the network cannot change later. Padding never counts."""
+    values, real = tensor.values.float(), tensor.real
     if values.ndim == 2:
         return values.clone()
     if values.ndim > 3 and pool in ("cls", "last"):
@@ -31,7 +31,7 @@ def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
             f"{name} gives maps of shape {tuple(values.shape)}, with no "
             f'{"class" if pool == "cls" else pool} token. Use "mean".'
         )
-    moved = values.movedim(layer.features, -1)
+    moved = values.movedim(tensor.features, -1)
     positions = moved.flatten(1, -2)
     real = None if real is None else real.to(values.device)
     if pool == "positions":
@@ -49,12 +49,14 @@ def pooled(name: str, layer: Arranged, pool: Pool) -> Tensor:
             f"{name} is stored with zeros for its padding. Pass mask= to whatever pools it later, "
             "or pool it now."
         )
-    whole = positions.reshape(moved.shape).movedim(-1, layer.features).clone()
+    whole = positions.reshape(moved.shape).movedim(-1, tensor.features).clone()
     return whole if pool is None else whole.flatten(1)
 
 
-def pools_of(taps: Sequence[LayerRef], pool: Pool | Mapping[str, Pool]) -> dict[LayerRef, Pool]:
-    names = [tap.name for tap in taps]
+def assign_pools(
+    layers: Sequence[LayerRef], pool: Pool | Mapping[str, Pool]
+) -> dict[LayerRef, Pool]:
+    names = [layer.name for layer in layers]
     given = pool if isinstance(pool, Mapping) else dict.fromkeys(names, pool)
     for name, each in given.items():
         if name not in names:
@@ -63,4 +65,4 @@ def pools_of(taps: Sequence[LayerRef], pool: Pool | Mapping[str, Pool]) -> dict[
             raise InputError(f"Unknown pool {each!r}. {suggest(each, map(str, POOLS))}")
         if each == "positions" and given is pool:
             raise InputError('Layers share their rows, so give pool="positions" for all or none.')
-    return {tap: given.get(tap.name, "mean") for tap in taps}
+    return {layer: given.get(layer.name, "mean") for layer in layers}

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.calls import Pass, first_tensor, parts_of
+from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.masks import ATTENTION_MASK
+from repdiff.extraction.parts import first_tensor, parts_of
 
 # From the result of a pass to an entry for each of its samples.
-Scores = Callable[[Any, Pass], np.ndarray]
+Scores = Callable[[Any, ModelCall], np.ndarray]
 
 
 class Continuations(NamedTuple):
@@ -24,23 +25,24 @@ class Continuations(NamedTuple):
 
 
 def class_scores(classes: int) -> Scores:
+    """Make the reader of a result that must have one score for each of so many classes."""
     return partial(_read_class_scores, classes)
 
 
-def _read_class_scores(classes: int, result: Any, one: Pass) -> np.ndarray:
+def _read_class_scores(classes: int, result: Any, call: ModelCall) -> np.ndarray:
     scores = first_tensor(result)
-    width = None if scores is None else scores.numel() // one.count
+    width = None if scores is None else scores.numel() // call.count
     if scores is None or width != classes or not scores.isfinite().all():
         raise InputError(
             f"classes lists {classes}, and the model gives {width} values for each sample. It "
             "needs one finite score for each class."
         )
-    return scores.reshape(one.count, width).cpu().double().numpy()
+    return scores.reshape(call.count, width).cpu().double().numpy()
 
 
-def token_scores(result: Any, one: Pass) -> np.ndarray:
-    """`Continuations` as objects. They share the batch's logits, so let go of them soon."""
-    tokens = one.tensors.get("input_ids", first_tensor(one.given))
+def token_scores(result: Any, call: ModelCall) -> np.ndarray:
+    """Make an array of `Continuations`. They share the batch's logits, so let go of them soon."""
+    tokens = call.tensors.get("input_ids", first_tensor(call.inputs))
     if tokens is None or tokens.ndim != 2 or tokens.is_floating_point():
         raise InputError(
             "a language model needs token ids, in the shape texts × tokens. Give those, or give "
@@ -53,8 +55,8 @@ def token_scores(result: Any, one: Pass) -> np.ndarray:
             f"{tuple(tokens.shape)} and ids up to {int(tokens.max())}. A language model must give "
             "logits, as texts × tokens × vocabulary."
         )
-    real = one.tensors.get(ATTENTION_MASK, torch.ones_like(tokens)).bool()
-    found = np.empty(one.count, object)
+    real = call.tensors.get(ATTENTION_MASK, torch.ones_like(tokens)).bool()
+    found = np.empty(call.count, object)
     for row, places in enumerate(mask.nonzero()[:, 0].tolist() for mask in real):
         unbroken = places[-1] - places[0] == len(places) - 1
         before = slice(places[0], places[-1]) if unbroken else places[:-1]

@@ -6,23 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import nn
 from torch.utils.data import DataLoader
 
-from repdiff.extraction.batches import TARGETS, Feeder
-from repdiff.extraction.calls import first_tensor, parts_of
-from repdiff.extraction.order import opened, settle_order
+from repdiff.extraction.batches import TARGETS, BatchCaller
+from repdiff.extraction.order import order_loader, peek_first
+from repdiff.extraction.parts import first_tensor, parts_of
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex
-
-
-class _AnyInput(nn.Module):
-    """Stands in for a model that is not loaded yet, to count a batch's samples."""
-
-    def forward(self, batch: Any) -> None:
-        raise NotImplementedError
 
 
 class BatchStream:
@@ -33,19 +25,23 @@ class BatchStream:
     """
 
     def __init__(self, loader: Any) -> None:
-        self._feeder, order = Feeder(_AnyInput(), torch.device("cpu")), settle_order(loader)
-        self._first, self._unread = opened(order.numbered(self._feeder, whole=True))
+        # No model is loaded yet, and one that takes any batch will do to count samples.
+        self._caller, order = (
+            BatchCaller(lambda batch: None, torch.device("cpu")),
+            order_loader(loader),
+        )
+        self._first, self._unread = peek_first(order.number_batches(self._caller, whole=True))
         self._loader = order.batches
         self._starts = [0]
         self._ids: list[np.ndarray] = []
         self._classes: list[Any] = []
         self.count = None if order.ids is None else len(order.ids)
         if isinstance(order.batches, Sequence):
-            self.count = sum(map(self._feeder.count_in, order.batches))
+            self.count = sum(map(self._caller.count_samples, order.batches))
 
     def first_inputs(self) -> Any:
         """Return the inputs of the first batch, to try a model on. That batch stays unread."""
-        return self._feeder.bare(self._first.inputs)
+        return self._caller.texts_or_batch(self._first.inputs)
 
     def preview(self) -> Dataset | None:
         """Return samples known by place alone, to check files against before the long work."""
@@ -60,7 +56,7 @@ class BatchStream:
             self._ids.append(ids)
             self._classes.append(_classes_in(batch, len(ids), second_is_input))
             self._starts.append(self._starts[-1] + len(ids))
-            yield Batch(self._feeder.bare(batch), np.arange(*self._starts[-2:]))
+            yield Batch(self._caller.texts_or_batch(batch), np.arange(*self._starts[-2:]))
 
     def finish(self) -> Dataset:
         """Read any batches that are left, and return the samples of all."""
@@ -90,8 +86,12 @@ class BatchStream:
             batch, row = loader.collate_fn([loader.dataset[loader.batch_sampler[at][row]]]), 0
         else:
             return None
-        bare = self._feeder.bare(batch)
-        main = bare if are_texts(bare) else first_tensor(parts_of(bare).get("pixel_values", bare))
+        inputs = self._caller.texts_or_batch(batch)
+        main = (
+            inputs
+            if are_texts(inputs)
+            else first_tensor(parts_of(inputs).get("pixel_values", inputs))
+        )
         return main[row] if main is not None and row < len(main) else None
 
 

@@ -20,7 +20,7 @@ def is_sentence_model(model: Any) -> bool:
 
 
 def sentence_inputs(model: Any, samples: Sequence[Any]) -> dict[str, Any]:
-    """What `encode` makes of these samples, with the model's default prompt."""
+    """Tokenize these samples as `encode` does, with the model's default prompt."""
     prompt = model.prompts.get(model.default_prompt_name)
     return dict(model.preprocess(list(samples), prompt=prompt))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from repdiff.extraction.calls import first_tensor
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
+from repdiff.extraction.parts import first_tensor
 from repdiff.models.language import MOST_TOKENS
 from repdiff.models.loading import load_model
 from repdiff.models.modalities import modality_of
@@ -74,7 +74,7 @@ def _with_outline(model: Model, head: ModelHead, inputs: Any) -> Model:
 
 def _final_layer(model: NetworkModel, head: ModelHead) -> str:
     """The layer with the model's class scores, or else its embedding."""
-    network: Any = model.caller.model
+    network: Any = model.caller.network
     has_layers = isinstance(network, nn.Module)
     if head is ModelHead.CLASSES or model.declared.root is not None or not has_layers:
         return OUTPUT

@@ -11,10 +11,9 @@ import torch
 from torch import nn
 
 from repdiff.devices import choose_device
-from repdiff.extraction.batches import Feeder
+from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.extractor import Extractor
-from repdiff.extraction.infer.blocks import outline_model
-from repdiff.extraction.modes import checked_device, exactly
+from repdiff.extraction.modes import exact_float32, find_device
 from repdiff.extraction.outline import Outline
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
@@ -45,7 +44,7 @@ class NetworkModel:
     """
 
     info: ModelInfo
-    caller: Feeder
+    caller: BatchCaller
     declared: Declaration = field(default_factory=Declaration)
     pool: Pool | Mapping[str, Pool] = "mean"
     dtype: str = "float32"
@@ -53,7 +52,7 @@ class NetworkModel:
     scores_layer: str | None = None
     saved_preprocessing: Callable[[], Preprocessing | None] = lambda: None
     errors: Callable[[], AbstractContextManager[Any]] = nullcontext
-    torch_modes: Callable[[torch.device], AbstractContextManager[Any]] = exactly
+    torch_modes: Callable[[torch.device], AbstractContextManager[Any]] = exact_float32
     # One for each `evaluating` context that is open, with the innermost last.
     _extractors: list[Extractor] = field(default_factory=list, init=False, repr=False)
 
@@ -82,8 +81,8 @@ class NetworkModel:
 
     def outline(self, inputs: Any, leave_out: str | None = None) -> Outline:
         """Run a few of these inputs, and note which modules ran and what they gave."""
-        with self.errors(), self._new_extractor() as extractor, exactly(self.caller.device):
-            return outline_model(extractor, self._preprocessing.prepare(inputs), leave_out)
+        with self.errors(), self._new_extractor() as extractor, exact_float32(self.caller.device):
+            return extractor.outline(self._preprocessing.prepare(inputs), leave_out)
 
     def with_info(self, **changes: Any) -> "NetworkModel":
         return replace(self, info=replace(self.info, **changes))
@@ -114,15 +113,15 @@ def wrap_network(
         device = torch.device("cpu")
     elif network is spec.source:
         # The user's own module moves only while it runs.
-        device = checked_device(network, use.device and _find_device(use.device))
+        device = find_device(network, use.device and _choose_device(use.device))
     else:
-        device = _find_device(use.device or "auto")
+        device = _choose_device(use.device or "auto")
         network.to(device)
-    caller = Feeder(network, device)
+    caller = BatchCaller(network, device)
     info = replace(
         info,
         preprocessing=preprocessing,
-        required_inputs=len(caller.needed),
+        required_inputs=len(caller.required),
         sort_texts=not keeps_positions(spec.pool),
     )
     classes = spec.outputs if use.head is ModelHead.CLASSES else None
@@ -139,13 +138,13 @@ def wrap_network(
 
 def wrap_module(module: nn.Module) -> NetworkModel:
     """Make the model of a bare module, which takes batches as they are and stays where it is."""
-    return NetworkModel(ModelInfo(type(module).__name__), Feeder(module, checked_device(module)))
+    return NetworkModel(ModelInfo(type(module).__name__), BatchCaller(module, find_device(module)))
 
 
-def _find_device(wanted: str) -> torch.device:
+def _choose_device(wanted: str) -> torch.device:
     if wanted in ("auto", "cuda"):
         return choose_device(wanted)
-    return checked_device(nn.Module(), wanted)
+    return find_device(nn.Module(), wanted)
 
 
 def _split_by_size(batch: Batch) -> list[Batch]:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from repdiff.extraction.batches import Feeder
-from repdiff.extraction.calls import each_part, first_tensor, parts_of
-from repdiff.extraction.modes import checked_device, input_type
+from repdiff.extraction.batches import BatchCaller
+from repdiff.extraction.modes import input_type
+from repdiff.extraction.parts import first_tensor, map_parts, parts_of
 from repdiff.extraction.texts import EMBEDDING, sentence_inputs
 from repdiff.models.images import Pixels, pillow_images
 from repdiff.models.modalities import Inputs, are_images
@@ -27,7 +27,7 @@ def preprocessing_from_spec(spec: ModelSpec) -> Preprocessing:
 
 def copy_tensors(inputs: Any) -> Any:
     """Copy a batch, since a model may change its input in place before others read it."""
-    return each_part(inputs, lambda _, part: part.clone() if isinstance(part, Tensor) else part)
+    return map_parts(inputs, lambda _, part: part.clone() if isinstance(part, Tensor) else part)
 
 
 def share_preprocessing(
@@ -84,10 +84,10 @@ def _borrow(model: NetworkModel, lender: ModelInfo) -> NetworkModel:
     assert lent is not None
     if (sentences := lent.sentence_model) is None:
         return model.with_info(preprocessing=lent)
-    network = model.caller.model
+    network = model.caller.network
     pooled = replace(
         model,
-        caller=Feeder(_SentencePooling(network, sentences), model.caller.device),
+        caller=BatchCaller(_SentencePooling(network, sentences), model.caller.device),
         declared=replace(model.declared, root=network, whole_output=True),
     )
     return pooled.with_info(
@@ -106,8 +106,8 @@ class _SentencePooling(nn.Module):
         self.width = lender.truncate_dim
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
-        caller = Feeder(self.transformer, checked_device(self.transformer))
-        result = caller.as_pass(batch, input_type(self.transformer)).run()
+        caller = BatchCaller(self.transformer, batch["input_ids"].device)
+        result = replace(caller, dtype=input_type(caller.module)).make_call(batch).run()
         states = first_tensor(parts_of(result).get(EMBEDDING, result))
         if states is None or states.ndim < 3:
             return result if states is None else states

@@ -1,40 +1,46 @@
 """Finding a model's blocks: the few layers that a person would name to say where something is."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from torch import nn
 
-from repdiff.extraction.extractor import Extractor
-from repdiff.extraction.names import is_callable
+from repdiff.extraction.hooks import ModuleTable
+from repdiff.extraction.infer.survey import SurveyedLayer
 from repdiff.extraction.outline import Outline
 
 _LISTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 
-def outline_model(extractor: Extractor, inputs: Any, leave_out: str | None = None) -> Outline:
-    """Run a few of the inputs, and note which modules ran, but for those named `leave_out`."""
-    root = extractor.model if extractor.declared.root is None else extractor.declared.root
-    names = {module: name for name, module in root.named_modules() if name}
-    calls = extractor.survey(inputs)
-    ran = {
-        names[tap.target]: names[tap.target] + "@1" * (tap.name != tap.module) if how else None
-        for tap, _, how in calls
-        if tap.call == 1 and tap.target in names and leave_out not in names[tap.target].split(".")
-    }
-    shape = calls[-1][1]
+def outline_network(
+    network: Any, root: Any, survey: Sequence[SurveyedLayer], leave_out: str | None = None
+) -> Outline:
+    """Outline the modules of `root` by a survey of the whole network.
+
+    A module that is called `leave_out` does not count as having run, and nor do its parts.
+    """
+    shape = survey[-1].shape
+    if not isinstance(root, nn.Module):
+        return Outline({"": True}, {}, [], shape)
+    paths = {module: path for path, module in root.named_modules() if path}
+    ran: dict[str, str | None] = {}
+    heads = set()
+    for layer, own_shape, description in survey:
+        path = paths.get(network.get_submodule(layer.module))
+        if path is None or leave_out in path.split("."):
+            continue
+        if own_shape == shape:
+            heads.add(path)
+        if layer.call == 1:
+            name = path if layer.name == layer.module else f"{path}@1"
+            ran[path] = name if description else None
     found = set(_BlockFinder(ran).within("", root))
-    return Outline(
-        {name: is_callable(x) for name, x in root.named_modules(remove_duplicate=False)},
-        ran,
-        [name for name, layer in ran.items() if layer and name in found],
-        shape,
-        {names.get(tap.target, "") for tap, own, _ in calls if own == shape},
-        getattr(root, "base_model_prefix", ""),
-    )
+    blocks = [path for path, name in ran.items() if name and path in found]
+    base = getattr(root, "base_model_prefix", "")
+    return Outline(ModuleTable.of(root, root).paths, ran, blocks, shape, heads, base)
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class _BlockFinder:
                 yield name
 
     def _children(self, prefix: str, module: nn.Module) -> dict[str, nn.Module]:
-        """Those with weights that ran, or of which a part did."""
+        """List the children with weights that ran, or of which a part did."""
         named = ((prefix + name, child) for name, child in module.named_children())
         return {
             name: child

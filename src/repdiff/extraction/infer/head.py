@@ -1,4 +1,4 @@
-"""Which layer of a model is its head, so that `penultimate` is what that layer receives."""
+"""Which layer of a network is its head, so that `penultimate` is what that layer receives."""
 
 from functools import reduce
 from operator import or_
@@ -7,63 +7,70 @@ from typing import Any
 from torch import nn
 
 from repdiff.errors import InputError
-from repdiff.extraction.calls import Pass, parts_of
-from repdiff.extraction.hooks import Call, trace
-from repdiff.extraction.infer.trace import CONVOLUTION, LINEAR, Flow, tensors_of
+from repdiff.extraction.calls import ModelCall
+from repdiff.extraction.hooks import ModuleCall, record_calls
+from repdiff.extraction.infer.trace import CONVOLUTION, LINEAR, TensorTrace
+from repdiff.extraction.parts import dense_tensors, parts_of
+
+_NO_LINEAR_HEAD = (
+    "'penultimate' is the input of the model's head, and it does not end in a linear layer. "
+    "If it has no head, name 'output'. If it has, name what that receives, as 'head:input'."
+)
 
 
-def head_of(model: nn.Module, part: nn.Module, one: Pass) -> str | None:
-    """The name of the head within `part`, or None for a backbone.
+def infer_head(network: nn.Module, root: nn.Module | None, call: ModelCall) -> str | None:
+    """Find the path of the head within `root`, or return None for a backbone.
 
-    That is the last linear map that leads to the model's result, unless a residual connection
+    The head is the last linear map that leads to the network's result, unless a residual connection
     goes round it: then it is the inside of a block.
     """
-    with Flow(model) as flow:
-        calls, result = trace(part, one.run, lambda: len(flow.steps))
-    if (declared := declared_head(part)) in {call.name for call in calls}:
+    if root is None:
+        raise InputError(_NO_LINEAR_HEAD)
+    with TensorTrace(network) as trace:
+        calls, result = record_calls(root, call.run, lambda: len(trace.steps))
+    if (declared := declared_head(root)) in {each.path for each in calls}:
         return declared
-    leading = _after(flow, result) or -1
-    within = range(calls[-1].start, calls[-1].end) if calls else range(0)
-    last = max((step for step in within if leading >> step & 1), default=None)
-    hidden = _after(flow, parts_of(result).get("last_hidden_state"))
-    if last is not None and (flow.bypassed | hidden) >> last & 1:
+    # A result that no step leads to, such as a predicted class, may stem from any.
+    leading = _steps_before(trace, result) or -1
+    within_root = range(calls[-1].start, calls[-1].end) if calls else range(0)
+    last = max((step for step in within_root if leading >> step & 1), default=None)
+    in_backbone = _steps_before(trace, parts_of(result).get("last_hidden_state"))
+    if last is not None and (trace.bypassed | in_backbone) >> last & 1:
         return None
-    kind = None if last is None else flow.steps[last]
-    if last is not None and kind == LINEAR:
-        return _module_of(flow, calls, last)
+    operation = None if last is None else trace.steps[last]
+    if last is not None and operation == LINEAR:
+        return _find_module(trace, calls, last)
     # A classifier that was replaced by nn.Identity leaves a backbone.
-    ends = [part.get_submodule(call.name) for call in calls if call.start == calls[-1].end]
-    if kind not in (None, CONVOLUTION) or any(isinstance(end, nn.Identity) for end in ends):
+    ends = [root.get_submodule(each.path) for each in calls if each.start == calls[-1].end]
+    if operation not in (None, CONVOLUTION) or any(isinstance(end, nn.Identity) for end in ends):
         return None
-    raise InputError(
-        "'penultimate' is the input of the model's head, and it does not end in a linear layer. "
-        "If it has no head, name 'output'. If it has, name what that receives, as 'head:input'."
-    )
+    raise InputError(_NO_LINEAR_HEAD)
 
 
-def declared_head(model: Any, first: bool = False) -> str | None:
-    """timm's models name their classifier, which is an identity where they have no classes.
+def declared_head(network: Any, first: bool = False) -> str | None:
+    """Find the classifier that a timm model names, which is an identity if it has no classes.
 
     A distilled one names two, of which only the `first` is given, if that will do.
     """
-    head = model.get_classifier() if hasattr(model, "get_classifier") else None
+    head = network.get_classifier() if hasattr(network, "get_classifier") else None
     head = head[0] if first and isinstance(head, tuple) else head
-    return next((name for name, module in model.named_modules() if module is head), None)
+    return next((path for path, module in network.named_modules() if module is head), None)
 
 
-def _after(flow: Flow, given: Any) -> int:
-    return reduce(or_, (flow.origin(tensor).after for tensor in tensors_of(given)), 0)
+def _steps_before(trace: TensorTrace, given: Any) -> int:
+    """Return a bit for each step that led to any of these tensors."""
+    return reduce(or_, (trace.origin(tensor).after for tensor in dense_tensors(given)), 0)
 
 
-def _module_of(flow: Flow, calls: list[Call], step: int) -> str:
-    """The smallest module that holds the step, and any branch beside it, such as LoRA's."""
-    beside = flow.branches.get(step, 1 << step)
-    first = (beside & -beside).bit_length() - 1
+def _find_module(trace: TensorTrace, calls: list[ModuleCall], step: int) -> str:
+    """Find the smallest module that holds the step, and any branch beside it, such as LoRA's."""
+    branches = trace.branches.get(step, 1 << step)
+    first = (branches & -branches).bit_length() - 1
     around = [call for call in calls if call.start <= step < call.end]
-    both = next((call.name for call in around if call.start <= first < step), "")
-    if not both and around[0].end - around[0].start > 1:
+    with_branches = next((call.path for call in around if call.start <= first < step), "")
+    if not with_branches and around[0].end - around[0].start > 1:
         raise InputError(
             "'penultimate' is the input of the model's head, which is no module of its own here. "
             "Name the layer before it: repdiff.list_layers(model, loader) lists them."
         )
-    return both or around[0].name
+    return with_branches or around[0].path

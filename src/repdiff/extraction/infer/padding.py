@@ -1,255 +1,266 @@
 """What a batch's padding means for each layer, found by running a sample without it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from repdiff.errors import InputError, warn
-from repdiff.extraction.calls import Name, Pass
+from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.infer.dry_run import DryRun
-from repdiff.extraction.infer.trace import tensors_of
-from repdiff.extraction.layouts import Arranged
-from repdiff.extraction.masks import (
-    Mask,
-    MaskEvidence,
-    fits_an_input,
-    is_decoders,
-    masks_of,
-    trimmed,
-    with_mask_filled,
-)
+from repdiff.extraction.infer.masks import fill_mask, find_masks, fits_an_input
+from repdiff.extraction.infer.variants import run_variant
+from repdiff.extraction.masks import Mask, MaskEvidence, belongs_to_decoder, trim_padding
 from repdiff.extraction.names import LayerRef
-from repdiff.extraction.pooling import IN_PLACE
+from repdiff.extraction.parts import Key, dense_tensors
+from repdiff.extraction.plan import Declaration, LayerMask
+from repdiff.extraction.pooling import KEEP_PADDING
 
 
-class _Cut(NamedTuple):
+@dataclass
+class _TrimEffect:
     """What cutting off a sample's padding did to the layers.
 
     Attributes:
         exact: those that then have just the sample's real positions.
         resampled: those that have fewer positions than before, and other ones than the mask's.
         changed: by how much the row changed, where that is more than rounding.
+        conclusive: false if the sample was too short to show whether some layer is resampled.
     """
 
-    exact: list[LayerRef]
-    resampled: list[LayerRef]
-    changed: dict[LayerRef, float]
+    exact: list[LayerRef] = field(default_factory=list)
+    resampled: list[LayerRef] = field(default_factory=list)
+    changed: dict[LayerRef, float] = field(default_factory=dict)
+    conclusive: bool = True
 
 
 @dataclass
-class Padding:
-    """Each mask is tried on the first batch in which it pads on the right, and again on the left.
+class PaddingTests:
+    """Tests each mask on the first batch in which it pads on the right, and again on the left.
 
     Attributes:
-        trying: encloses each such trial.
-        follows: the mask of each layer that has one, and whether it keeps every k-th position.
-        apart: the masks whose padding is cut off, so that only samples of one size share a pass.
-        fixed: the model must see its padding, so only the trial cuts any off.
+        sandbox: encloses each test, and undoes what it does to the network's state.
+        layer_masks: the mask of each layer that has one.
+        trimmed: the masks whose padding has to be cut off.
+        inverted: the masks that are in use, and whether each is true at the padding.
+        count: how many tests have run. The three above change only when it does.
     """
 
-    trial: DryRun
-    trying: Callable[[], AbstractContextManager[None]]
-    fixed: bool = False
-    follows: dict[LayerRef, tuple[Name, bool]] = field(default_factory=dict)
-    apart: list[Name] = field(default_factory=list)
-    _inverted: dict[Name, bool] = field(default_factory=dict)
-    _tried: set[tuple[Name, str]] = field(default_factory=set)
-    _unused: set[Name] = field(default_factory=set)
+    dry_run: DryRun
+    declared: Declaration
+    sandbox: Callable[[], AbstractContextManager[None]]
+    layer_masks: dict[LayerRef, LayerMask] = field(default_factory=dict)
+    trimmed: list[Key] = field(default_factory=list)
+    inverted: dict[Key, bool] = field(default_factory=dict)
+    count: int = 0
+    # For each mask and side that has been tested, whether the test was conclusive.
+    _tested: dict[tuple[Key, str], bool] = field(default_factory=dict)
+    _ignored: set[Key] = field(default_factory=set)
 
-    def masks(self, one: Pass) -> list[Mask]:
-        """The batch's masks, in their right sense."""
-        found = [mask for mask in masks_of(one) if mask.name not in self._unused]
-        for given in found:
-            for side in ("right", "left"):
-                mask = self._in_sense(given)
-                due = side in mask.sides and (mask.name, side) not in self._tried
-                if due and mask.name not in self._unused:
-                    with self.trying():
-                        self._try(one, found, mask, side)
-                    self._tried.add((mask.name, side))
-            if not given.sides and given.name not in self._inverted:
-                self._without_padding(one, given)
-        masks = [self._in_sense(mask) for mask in found if mask.name in self._inverted]
-        for mask in [*masks, *(m for m in found if m.name not in self._inverted and m.is_certain)]:
+    def masks_of(self, call: ModelCall) -> list[Mask]:
+        """Run any test that this batch makes possible, and return its masks that are in use."""
+        found = [x for x in find_masks(call, self.declared.masks) if x.key not in self._ignored]
+        for mask in found:
+            self._test_open_sides(call, found, mask)
+            if not mask.padded_sides and mask.key not in self.inverted:
+                self._check_unpadded(call, mask)
+        in_use = [self._oriented(mask) for mask in found if mask.key in self.inverted]
+        untested = [mask for mask in found if mask.key not in self.inverted and mask.is_certain]
+        for mask in [*in_use, *untested]:
             if not mask.lengths.all():
                 raise InputError(
-                    f"A sample is all padding by the mask {mask}. Remove that sample, or mend the "
+                    f"A sample is all padding by the mask {mask}. Remove that sample, or fix the "
                     "mask: it needs 1 for real positions and 0 for padding."
                 )
-        return masks
+        return in_use
 
-    def masked(self, tap: LayerRef, layer: Arranged, masks: Sequence[Mask]) -> Arranged:
-        name, strided = self.follows.get(tap, (None, False))
-        mask = next((mask for mask in masks if mask.name == name), None)
-        if mask is None or layer.real is not None or mask.real.all():
-            return layer
-        if (real := mask.on(layer.grid, strided)) is None:
-            raise _unknown(tap, layer, mask)
-        return layer._replace(real=real)
-
-    def describe(self, tap: LayerRef) -> str | None:
-        name, strided = self.follows.get(tap, (None, False))
-        if self.apart:
-            return f"{', '.join(map(str, self.apart))}: padding is cut off"
-        if name is None:
-            return None
-        notes = ["true at padding"] * self._inverted[name] + ["downsampled"] * strided
-        return ", ".join([str(name), *notes])
-
-    def _in_sense(self, mask: Mask) -> Mask:
-        inverted = self._inverted.get(mask.name, mask.inverted)
+    def _oriented(self, mask: Mask) -> Mask:
+        inverted = self.inverted.get(mask.key, mask.inverted)
         return mask if inverted == mask.inverted else mask.opposite()
 
-    def _without_padding(self, one: Pass, mask: Mask) -> None:
-        if mask.kind is MaskEvidence.LIKELY and not one.gives(mask.name):
-            self._leave(mask)
-        elif mask.kind is MaskEvidence.NAMED and not fits_an_input(one, mask):
-            for tap, layer in self.trial.layers.items():
-                if layer.grid and mask.on(layer.grid, False) is None:
-                    raise _unknown(tap, layer, mask)
+    def _test_open_sides(self, call: ModelCall, masks: Sequence[Mask], found: Mask) -> None:
+        for side in ("right", "left"):
+            mask = self._oriented(found)
+            is_open = side in mask.padded_sides and not self._tested.get((mask.key, side))
+            if is_open and mask.key not in self._ignored:
+                with self.sandbox():
+                    self._tested[mask.key, side] = self._test(call, masks, mask, side)
+                self.count += 1
 
-    def _try(self, one: Pass, masks: Sequence[Mask], mask: Mask, side: str) -> None:
-        cut = self._cut(one, masks, mask, side)
-        if mask.kind is MaskEvidence.FILLER:
-            self._unused.add(mask.name)
-            for tap, gap in cut.changed.items() if cut and not self.fixed else ():
-                warn(
-                    f"The input {mask.name!r} looks padded and has no mask, and that padding "
-                    f"changes {tap.name} by {100 * gap:.2g} %. Put an attention_mask into each "
-                    "batch, or name one with mask=."
-                )
-            return
-        if (
-            mask.kind in (MaskEvidence.NAMED, MaskEvidence.LIKELY)
-            and mask.name not in self._inverted
-        ):
-            mask, cut = self._in_right_sense(one, masks, mask, cut)
-            if mask.name in self._unused:
-                return
-        self._inverted[mask.name] = mask.inverted
-        if cut is None:
-            self._by_shape(one, mask)
-            return
-        self.follows |= dict.fromkeys(cut.exact, (mask.name, False))
-        self.follows |= dict.fromkeys(cut.resampled, (mask.name, self.fixed))
-        if self.fixed:
-            return
-        movable = not any(pool in IN_PLACE for pool in self.trial.pools.values())
-        # A mask of the user's that the model does not get may only choose which positions to pool.
-        pads = cut.changed and (mask.kind is MaskEvidence.KNOWN or self._heeded(one, mask))
-        if movable and (cut.resampled or pads):
-            self.apart += {mask.name} - set(self.apart)
-        for tap, gap in list(cut.changed.items())[:1]:
-            outcome = (
-                "So each sample was run without it, which is slower and differs from a padded "
-                "batch. If the model was trained on padding of a fixed length, leave the mask out."
-                if mask.name in self.apart
-                else "So its rows depend on how each batch is padded. Have the model use the "
-                "mask, pad on the right, or use batches of one without padding."
-            )
-            warn(
-                f"The padding on the {side} that the mask {mask} marks changes {tap.name} by "
-                f"{100 * gap:.2g} %. {outcome}"
-            )
+    def _check_unpadded(self, call: ModelCall, mask: Mask) -> None:
+        """Check what can be checked of a mask that marks no padding in this batch."""
+        if mask.evidence is MaskEvidence.LIKELY and not call.passes_on(mask.key):
+            self._ignore(mask)
+        elif mask.evidence is MaskEvidence.NAMED and not fits_an_input(call, mask):
+            for layer, tensor in self.dry_run.tensors.items():
+                if tensor.grid:
+                    mask.require_on(layer.name, tensor.grid, strided=False)
 
-    def _in_right_sense(
-        self, one: Pass, masks: Sequence[Mask], mask: Mask, cut: _Cut | None
-    ) -> tuple[Mask, _Cut | None]:
-        """In its right sense, cutting off what a mask calls padding changes nothing."""
-        agrees = cut is not None and not cut.changed
-        if agrees and mask.kind is MaskEvidence.NAMED:
-            return mask, cut
-        opposite, other = mask.opposite(), None
-        if opposite.lengths.all():
-            other = self._cut(one, masks, opposite, min(opposite.sides))
-        also = other is not None and not other.changed
-        if also and (not agrees or not mask.lengths.all()) and self._heeded(one, mask):
-            return opposite, other
-        # Where both senses fit, or the model does not use it, nothing shows that it is a mask.
-        clear = not also and (agrees or not opposite.lengths.all())
-        if mask.kind is MaskEvidence.LIKELY and not (clear and self._heeded(one, mask)):
-            self._leave(mask)
-        return mask, cut
+    def _test(self, call: ModelCall, masks: Sequence[Mask], mask: Mask, side: str) -> bool:
+        """Return whether the test was conclusive. If not, a later batch repeats it."""
+        effect = self._trim_one_sample(call, masks, mask, side)
+        if effect is None and (mask.key, side) in self._tested:
+            # An earlier batch has shown that the network takes other sizes, and this shows no more.
+            return False
+        if mask.evidence is MaskEvidence.FILLER:
+            self._ignored.add(mask.key)
+            if effect and not self.declared.fixed_padding:
+                _warn_of_missing_mask(mask, effect)
+            return True
+        unoriented = mask.evidence in (MaskEvidence.NAMED, MaskEvidence.LIKELY)
+        if unoriented and mask.key not in self.inverted:
+            mask, effect = self._find_orientation(call, masks, mask, effect)
+            if mask.key in self._ignored:
+                return True
+        self.inverted[mask.key] = mask.inverted
+        if effect is None:
+            self._assign_by_shape(call, mask)
+            return True
+        fixed = self.declared.fixed_padding
+        self.layer_masks |= dict.fromkeys(effect.exact, LayerMask(mask.key))
+        self.layer_masks |= dict.fromkeys(effect.resampled, LayerMask(mask.key, strided=fixed))
+        if not fixed:
+            self._trim_if_needed(call, mask, side, effect)
+        return effect.conclusive
 
-    def _leave(self, mask: Mask) -> None:
-        self._unused.add(mask.name)
+    def _trim_if_needed(self, call: ModelCall, mask: Mask, side: str, effect: _TrimEffect) -> None:
+        can_trim = not any(pool in KEEP_PADDING for pool in self.dry_run.pools.values())
+        # A mask of the user's that the network does not use may only choose what to pool.
+        padding_counts = bool(effect.changed) and (
+            mask.evidence is MaskEvidence.KNOWN or self._uses_mask(call, mask)
+        )
+        if can_trim and (effect.resampled or padding_counts) and mask.key not in self.trimmed:
+            self.trimmed.append(mask.key)
+        if not effect.changed:
+            return
+        layer, change = next(iter(effect.changed.items()))
+        outcome = (
+            "So each sample was run without it, which is slower and differs from a padded "
+            "batch. If the model was trained on padding of a fixed length, leave the mask out."
+            if mask.key in self.trimmed
+            else "So its rows depend on how each batch is padded. Have the model use the "
+            "mask, pad on the right, or use batches of one without padding."
+        )
         warn(
-            f"Part {mask.name!r} of each batch looks like a mask, and pooling does not use it. If "
-            f"it has 1 for real positions and 0 for padding, pass mask={mask.name!r}."
+            f"The padding on the {side} that the mask {mask} marks changes {layer.name} by "
+            f"{100 * change:.2g} %. {outcome}"
         )
 
-    def _cut(self, one: Pass, masks: Sequence[Mask], mask: Mask, side: str) -> _Cut | None:
-        """None if the model cannot run so. The shortest sample may be too short for it."""
-        padded = [row for row in range(one.count) if mask.select([row]).sides == {side}]
+    def _find_orientation(
+        self, call: ModelCall, masks: Sequence[Mask], mask: Mask, effect: _TrimEffect | None
+    ) -> tuple[Mask, _TrimEffect | None]:
+        """Turn the mask the right way: cutting off what it calls padding then changes nothing."""
+        fits = effect is not None and not effect.changed
+        if fits and mask.evidence is MaskEvidence.NAMED:
+            return mask, effect
+        opposite, its_effect = mask.opposite(), None
+        if opposite.lengths.all():
+            its_effect = self._trim_one_sample(call, masks, opposite, min(opposite.padded_sides))
+        opposite_fits = its_effect is not None and not its_effect.changed
+        if opposite_fits and (not fits or not mask.lengths.all()) and self._uses_mask(call, mask):
+            return opposite, its_effect
+        # Where both ways fit, or the network does not use it, nothing shows that it is a mask.
+        clear = not opposite_fits and (fits or not opposite.lengths.all())
+        if mask.evidence is MaskEvidence.LIKELY and not (clear and self._uses_mask(call, mask)):
+            self._ignore(mask)
+        return mask, effect
+
+    def _ignore(self, mask: Mask) -> None:
+        self._ignored.add(mask.key)
+        warn(
+            f"Part {mask} of each batch looks like a mask, and pooling does not use it. If "
+            f"it has 1 for real positions and 0 for padding, pass mask={mask}."
+        )
+
+    def _trim_one_sample(
+        self, call: ModelCall, masks: Sequence[Mask], mask: Mask, side: str
+    ) -> _TrimEffect | None:
+        """Try the shortest padded sample, and the longest if the network rejects that one.
+
+        Return None if it rejects both, or if no sample's real positions are in one piece.
+        """
+        if not self.dry_run.divisible:
+            return None
+        padded = [row for row in range(call.count) if mask.select([row]).padded_sides == {side}]
         rows = sorted(filter(mask.span, padded), key=lambda row: int(mask.lengths[row]))
-        for row in dict.fromkeys(rows[:1] + rows[-1:]) if self.trial.sliceable else ():
-            with suppress(Exception):
-                return self._without(one, masks, mask, row)
+        for row in dict.fromkeys(rows[:1] + rows[-1:]):
+            if (effect := self._trim_sample(call, masks, mask, row)) is not None:
+                return effect
         return None
 
-    def _without(self, one: Pass, masks: Sequence[Mask], mask: Mask, row: int) -> _Cut:
-        # Beside the longest sample, since a model may itself cut padding that all samples have.
+    def _trim_sample(
+        self, call: ModelCall, masks: Sequence[Mask], mask: Mask, row: int
+    ) -> _TrimEffect | None:
+        dry_run, sample, own = self.dry_run, call.select([row]), mask.select([row])
+        # Beside the longest sample, since a network may itself cut padding that all samples have.
         pair = sorted({row, int(mask.lengths.argmax())})
-        padded = self.trial.run(one.select(pair))
-        sample, own = one.select([row]), mask.select([row])
-        alone = self.trial.run(trimmed(sample, masks, own, 0))
-        if any(alone[tap].grid == padded[tap].grid != () for tap in alone):
+        padded = run_variant(lambda: dry_run.run(call.select(pair)))
+        if padded is None:
+            return None
+        alone = run_variant(lambda: dry_run.run(trim_padding(sample, masks, own)))
+        if alone is None:
+            return None
+        effect, halved = _TrimEffect(), None
+        if any(alone[layer].grid == padded[layer].grid != () for layer in alone):
             # A little padding need not show in a layer that keeps every k-th position.
-            shorter = self._grids(trimmed(sample, masks, own.halved(), 0))
-        else:
-            shorter = {}
-        cut = _Cut([], [], {})
-        for tap, bare in alone.items():
-            layer = padded[tap]
-            real = mask.select(pair).on(layer.grid, False) if layer.grid else None
-            grids = {layer.grid, bare.grid, shorter.get(tap, bare.grid)}
-            if mask.kind is MaskEvidence.FILLER or layer.real is not None or len(grids) == 1:
-                pass
-            elif real is not None and bare.positions == int(own.lengths):
-                cut.exact.append(tap)
-                layer = layer._replace(real=real)
-            else:
-                cut.resampled.append(tap)
-                layer = layer.corner(bare.grid)
-            gap = self.trial.gap(tap, bare, 0, layer, pair.index(row))
-            if gap > self.trial.tolerance(tap):
-                cut.changed[tap] = gap
-        return cut
+            halved = run_variant(lambda: dry_run.run(trim_padding(sample, masks, own.halved())))
+            effect.conclusive = halved is not None
+        for layer in [layer for layer in alone if layer in dry_run.pools]:
+            bare, tensor = alone[layer], padded[layer]
+            real = mask.select(pair).on(tensor.grid, strided=False) if tensor.grid else None
+            grids = {tensor.grid, bare.grid, (halved or alone).get(layer, bare).grid}
+            needs_mask = mask.evidence is not MaskEvidence.FILLER and tensor.real is None
+            if needs_mask and len(grids) > 1:
+                if real is not None and bare.positions == int(own.lengths):
+                    effect.exact.append(layer)
+                    tensor = tensor._replace(real=real)
+                else:
+                    effect.resampled.append(layer)
+                    tensor = tensor.corner(bare.grid)
+            change = dry_run.distance(layer, bare, 0, tensor, pair.index(row))
+            if change > dry_run.tolerance(layer):
+                effect.changed[layer] = change
+        return effect
 
-    def _grids(self, one: Pass) -> dict[LayerRef, tuple[int, ...]]:
-        with suppress(Exception):
-            return {tap: layer.grid for tap, layer in self.trial.run(one).items()}
-        return {}
-
-    def _heeded(self, one: Pass, mask: Mask) -> bool:
-        """Whether the model's result depends on the mask."""
-        if mask.kind is MaskEvidence.LENGTHS:
+    def _uses_mask(self, call: ModelCall, mask: Mask) -> bool:
+        """Check whether the network's result depends on the mask."""
+        if mask.evidence is MaskEvidence.LENGTHS:
             return True
-        row = next(row for row in range(one.count) if mask.select([row]).sides)
-        sample = one.select([row]) if self.trial.sliceable else one
-        with suppress(Exception):
-            results = [
-                [tensor for tensor in tensors_of(each.run()) if tensor.is_floating_point()]
-                for each in (sample.copy(), with_mask_filled(sample.copy(), mask))
-            ]
-            return not all(map(torch.equal, *results))
-        return True
+        row = next(row for row in range(call.count) if mask.select([row]).padded_sides)
+        sample = call.select([row]) if self.dry_run.divisible else None
+        usual = None if sample is None else run_variant(lambda: _real_results(sample.copy()))
+        tested = call if sample is None or usual is None else sample
+        usual = _real_results(call.copy()) if usual is None else usual
+        filled = run_variant(lambda: _real_results(fill_mask(tested.copy(), mask)))
+        # A network that fails when nothing but the mask has changed has read that mask.
+        return filled is None or not all(map(torch.equal, usual, filled))
 
-    def _by_shape(self, one: Pass, mask: Mask) -> None:
-        """For a model that takes inputs of only one size, and for masks with holes."""
-        two_sided = any(map(is_decoders, one.tensors))
-        for tap, layer in self.trial.layers.items():
-            decodes = two_sided and "encoder" not in f"{tap.module}{tap.item}"
-            if layer.grid and (mask.kind is MaskEvidence.NAMED or decodes == mask.of_decoder):
-                self.follows[tap] = mask.name, layer.positions < mask.real[0].numel()
+    def _assign_by_shape(self, call: ModelCall, mask: Mask) -> None:
+        """Mask the layers of a network that takes only one size of input, or by a mask with holes.
+
+        The executor refuses a layer whose positions the mask does not fit.
+        """
+        has_decoder = any(map(belongs_to_decoder, call.tensors))
+        for layer, tensor in self.dry_run.tensors.items():
+            decodes = has_decoder and "encoder" not in f"{layer.module}{layer.item}"
+            own_side = mask.evidence is MaskEvidence.NAMED or decodes == belongs_to_decoder(
+                mask.key
+            )
+            if tensor.grid and own_side:
+                strided = tensor.positions < mask.real[0].numel()
+                self.layer_masks[layer] = LayerMask(mask.key, strided)
 
 
-def _unknown(tap: LayerRef, layer: Arranged, mask: Mask) -> InputError:
-    return InputError(
-        f"{tap.name} has {' × '.join(map(str, layer.grid))} positions, and the mask {mask} has the "
-        f"shape {tuple(mask.real.shape)}, so its padding is unknown. Choose a layer that keeps the "
-        'input\'s positions, use pool="mean", or use batches without padding.'
-    )
+def _real_results(call: ModelCall) -> list[Tensor]:
+    return [tensor for tensor in dense_tensors(call.run()) if tensor.is_floating_point()]
+
+
+def _warn_of_missing_mask(mask: Mask, effect: _TrimEffect) -> None:
+    for layer, change in effect.changed.items():
+        warn(
+            f"The input {mask} looks padded and has no mask, and that padding changes "
+            f"{layer.name} by {100 * change:.2g} %. Put an attention_mask into each batch, or "
+            "name one with mask=."
+        )

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import torch
 
 from repdiff.errors import warn
-from repdiff.extraction.infer.trace import Flow
-from repdiff.extraction.layouts import Arranged
+from repdiff.extraction.infer.trace import TensorTrace
+from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.masks import Mask
 
 _REGISTERS = re.compile(r"(^|[._])(reg|regs|registers?|storage)(_|$)")
 
 
-def registers_of(name: str, flow: Flow, tokens: int) -> list[int]:
-    """The places of the registers among this many tokens. They describe no part of the input."""
+def find_registers(name: str, trace: TensorTrace, tokens: int) -> list[int]:
+    """Find the registers' places among this many tokens. They describe no part of the input."""
     places, start = list[int](), 0
-    for weight, length in flow.joins.get(tokens, [[]])[0]:
+    for weight, length in trace.joins.get(tokens, [[]])[0]:
         if weight and _REGISTERS.search(weight):
             places += range(start, start + length)
         elif weight and length > 1:
@@ -28,14 +28,16 @@ def registers_of(name: str, flow: Flow, tokens: int) -> list[int]:
     return places
 
 
-def warn_if_no_class_token(name: str, flow: Flow, layer: Arranged, masks: Sequence[Mask]) -> None:
+def warn_if_no_class_token(
+    name: str, trace: TensorTrace, tensor: LayerTensor, masks: Sequence[Mask]
+) -> None:
     """A class token is the same for all samples where it comes in, and then reads the others."""
-    ids = flow.ids if flow.ids is not None and len(flow.ids) == len(layer.values) else None
+    ids = trace.ids if trace.ids is not None and len(trace.ids) == len(tensor.values) else None
     if ids is not None:
         own = (mask.real.byte().argmax(dim=1) for mask in masks if mask.real.shape == ids.shape)
         ids = ids[torch.arange(len(ids)), next(own, 0)]
-    first = layer.values.movedim(layer.features, -1)
-    places = 0 if layer.real is None else layer.real.byte().argmax(dim=1)
+    first = tensor.values.movedim(tensor.features, -1)
+    places = 0 if tensor.real is None else tensor.real.byte().argmax(dim=1)
     rows = first[torch.arange(len(first)), places].float()
     differ = not torch.allclose(first.float().mean(1), first[:1].float().mean(1))
     if differ and torch.allclose(rows, rows[:1], rtol=1e-4, atol=1e-6):
@@ -43,16 +45,18 @@ def warn_if_no_class_token(name: str, flow: Flow, layer: Arranged, masks: Sequen
             f"The first token of {name} is the same for every sample, so it is no class token "
             'there: in a decoder it sees no other token. Use pool="mean", or "last" for a decoder.'
         )
-    elif not _is_learnt(flow, layer.grid[0]) and (ids is None or (ids != ids[:1]).any()):
+    elif not _has_learnt_first_token(trace, tensor.grid[0]) and (
+        ids is None or (ids != ids[:1]).any()
+    ):
         warn(
             f'{name} has no class token, and pool="cls" takes the first token of the input '
             'instead. Use pool="mean", or "last" for a decoder.'
         )
 
 
-def _is_learnt(flow: Flow, tokens: int) -> bool:
+def _has_learnt_first_token(trace: TensorTrace, tokens: int) -> bool:
     """A model may split its class token off and join it on again, with other neighbours."""
-    firsts = [join[0] for joins in flow.joins.values() for join in joins]
+    firsts = [join[0] for joins in trace.joins.values() for join in joins]
     exists = any(weight and not _REGISTERS.search(weight) for weight, _ in firsts)
-    here = (join[0] for join in flow.joins.get(tokens, ()))
+    here = (join[0] for join in trace.joins.get(tokens, ()))
     return exists and any(weight or length == 1 for weight, length in here)

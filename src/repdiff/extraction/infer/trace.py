@@ -6,7 +6,7 @@ From there that axis is followed through views, copies and sums.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
@@ -17,6 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
+
+from repdiff.extraction.parts import dense_tensors
 
 CONVOLUTION, LINEAR = "convolution", "linear"
 _WEIGHTED = {
@@ -30,7 +32,7 @@ _SUMS = ("add", "iadd", "radd", "mul", "imul", "rmul", "sub")
 _NORMS = {"batch_norm": 1, "group_norm": 1, "instance_norm": 1, "layer_norm": -1, "rms_norm": -1}
 _CONSTANTS = ("zeros", "ones", "full", "arange", "new_zeros", "new_ones", "new_full")
 _LIKE_THE_FIRST = ("to", "type_as", "expand_as", "view_as")
-_ROUNDING = re.compile(r"quantize(?!d)|dynamic|^round|^quantized_")
+_QUANTISING = re.compile(r"quantize(?!d)|dynamic|^round|^quantized_")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Origin:
     """Where a tensor comes from.
 
     Attributes:
-        after: a bit for each of `Flow.steps` that led to it.
+        after: a bit for each of `TensorTrace.steps` that led to it.
         axis: that of its features, if known, which the step `age` wrote.
         learnt: the weight that it was made from, if no input went into it.
     """
@@ -49,8 +51,8 @@ class Origin:
     learnt: str | None = None
 
 
-class Flow(TorchFunctionMode):
-    """Notes what happens within it.
+class TensorTrace(TorchFunctionMode):
+    """A context that notes what torch's operations do within it.
 
     Attributes:
         steps: the kind of each operation that applies weights to the input, in order.
@@ -60,7 +62,7 @@ class Flow(TorchFunctionMode):
             the name of its weight or None, and its length.
         ids: the first table of the input that was embedded.
         eps: the rounding of the coarsest real type that was computed in.
-        rounds: whether activations were quantised.
+        quantised: whether activations were quantised.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -74,7 +76,7 @@ class Flow(TorchFunctionMode):
         self.joins: dict[int, list[list[tuple[str | None, int]]]] = {}
         self.ids: Tensor | None = None
         self.eps = torch.finfo(torch.float32).eps
-        self.rounds = False
+        self.quantised = False
 
     def origin(self, tensor: Tensor) -> Origin:
         return self._origins.get(tensor, _INPUT)
@@ -84,8 +86,8 @@ class Flow(TorchFunctionMode):
     ) -> Any:
         result = function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "").partition(".")[0].strip("_")
-        if made := list(tensors_of(args[0] if name == "setitem" else result)):
-            used = list(tensors_of([args, kwargs]))
+        if made := list(dense_tensors(args[0] if name == "setitem" else result)):
+            used = list(dense_tensors([args, kwargs]))
             self._follow(name, used[:1] if name in _LIKE_THE_FIRST else used, made)
         return result
 
@@ -101,12 +103,12 @@ class Flow(TorchFunctionMode):
         kind = next((kind for kind, names in _WEIGHTED.items() if names.fullmatch(name)), None)
         if name in _PRODUCTS and self.origin(used[-1]).learnt is not None:
             kind = LINEAR
-        self.rounds |= bool(_ROUNDING.search(name))
+        self.quantised |= bool(_QUANTISING.search(name))
         if made[0].is_floating_point():
             self.eps = max(self.eps, min(torch.finfo(made[0].dtype).eps, 2.0**-7))
         if kind and inputs:
             axis = 1 if kind == CONVOLUTION else -1
-            self._reads(inputs[0], axis)
+            self._note_read(inputs[0], axis)
             if kind == "embedding" and self.ids is None and inputs[0].ndim == 2:
                 self.ids = inputs[0]
             age = len(self.steps)
@@ -115,26 +117,26 @@ class Flow(TorchFunctionMode):
                 self._origins[each] = Origin(after | 1 << age, axis % max(1, each.ndim), age)
             return
         if name in _NORMS and inputs:
-            self._reads(inputs[0], _NORMS[name])
+            self._note_read(inputs[0], _NORMS[name])
         elif name in _SUMS and len(inputs) == 2:
-            self._sums(inputs, made[0])
+            self._note_sum(inputs, made[0])
         elif name in ("cat", "concat", "concatenate") and made[0].ndim == 3:
-            self._joins(used, made[0])
+            self._note_join(used, made[0])
         for each in made:
             # In a sum the older axis stands, since a branch may have mixed the tokens instead.
             known = [source for source in inputs if self.origin(source).axis is not None]
             known.sort(key=lambda source: (source.shape != each.shape, self.origin(source).age))
             first = self.origin(known[0]) if known else _INPUT
-            moved = None if first.axis is None else _moved(known[0], first.axis, each)
+            moved = None if first.axis is None else _follow_axis(known[0], first.axis, each)
             self._origins[each] = Origin(after, moved, first.age)
 
-    def _reads(self, tensor: Tensor, axis: int) -> None:
+    def _note_read(self, tensor: Tensor, axis: int) -> None:
         """What reads a tensor shows where its features are, if nothing else has."""
         origin = self.origin(tensor)
         if origin.axis is None and tensor.ndim > 1 and tensor.is_floating_point():
             self._origins[tensor] = replace(origin, axis=axis % tensor.ndim)
 
-    def _sums(self, terms: list[Tensor], total: Tensor) -> None:
+    def _note_sum(self, terms: list[Tensor], total: Tensor) -> None:
         a, b = (self.origin(term).after for term in terms)
         for kept, branch, term in ((a, b, terms[0]), (b, a, terms[1])):
             if kept and not kept & ~branch and term.shape == total.shape:
@@ -142,7 +144,7 @@ class Flow(TorchFunctionMode):
         if a & ~b and b & ~a:
             self.branches[(a | b).bit_length() - 1] = a ^ b
 
-    def _joins(self, pieces: list[Tensor], whole: Tensor) -> None:
+    def _note_join(self, pieces: list[Tensor], whole: Tensor) -> None:
         names = [self.origin(piece).learnt for piece in pieces]
         axes = [axis for axis in (0, 1) if pieces[0].shape[axis:][:1] != whole.shape[axis:][:1]]
         if axes and (any(names) or self.joins) and all(piece.ndim == 3 for piece in pieces):
@@ -153,17 +155,8 @@ class Flow(TorchFunctionMode):
 _INPUT = Origin()
 
 
-def tensors_of(given: Any) -> Iterator[Tensor]:
-    if isinstance(given, Tensor):
-        if given.layout == torch.strided and not given.is_nested:
-            yield given
-    elif isinstance(given, tuple | list | dict):
-        for part in given.values() if isinstance(given, dict) else given:
-            yield from tensors_of(part)
-
-
-def _moved(source: Tensor, axis: int, made: Tensor) -> int | None:
-    """The axis of `made` that was `axis` of `source`."""
+def _follow_axis(source: Tensor, axis: int, made: Tensor) -> int | None:
+    """Find the axis of `made` that was `axis` of `source`."""
     size = source.shape[axis] if axis < source.ndim else 0
     alike = [at for at, each in enumerate(made.shape) if each == size]
     base = source if source._base is None else source._base

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from repdiff.extraction.modes import checked_model
+from repdiff.extraction.modes import unwrap_model
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.texts import is_sentence_model
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
@@ -20,7 +20,7 @@ from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 
 
 def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
-    module: Any = checked_model(spec.source)
+    module: Any = unwrap_model(spec.source)
     info = ModelInfo(spec.title)
     if is_sentence_model(module):
         info = replace(info, kind="embedding", head=ModelHead.NONE)

@@ -1,4 +1,4 @@
-"""An ONNX file as a torch module, so that it is tried and read like any other model."""
+"""Models that were exported to ONNX, which onnxruntime runs on the CPU."""
 
 import mmap
 from dataclasses import replace
@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.plan import Declaration
 from repdiff.models.adapters.transformers_parts.saved import (
     load_saved_preprocessing,
     read_vocabulary,
@@ -39,15 +38,7 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     assert spec.file is not None
     own = use.raw and use.modality == "image" and spec.mean
     preprocessing = preprocessing_from_spec(spec) if own else None
-    graph = _Graph(spec.file)
-    model = wrap_network(
-        graph,
-        replace(spec, source=graph),
-        info,
-        replace(use, device=None),
-        preprocessing,
-        Declaration(graph),
-    )
+    model = wrap_network(_Session(spec.file), spec, info, use, preprocessing)
     saved = partial(load_saved_preprocessing, spec.folder, None, spec, info, use)
     return replace(model, saved_preprocessing=saved)
 
@@ -61,54 +52,65 @@ def _find_processor_folder(file: Path) -> Path | None:
     return next((x for x in folders if any((x / name).is_file() for name in configs)), None)
 
 
-class _Graph(nn.Module):
-    """It runs on the CPU, and gives a dictionary of the graph's outputs."""
+class _Session:
+    """A function from tensors to a dictionary of the graph's outputs. It has no inner layers."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
         require_extra(path, "onnxruntime", "onnx")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
         with decoding(path, "ONNX"):
-            self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        self.wanted = {each.name: each for each in self.session.get_inputs()}
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._inputs = {each.name: each for each in self._session.get_inputs()}
         # Such an operator takes one scale for a whole batch, so samples would change each other.
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
-            self.alone = graph.find(b"DynamicQuantize") >= 0
+            self._one_by_one = graph.find(b"DynamicQuantize") >= 0
 
-    def forward(self, *unnamed: Tensor, **named: Tensor) -> dict[str, Tensor]:
-        feed = {
-            name: self._typed(name, part) for name, part in self._matched(unnamed, named).items()
-        }
+    def __call__(self, *unnamed: Tensor, **named: Tensor) -> dict[str, Tensor]:
+        matched = self._match_inputs(unnamed, named)
+        feed = {name: self._convert(name, values) for name, values in matched.items()}
         first = next(iter(feed))
-        count, size = len(feed[first]), self.wanted[first].shape[0]
+        count, size = len(feed[first]), self._inputs[first].shape[0]
+        if not (isinstance(size, int) and size > 0):
+            size = 1 if self._one_by_one else count
         # An export without a dynamic axis takes batches of one size, so the last is filled up.
-        size = size if isinstance(size, int) and size > 0 else 1 if self.alone else count
         batches = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
-        runs = [self.session.run(None, {k: x[rows] for k, x in feed.items()}) for rows in batches]
+        runs = [self._run({name: x[rows] for name, x in feed.items()}) for rows in batches]
         return {
             output.name: torch.from_numpy(np.concatenate(parts)[:count])
-            for output, *parts in zip(self.session.get_outputs(), *runs, strict=True)
+            for output, *parts in zip(self._session.get_outputs(), *runs, strict=True)
             if getattr(parts[0], "ndim", 0) and parts[0].dtype.kind in "biuf"
         }
 
-    def _matched(self, unnamed: tuple[Tensor, ...], named: dict[str, Tensor]) -> dict[str, Tensor]:
-        """By name. The graph's first input may have any name, and takes the first that is given."""
+    def _run(self, feed: dict[str, np.ndarray]) -> list[Any]:
+        """Raise Python's own errors, by which a dry run tells a rejected size from a fault."""
+        from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+        try:
+            return self._session.run(None, feed)
+        except (runtime.InvalidArgument, runtime.Fail, runtime.RuntimeException) as error:
+            no_memory = "bad_alloc" in str(error) or "Failed to allocate" in str(error)
+            raise (MemoryError if no_memory else RuntimeError)(str(error)) from error
+
+    def _match_inputs(
+        self, unnamed: tuple[Tensor, ...], named: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Match by name. The graph's first input may have any name, and takes the first tensor."""
         main = next(iter([*unnamed, *named.values()]))
-        found = {next(iter(self.wanted)): main} | named
+        given = {next(iter(self._inputs)): main} | named
         if not main.is_floating_point():
-            mask = found.setdefault("attention_mask", torch.ones_like(main))
-            found.setdefault("token_type_ids", torch.zeros_like(main))
-            found.setdefault("position_ids", (mask.cumsum(1) - 1).clamp(min=0))
-        if lacking := [name for name in self.wanted if name not in found]:
+            mask = given.setdefault("attention_mask", torch.ones_like(main))
+            given.setdefault("token_type_ids", torch.zeros_like(main))
+            given.setdefault("position_ids", (mask.cumsum(1) - 1).clamp(min=0))
+        if lacking := [name for name in self._inputs if name not in given]:
             raise InputError(
                 f"it needs the input {lacking[0]!r}, which the data do not give. Export it without "
                 "a cache of keys and values, and with the input names of its tokenizer."
             )
-        return {name: found[name] for name in self.wanted}
+        return {name: given[name] for name in self._inputs}
 
-    def _typed(self, name: str, values: Tensor) -> Any:
-        kind = self.wanted[name].type.removeprefix("tensor(").removesuffix(")")
-        return values.cpu().numpy().astype(_TYPES.get(kind, kind))
+    def _convert(self, name: str, values: Tensor) -> np.ndarray:
+        dtype = self._inputs[name].type.removeprefix("tensor(").removesuffix(")")
+        return values.cpu().numpy().astype(_TYPES.get(dtype, dtype))
