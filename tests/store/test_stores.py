@@ -5,7 +5,7 @@ import pytest
 
 from repdiff import InputError
 from repdiff.store import zarrs
-from repdiff.store.features import Block, read_features, write_blocks
+from repdiff.store.features import Block, open_layers, open_writer, read_features, write_blocks
 
 ROWS = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
 IDS = np.arange(100)[::-1]
@@ -74,3 +74,13 @@ def test_a_store_of_a_later_format_is_refused(path):
     file.write_text(json.dumps(metadata))
     with pytest.raises(InputError, match="Upgrade repdiff"):
         read_features(path)
+
+
+def test_writers_can_take_turns_and_a_store_appears_only_once_it_is_whole(path):
+    other = path.with_name("g.zarr")
+    with open_writer(path, {}) as first, open_writer(other, {}) as second:
+        for ids, rows in zip(np.split(IDS, 4), np.split(ROWS, 4), strict=True):
+            first.append(Block(ids, {"layer": rows}))
+            second.append(Block(ids, {"layer": -rows}))
+        assert not path.exists()
+    np.testing.assert_equal([open_layers(x)["layer"][:] for x in (path, other)], [ROWS, -ROWS])

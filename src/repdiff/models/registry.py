@@ -30,6 +30,7 @@ class Adapter:
         python_type: its models are objects of this `module:Class`. The first that fits is taken.
         source_is_file: the source is a path, which becomes the spec's `file`.
         fetch: the `module:function(name, revision, out)` that downloads a model for the workflow.
+        images_only: its models take no texts, which the planner then refuses.
         needs_inputs: its models compute, and do not only look rows up.
     """
 
@@ -42,6 +43,7 @@ class Adapter:
     python_type: str | None = None
     source_is_file: bool = False
     fetch: str | None = None
+    images_only: bool = False
     needs_inputs: bool = True
 
 
@@ -58,6 +60,7 @@ ADAPTERS = {
         PENULTIMATE,
         prefix="timm",
         fetch=f"{_HERE}.timm:fetch",
+        images_only=True,
     ),
     "torchvision": Adapter(
         f"{_HERE}.torchvision",
@@ -66,6 +69,7 @@ ADAPTERS = {
         PENULTIMATE,
         prefix="torchvision",
         fetch=f"{_HERE}.torchvision:fetch",
+        images_only=True,
     ),
     "huggingface": Adapter(
         f"{_HERE}.huggingface",
@@ -80,6 +84,7 @@ ADAPTERS = {
         (*_NETWORK, *_PIXELS),
         PENULTIMATE,
         prefix="cifar_resnet",
+        images_only=True,
     ),
     "function": Adapter(
         f"{_HERE}.function",
@@ -91,6 +96,7 @@ ADAPTERS = {
         "A data set: the classifiers that the workflow trains on it.",
         ("batch_size", "dtype", "seeds", "recipe"),
         PENULTIMATE,
+        images_only=True,
     ),
     "features": Adapter(
         f"{_HERE}.features",

@@ -29,7 +29,7 @@ class ModelPlan:
 
 
 def slug(name: str) -> str:
-    """A name for paths. It is the name itself if that is plain, and no two names share one."""
+    """Make a name for paths. It is the name itself if that is plain, and no two names share one."""
     plain = re.sub(r"[^a-z0-9_]+", "_", name.lower()).strip("_")[:40]
     return name if plain == name else f"{plain or 'model'}.{digest(name)[:8]}"
 
@@ -47,13 +47,13 @@ class OwnModels:
         return range(max(1, len(model.checkpoints or model.features or [])))
 
     def layers(self, name: str, otherwise: Sequence[str] | None = None) -> list[str]:
-        """The layers as they are written. Only a job can tell what a star stands for."""
+        """List the layers as they are written. Only a job can tell what a star stands for."""
         model = self.config.models[name]
         shared = None if model.features else otherwise
         return list(model.layers or shared or [model.default_layer])
 
     def maybe_arrays(self, name: str, seed: int, shared: Sequence[str] | None) -> dict[str, Any]:
-        """A setting with the layers that may be arrays of a feature file. Only a job can tell."""
+        """Pass on the layers that may be arrays of a feature file, as only a job can tell."""
         model, key = self.config.models[name], f"models.{name}.features"
         if not (shared and model.features) or model.layers:
             return {}
@@ -61,7 +61,7 @@ class OwnModels:
         return {} if named else {"maybe_arrays": list(shared)}
 
     def classes(self, name: str) -> list[list[str]] | None:
-        """For each of the model's own outputs, the classes that it stands for."""
+        """List, for each of the model's own outputs, the classes that it stands for."""
         model = self.config.models[name]
         if isinstance(model.classes, list):
             return [[label] for label in model.classes]
@@ -88,18 +88,18 @@ class OwnModels:
             settings |= {"made": job, "image_size": source.image_shape[1:]}
             code += json.loads(job.spec)["entries"]
         elif adapter.source_is_file:
-            settings["file"] = self.data.own(
-                getattr(model, model.adapter), f"{key}.{model.adapter}"
-            )
+            path = getattr(model, model.adapter)
+            settings["file"] = self.data.own(path, f"{key}.{model.adapter}")
         else:
-            settings |= {"source": getattr(model, model.adapter), **self._pretrained(name, model)}
+            settings |= {"source": getattr(model, model.adapter), **self._find_weights(name, model)}
         if model.checkpoints:
             settings["file"] = self.data.own(model.checkpoints[seed], f"{key}.checkpoints")
         if model.reads:
             settings["reads"] = [self.data.own(path, f"{key}.reads") for path in model.reads]
         return ModelPlan(f"{slug(name)}-seed{seed}", settings, code)
 
-    def _pretrained(self, name: str, model: ModelSection) -> dict[str, Any]:
+    def _find_weights(self, name: str, model: ModelSection) -> dict[str, Any]:
+        """Name the user's folder of pretrained weights, or the job that fetches them, if any."""
         source, entry = getattr(model, model.adapter), ADAPTERS[model.adapter].fetch
         fetching = {"name": source, "revision": model.revision}
         if model.huggingface:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from repdiff.models.config import Layers
+from repdiff.models.registry import ADAPTERS
 from repdiff.pipeline.jobs.config import Measures, Shared
 from repdiff.settings import LocalPath, Number, RowLimit, Section, Several, require
 
@@ -109,7 +110,7 @@ class Compare(Section):
                 raise ValueError(
                     f"compare: {name} needs samples to look at. Give one of {', '.join(DATA_KEYS)}."
                 )
-            if self.text and model.adapter not in ("huggingface", "function", "features"):
+            if self.text and ADAPTERS[model.adapter].images_only:
                 raise ValueError(f"compare.text: {name} takes images. Leave it out, or give those.")
         if self.dataset is not None:
             require([self.dataset], config.datasets, "data set", "compare.dataset: ")
