@@ -82,6 +82,7 @@ def test_a_fault_on_a_variant_of_the_batch_is_raised(variant, fault):
     with pytest.raises(type(fault)) as caught:
         extract(network, {"x": X, "attention_mask": REAL})
     assert caught.value is fault
+    assert "in repdiff's dry run" in fault.__notes__[-1]
 
 
 def test_a_fault_while_a_mask_is_tested_is_raised():

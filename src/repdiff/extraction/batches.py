@@ -31,6 +31,7 @@ from repdiff.extraction.texts import (
 )
 
 _IDS = ("sample_id", "sample_ids", "id", "idx", "index")
+# The usual keys of a batch's labels, main input and texts.
 TARGETS = ("label", "labels", "target", "targets", "y")
 _INPUTS = ("image", "images", "img", "pixel_values", "input", "inputs", "input_ids", "x")
 _TEXTS = ("text", "texts", "sentence", "sentences")
@@ -66,24 +67,25 @@ class BatchCaller:
 
     def make_call(self, batch: Any) -> ModelCall:
         """Prepare the call, whose inputs go to the device only when it runs."""
-        call, given = self._bind(batch)
-        given = map_parts(given, lambda _, part: part)
+        function, inputs = self._bind(batch)
+        # This turns NumPy's arrays into tensors.
+        inputs = map_parts(inputs, lambda _, part: part)
 
-        def move(name: Key, part: Any) -> Any:
+        def move(key: Key, part: Any) -> Any:
             if is_graph_batch(part):
-                return part.clone().apply(lambda each: move(name, each))
+                return part.clone().apply(lambda each: move(key, each))
             if not isinstance(part, Tensor):
                 return part
             return part.to(self.device, self.dtype if part.is_floating_point() else part.dtype)
 
-        masks, mask = self._possible_masks(batch)
+        masks = self._possible_masks(batch)
         if is_graph_batch(batch):
             masks, count = masks | {"batch": batch.batch}, batch.num_graphs
+        elif self._needs_tokenizing(batch):
+            count = _count_samples(self.texts_or_batch(batch))
         else:
-            count = _count_samples(
-                self.texts_or_batch(batch) if self._needs_tokenizing(batch) else given
-            )
-        return ModelCall(lambda inputs: call(map_parts(inputs, move)), given, count, masks, mask)
+            count = _count_samples(inputs)
+        return ModelCall(lambda x: function(map_parts(x, move)), inputs, count, masks, self.mask)
 
     def count_samples(self, batch: Any) -> int:
         inputs = self.texts_or_batch(batch)
@@ -134,32 +136,31 @@ class BatchCaller:
         if (forward := self.forward) is not None:
             return lambda inputs: forward(self.network, inputs), batch
         if is_sentence_model(self.network):
-            inputs = (
-                sentence_inputs(self.network, self.texts_or_batch(batch))
-                if self._needs_tokenizing(batch)
-                else batch
-            )
+            inputs = batch
+            if self._needs_tokenizing(batch):
+                inputs = sentence_inputs(self.network, self.texts_or_batch(batch))
             inputs = inputs[0] if isinstance(inputs, tuple | list) else inputs
             return lambda inputs: embed_sentences(self.network, inputs), inputs
         args, keywords = self._arguments(batch)
         named = [p.name for p in self.parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names = [*named, *range(len(named), len(args))][: len(args)]
 
-        def call(inputs: dict) -> Any:
+        def function(inputs: dict) -> Any:
             return self.network(*map(inputs.get, names), **{key: inputs[key] for key in keywords})
 
-        return call, dict(zip(names, args, strict=True)) | keywords
+        return function, dict(zip(names, args, strict=True)) | keywords
 
-    def _possible_masks(self, batch: Any) -> tuple[dict[Key, Any], Key | None]:
+    def _possible_masks(self, batch: Any) -> dict[Key, Any]:
         """Take the named mask, or else what may be one, whether or not the network gets it."""
         if self.mask is not None:
-            return {self.mask: torch.as_tensor(_require_part(batch, self.mask, "mask"))}, self.mask
+            return {self.mask: torch.as_tensor(_require_part(batch, self.mask, "mask"))}
         parts = dict(parts_of(batch))
         parts |= parts[0] if isinstance(parts.get(0), Mapping) else {}
         tables = {key: part for key, part in parts.items() if getattr(part, "ndim", 0) > 1}
-        return {key: part for key, part in tables.items() if _may_be_mask(key, part)}, None
+        return {key: part for key, part in tables.items() if _may_be_mask(key, part)}
 
     def _arguments(self, batch: Any) -> _Arguments:
+        """Match a batch to the network's arguments. Items beyond those it requires are labels."""
         if is_graph_batch(batch) and len(self.required) > 1:
             return self._from_dictionary(batch.to_dict())
         if isinstance(batch, Mapping):
@@ -176,6 +177,7 @@ class BatchCaller:
         return args, {ATTENTION_MASK: found[0]} if ATTENTION_MASK in masks and found else {}
 
     def _from_dictionary(self, batch: Mapping) -> _Arguments:
+        """Match by name, or else pass the whole dictionary or its one main tensor, if that fits."""
         taken = self.parameters
         inputs = {key: batch[key] for key in batch if key not in (*TARGETS, *_IDS, self.ids)}
         tensors = {key: v for key, v in inputs.items() if isinstance(v, Tensor | np.ndarray)}

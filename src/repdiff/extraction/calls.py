@@ -24,6 +24,7 @@ class ModelCall:
 
     Attributes:
         batch_masks: the batch's parts that may be masks, whether or not the network gets them.
+            They are selected and trimmed along with the inputs.
         mask: the key of the only mask that counts, if the user chose one.
     """
 

@@ -18,7 +18,7 @@ from repdiff.extraction.parts import is_graph_batch, list_parts
 
 Result = TypeVar("Result")
 # What torch, NumPy and a network's own checks raise for an input of the wrong size.
-_REJECTIONS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
+_REJECTIONS = (RuntimeError, ValueError, IndexError, AssertionError)
 # Kinds of RuntimeError that say nothing of the input. Older versions of torch lack the last.
 _FAULTS = (NotImplementedError, RecursionError, getattr(torch, "AcceleratorError", ()))
 _DIVISIBLE = (Tensor, np.ndarray, tuple, list, str, numbers.Number, type(None))
@@ -28,12 +28,14 @@ def run_variant(run: Callable[[], Result]) -> Result | None:
     """Return the result of `run`, or None if the network rejects the size of its input."""
     try:
         return run()
-    except _REJECTIONS as error:
-        # torch raises a TypeError where squeeze() has left nothing of a batch of one.
-        wrong_type = isinstance(error, TypeError) and "0-d tensor" not in str(error)
-        if wrong_type or isinstance(error, _FAULTS) or is_out_of_memory(error):
-            raise
-        return None
+    except Exception as error:
+        if _is_rejection(error):
+            return None
+        error.add_note(
+            "This happened in repdiff's dry run, on fewer or shorter samples than a batch has. If "
+            "the model takes only whole batches, raise a ValueError for others in forward=."
+        )
+        raise
 
 
 def subset_rows(call: ModelCall) -> list[int]:
@@ -53,3 +55,11 @@ def run_on_subset(call: ModelCall, work: Callable[[ModelCall], Result]) -> Resul
     """
     done = run_variant(lambda: [work(call.select(subset_rows(call)))]) if can_divide(call) else None
     return done[0] if done else work(call.copy())
+
+
+def _is_rejection(error: Exception) -> bool:
+    if isinstance(error, _FAULTS) or is_out_of_memory(error):
+        return False
+    # torch raises a TypeError where squeeze() has left nothing of a batch of one.
+    squeezed = isinstance(error, TypeError) and "0-d tensor" in str(error)
+    return squeezed or isinstance(error, _REJECTIONS)
