@@ -118,7 +118,7 @@ def test_any_number_of_models_borrow_from_the_one_that_has_a_preprocessing(tmp_p
     specs.append(parse_model(network, "c", mean=[0.4] * 3, std=[0.2] * 3))
     resolved = [resolve_model(spec, tmp_path) for spec in specs]
     models, notes = load_models(resolved, ModelHead.CLASSES, IMAGES[:3])
-    assert notes == [f"{name} uses the preprocessing of c." for name in "ab"]
+    assert notes == [("a", "c"), ("b", "c")]
     assert len({tuple(layers) for layers in choose_layers([x.info for x in models])}) == 1
     expected = network.eval()((torch.from_numpy(IMAGES) / 255 - 0.4) / 0.2).detach()
     for model in models:
