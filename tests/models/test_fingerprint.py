@@ -104,7 +104,7 @@ def test_a_random_part_that_the_weights_do_not_hold_is_noticed(save, tmp_path):
         load_classifier(tmp_path)
 
 
-def test_the_witness_leaves_the_network_and_the_random_state_alone(save, tmp_path):
+def test_the_fingerprint_leaves_the_network_and_the_random_state_alone(save, tmp_path):
     classifier = save({"depth": 8})
     before, random = [t.clone() for t in classifier.state_dict().values()], torch.get_rng_state()
     save_classifier(tmp_path, classifier, SHAPE)
@@ -113,14 +113,14 @@ def test_the_witness_leaves_the_network_and_the_random_state_alone(save, tmp_pat
     assert torch.equal(torch.get_rng_state(), random)
 
 
-def test_weights_without_a_witness_load_wherever_they_fit(save, edit, tmp_path):
+def test_weights_without_a_fingerprint_load_wherever_they_fit(save, edit, tmp_path):
     trained = save()
     (tmp_path / "witness.json").unlink()
     edit(activate=lambda _, x: x.tanh())
     assert torch.equal(_bias(load_classifier(tmp_path)), _bias(trained))
 
 
-def test_a_witness_that_is_cut_short_or_of_a_later_format_is_refused(save, tmp_path):
+def test_a_fingerprint_that_is_cut_short_or_of_a_later_format_is_refused(save, tmp_path):
     save()
     file = tmp_path / "witness.json"
     text = file.read_text()

@@ -1,7 +1,5 @@
 """Training in rounds ends when validation stops rising, with the weights of the best round."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,7 +47,7 @@ def test_each_round_has_the_whole_schedule_and_the_first_is_a_plain_training(tra
     assert facts["r2_by_round"][2] > facts["r2_by_round"][0]
 
 
-def test_a_single_round_changes_no_key_and_more_are_on_no_line_of_the_ledger(tmp_path, monkeypatch):
+def test_a_single_round_changes_no_key_and_more_rounds_do(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def jobs(**settings):
@@ -60,5 +58,5 @@ def test_a_single_round_changes_no_key_and_more_are_on_no_line_of_the_ledger(tmp
 
     plain, (training, _) = jobs(), jobs(rounds=4)
     assert [job.key for job in jobs(rounds=1, tolerance=0.1)] == [job.key for job in plain]
-    assert json.loads(training.spec)["code"] != json.loads(plain[0].spec)["code"]
+    assert training.key != plain[0].key
     assert length_of(training) == 4 * length_of(plain[0])
