@@ -21,7 +21,7 @@ def test_nothing_reruns_when_nothing_changed(finished):
 
 def test_nothing_reruns_after_comments_docstrings_and_layout_are_edited(project):
     project.edit(TRAINING_CODE, "# Each epoch has", "# Edited.\n\n    # Each epoch has")
-    project.edit(TRAINING_CODE, '"""One pass over', '"""An epoch over')
+    project.edit(TRAINING_CODE, '"""Make one pass over', '"""Run an epoch over')
     project.edit("scripts/train.py", "with cached", "# A remark.\nwith cached")
     assert project.run() == {}
 

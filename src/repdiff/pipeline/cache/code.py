@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
@@ -36,11 +36,11 @@ class Code:
     unpinned: dict[str, str]
     pin: int | tuple[int, str] | None = None
 
-    @property
+    @cached_property
     def users(self) -> dict[str, str]:
         return {m: found for m, found in self.modules.items() if m != "script" and not is_ours(m)}
 
-    @property
+    @cached_property
     def keyed(self) -> str:
         """The digest that goes into keys."""
         return digest([self.pin, self.unpinned])

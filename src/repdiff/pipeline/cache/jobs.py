@@ -79,6 +79,7 @@ class JobBook:
     registries: Mapping[str, Mapping[str, str]]
     adopt: Callable[[Job, Code], Job]
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)
+    _code: dict[tuple[str, ...], Code] = field(default_factory=dict)
 
     def add(self, rule: str, name: str, code: Iterable[str] = (), **settings: Any) -> Job:
         """Add a job of `scripts/<rule>.py`, which also runs each `module:function` in `code`.
@@ -97,7 +98,9 @@ class JobBook:
             return value.identity
 
         entries, registry = sorted(set(code)), self.registries.get(rule, {})
-        found = job_code(self.scripts / f"{rule}.py", entries, registry)
+        if (kind := (rule, *entries)) not in self._code:
+            self._code[kind] = job_code(self.scripts / f"{rule}.py", entries, registry)
+        found = self._code[kind]
         told = json.loads(json.dumps(settings, sort_keys=True, default=refer))
         keyed, code_digest = keyed_settings(rule, settings), found.keyed
         key = digest([rule, name, _dump(keyed, _own_key if registry else _key), code_digest])
