@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
-    """Find a user's modules there first."""
+    """Look for modules in `folder` first, for as long as the block runs."""
     sys.path.insert(0, entry := str(folder.absolute()))
     try:
         yield

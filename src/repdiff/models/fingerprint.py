@@ -22,7 +22,7 @@ _SHARE, _TIMES, _NUDGE = 1e-4, 10, 1e-6
 
 
 def observe(network: nn.Module, shape: Sequence[int], nudge: float = 0) -> dict[str, np.ndarray]:
-    """The outputs, and any `features`, for four noisy images of that shape, from dark to bright."""
+    """Return the outputs, and any `features`, for four noisy images from dark to bright."""
     gammas = np.array([16, 4, 1, 0.25]).reshape(4, 1, 1, 1)
     # RandomState, because NumPy promises that its stream will never change.
     images = torch.from_numpy(np.random.RandomState(0).rand(4, *shape) ** gammas + nudge).float()
@@ -33,7 +33,7 @@ def observe(network: nn.Module, shape: Sequence[int], nudge: float = 0) -> dict[
 
 
 def save_fingerprint(folder: Path, twin: nn.Module, shape: Sequence[int]) -> None:
-    """`twin` is a copy of the trained network on the CPU, and `shape` that of one image."""
+    """Record what `twin`, a copy of the trained network on the CPU, gives for that `shape`."""
     found, nudged = observe(twin, shape), observe(twin, shape, _NUDGE)
     parts = {
         name: {

@@ -26,7 +26,7 @@ def load_classifier(folder: Path) -> Classifier:
 
 
 def load_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The state and the description that `save_weights` wrote."""
+    """Return the state and the description that `save_weights` wrote."""
     try:
         with safe_open(path, framework="pt") as file:
             header = json.loads((file.metadata() or {})["repdiff"])

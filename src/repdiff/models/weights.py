@@ -19,11 +19,11 @@ def save_weights(path: Path, network: torch.nn.Module, about: Mapping[str, Any])
     # One entry, since safetensors writes several in an order that changes from run to run.
     header = json.dumps({"format_version": FORMAT_VERSION, "about": about}, sort_keys=True)
     with atomic(path) as partial:
-        partial.write_bytes(save(copied(network.state_dict()), metadata={"repdiff": header}))
+        partial.write_bytes(save(copy_to_cpu(network.state_dict()), metadata={"repdiff": header}))
 
 
-def copied(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """As safetensors takes them. It refuses tensors that share memory, as tied weights do."""
+def copy_to_cpu(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Copy tensors to the CPU for safetensors, which refuses any that share memory."""
     return {
         name: value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, value in tensors.items()

@@ -24,7 +24,7 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
             with os.scandir(folder) as listing:
                 entries = sorted(filter(_is_content, listing), key=lambda e: composed(e.name))
         except OSError as error:
-            raise InputError(f"{folder} cannot be read ({error.strerror}). Mend that.") from error
+            raise InputError(f"{folder} cannot be read ({error.strerror}). Fix that.") from error
         if (found := found + len(entries)) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Give a smaller folder.")
         yield from ((prefix + entry.name, entry) for entry in entries if not entry.is_dir())

@@ -14,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from repdiff.atomic import atomic
-from repdiff.models.weights import copied
+from repdiff.models.weights import copy_to_cpu
 
 FORMAT_VERSION = 1
 log = logging.getLogger("repdiff")
@@ -40,7 +40,7 @@ class Checkpoint:
             "notes": notes,
             "resumed": self.resumed,
         }
-        tensors = copied(tensors)
+        tensors = copy_to_cpu(tensors)
         header["checksum"] = _checksum(tensors, header)
         with atomic(self.path) as partial:
             partial.write_bytes(save(tensors, metadata={"repdiff": json.dumps(header)}))

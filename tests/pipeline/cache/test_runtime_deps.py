@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from repdiff import InputError
-from repdiff.pipeline.cache.runtime_deps import changed_files, followed_key
+from repdiff.pipeline.cache.runtime_deps import changed_files, follow_key
 
 CACHE = Path("cache")
 JOB = """
@@ -58,17 +58,17 @@ def test_an_edit_gives_another_key_and_the_new_value_and_undoing_it_the_old_key(
     Path("own.py").write_text(HIDDEN[name])
     Path(name).write_text("WIDTH = 2")
     assert job("first") == ["2", "0"]
-    assert followed_key(CACHE, "first") == "first"
+    assert follow_key(CACHE, "first") == "first"
 
     edit_in_no_time(name, "WIDTH = 6")
     assert len(changed_files(CACHE, "first")) == 1
     assert job("first") == ["6", "1"]
-    second = followed_key(CACHE, "first")
+    second = follow_key(CACHE, "first")
     assert job(second) == ["6", "0"]
-    assert followed_key(CACHE, "first") == second != "first"
+    assert follow_key(CACHE, "first") == second != "first"
 
     edit_in_no_time(name, "WIDTH = 2")
-    assert followed_key(CACHE, "first") == "first"
+    assert follow_key(CACHE, "first") == "first"
 
 
 def test_comments_declared_files_and_the_codes_own_output_are_not_followed():
@@ -86,7 +86,7 @@ def test_comments_declared_files_and_the_codes_own_output_are_not_followed():
     job("key")
     for name in names:
         Path(name).write_text("WIDTH = 2  # edited")
-    assert followed_key(CACHE, "key") == "key"
+    assert follow_key(CACHE, "key") == "key"
 
 
 def test_a_model_from_before_such_notes_is_tied_to_what_its_network_loads_now():
@@ -94,8 +94,8 @@ def test_a_model_from_before_such_notes_is_tied_to_what_its_network_loads_now():
     Path("width.txt").write_text("2")
     job("features", "old-model")
     Path("width.txt").unlink()
-    assert followed_key(CACHE, "old-model") != "old-model"
+    assert follow_key(CACHE, "old-model") != "old-model"
 
     (CACHE / "loaded/old-model.json").write_text("{")
     with pytest.raises(InputError, match=r"old-model\.json is damaged"):
-        followed_key(CACHE, "old-model")
+        follow_key(CACHE, "old-model")

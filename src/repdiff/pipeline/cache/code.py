@@ -105,7 +105,7 @@ def in_library(place: Path) -> bool:
 
 @cache
 def _read(file: Path, package: str) -> tuple[str, list[str]]:
-    """A module's digest and imports, remembered beside its bytecode: parsing takes seconds in all.
+    """Return a module's digest and imports. They are saved beside its bytecode, to spare parsing.
 
     What is remembered holds for exactly this text, read by exactly this module.
     """
@@ -123,7 +123,7 @@ def _read(file: Path, package: str) -> tuple[str, list[str]]:
     try:
         tree = ast.parse(text, filename=str(file))
     except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Mend it and rerun.") from error
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Fix it and rerun.") from error
     imported = list(syntax.imports(tree, package))
     found = digest(syntax.plain(tree))
     if not sys.dont_write_bytecode:
@@ -136,11 +136,11 @@ def _entry_modules(entry: str) -> Iterable[str]:
     module, colon, _ = entry.partition(":")
     if (file := _file_of(module)) is None:
         if is_ours(module):
-            raise InputError(f"{entry!r} names no module of repdiff. Mend the name.")
+            raise InputError(f"{entry!r} names no module of repdiff. Fix the name.")
         if not _is_installed(module.partition(".")[0]):
             raise InputError(
                 f"{entry!r} needs {module.replace('.', '/')}.py, which is neither in {Path.cwd()} "
-                "nor installed. Mend the name, or put the file there."
+                "nor installed. Fix the name, or put the file there."
             )
         return []
     if colon:
@@ -169,7 +169,7 @@ def _file_below(roots: list[Path], module: str) -> Path | None:
 
 
 def _users_roots(top: str) -> list[Path]:
-    """The project's folder, then wherever PYTHONPATH or an editable install provides `top`."""
+    """Return the project's folder, and where PYTHONPATH or an editable install provides `top`."""
     if not top.isidentifier() or top in sys.stdlib_module_names:
         return []
     return [Path.cwd(), *(place.parent for place in _places(top) if not in_library(place))]
@@ -180,7 +180,7 @@ def _is_installed(top: str) -> bool:
 
 
 def _places(top: str) -> list[Path]:
-    """Where Python would find a top-level module. Nothing is imported."""
+    """Return where Python would find a top-level module. Nothing is imported."""
     try:
         spec = find_spec(top)
     except ValueError:

@@ -16,7 +16,7 @@ from repdiff.store.listing import walk
 
 
 def remembered_md5(path: Path, cache_dir: Path) -> str:
-    """`md5_of`, computed again only once the file's size, times or inode have changed."""
+    """Return a file's MD5, and compute it again only if its size, times or inode have changed."""
     state, memo = _state(path), _memo(path, cache_dir)
     known_state, md5 = _recall(memo, [None, ""])
     if known_state != state:
@@ -26,7 +26,7 @@ def remembered_md5(path: Path, cache_dir: Path) -> str:
 
 
 def file_md5s(folder: Path, cache_dir: Path) -> dict[str, str]:
-    """The MD5 of each of a folder's files, by name. Only changed ones are read again."""
+    """Return the MD5 of each of a folder's files, by name. Only changed ones are read again."""
     files = {name: (entry.path, _state(entry)) for name, entry in walk(folder)}
     memo = _memo(folder, cache_dir).with_suffix(".folder.json")
     known, found = _recall(memo, {}), {}
@@ -38,8 +38,8 @@ def file_md5s(folder: Path, cache_dir: Path) -> dict[str, str]:
     return {name: md5 for name, (_, md5) in found.items()}
 
 
-def remembered(key: str, cache_dir: Path, compute: Callable[[], Any]) -> Any:
-    """What `compute` returns, as JSON. `key` must be a hash of all that this depends on."""
+def compute_once(key: str, cache_dir: Path, compute: Callable[[], Any]) -> Any:
+    """Return what `compute` gives, as JSON. `key` must be a hash of all that this depends on."""
     memo = cache_dir / "digests" / f"{key}.survey.json"
     if (value := _recall(memo, None)) is None:
         _remember(memo, value := compute())
@@ -52,7 +52,7 @@ def write_receipt(path: Path, url: str) -> None:
 
 
 def identity_of(path: Path, cache_dir: Path) -> str:
-    """The URL of a file that is still as we downloaded it, and the MD5 of anything else."""
+    """Return the URL of a file that is still as we downloaded it, and the MD5 of anything else."""
     if path.is_dir():
         listing = json.dumps(list(file_md5s(path, cache_dir).items()))
         return hashlib.md5(listing.encode(), usedforsecurity=False).hexdigest()
@@ -69,12 +69,12 @@ def _receipt(path: Path) -> Path:
 
 
 def _state(file: Path | os.DirEntry[str]) -> str:
-    """The change time is there because `cp -p` and `rsync` replace a file and keep its mtime."""
+    """Describe a file, with its change time, since `cp -p` and `rsync` keep the mtime."""
     try:
         stat = file.stat()
     except OSError as error:
         raise InputError(
-            f"{os.fspath(file)} cannot be read ({error.strerror}). Mend or remove it."
+            f"{os.fspath(file)} cannot be read ({error.strerror}). Fix or remove it."
         ) from error
     if not S_ISREG(stat.st_mode):
         raise InputError(f"{os.fspath(file)} is not an ordinary file. Give a file, or remove it.")

@@ -40,7 +40,7 @@ class Experiment:
 
 
 def experiments(cache: Path) -> Iterator[Experiment]:
-    """Every experiment that has run with this cache."""
+    """Yield every experiment that has run with this cache."""
     for file in sorted((cache / FOLDER).glob("*.json")):
         with suppress(FileNotFoundError):
             run = _read(file)
@@ -49,17 +49,17 @@ def experiments(cache: Path) -> Iterator[Experiment]:
 
 
 def new_run_file(cache: Path, results: Path) -> Path:
-    """A name for a run of the experiment that publishes to `results`."""
+    """Return a new name for a run of the experiment that publishes to `results`."""
     return cache / FOLDER / f"{digest(str(results.resolve()))}-{uuid.uuid4().hex[:12]}.json"
 
 
 def run_lock(run_file: Path) -> Path:
-    """Held for as long as a run of that experiment lives."""
+    """Return the lock that is held for as long as a run of that experiment lives."""
     return run_file.with_name(f"{_experiment_of(run_file)}.lock")
 
 
 def register_lock(cache: Path) -> Path:
-    """Held while deciding what to make or to remove, so that no two decide at once."""
+    """Return the lock under which a process decides what to make or to remove."""
     return cache / FOLDER / "register.lock"
 
 
@@ -72,7 +72,7 @@ def register(run_file: Path, run: Mapping[str, Any]) -> None:
 
 
 def read_run(run_file: Path) -> dict[str, Any]:
-    """For a job that starts on a cluster."""
+    """Load the plan of a run, as a job does when it starts on a cluster."""
     try:
         return _read(run_file)
     except FileNotFoundError:

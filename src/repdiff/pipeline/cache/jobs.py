@@ -11,7 +11,7 @@ from repdiff.pipeline.cache.code import Code, job_code
 from repdiff.pipeline.cache.pins import keyed_settings
 from repdiff.pipeline.cache.records import Finished
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
-from repdiff.pipeline.cache.runtime_deps import followed_key
+from repdiff.pipeline.cache.runtime_deps import follow_key
 from repdiff.pipeline.cache.stamps import FOUNDATION, STAMPS
 
 
@@ -104,7 +104,7 @@ class JobBook:
         told = json.loads(json.dumps(settings, sort_keys=True, default=refer))
         keyed, code_digest = keyed_settings(rule, settings), found.keyed
         key = digest([rule, name, _dump(keyed, _own_key if registry else _key), code_digest])
-        key = followed_key(self.finished.cache, key) if found.users else key
+        key = follow_key(self.finished.cache, key) if found.users else key
         lineage = digest([rule, name, _dump(keyed, _lineage)])
         spec = {
             "rule": rule,
@@ -141,7 +141,7 @@ class JobBook:
         return [job for job in self.jobs.values() if job.rule in rules]
 
     def dump(self) -> list[dict[str, Any]]:
-        """The jobs as JSON, for `load`."""
+        """Return the jobs as JSON, for `load`."""
         return [
             vars(job)
             | {

@@ -26,7 +26,7 @@ class Progress:
 
 
 def progress(paths: Mapping[Job, Path], forced: Collection[Job] = ()) -> Progress:
-    """`paths` lists each job after those it needs."""
+    """Find which jobs are due. `paths` must list each job after those it needs."""
     finished = {
         job: (finished_at if job.rule in FOLDERS else published_at)(path)
         for job, path in paths.items()

@@ -29,19 +29,19 @@ def library_versions() -> dict[str, str]:
 
 
 def hardware() -> str:
-    """The processor. A job that used a GPU names that among its facts."""
+    """Return the processor's name. A job that used a GPU names that among its facts."""
     with suppress(OSError, IndexError):
         return Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].partition("\n")[0]
     return platform.processor() or platform.machine()
 
 
 def finished_at(folder: Path) -> float:
-    """From the record, since copying a cache gives its files new times in any order."""
+    """Return the time in the entry's record. Copying a cache gives its files new times."""
     return datetime.fromisoformat(read_record(folder)["finished"]).timestamp()
 
 
 def write_record(folder: Path, **fields: Any) -> None:
-    """The last thing to write in an entry."""
+    """Write an entry's record and checksums, which must be its last files."""
     record = {"format_version": RECORD_VERSION, **fields, "checksums": CHECKSUMS}
     (folder / RECORD).write_text(json.dumps(record, indent=1) + "\n")
     md5s = {name: md5_of(Path(file)) for name, file in walk(folder) if name != CHECKSUMS}

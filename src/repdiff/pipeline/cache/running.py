@@ -51,7 +51,7 @@ class Run:
     facts: dict[str, Any] = field(default_factory=dict)
 
     def entry(self, setting: str) -> Path:
-        """The cache entry that a setting refers to."""
+        """Return the cache entry that a setting refers to."""
         return self.cache / self.settings[setting]
 
     def registered(self, name: str) -> Callable[..., Any]:
@@ -170,7 +170,7 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
 
 
 def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]) -> list[Path]:
-    """A list that gains each file of the user's that turns out not to be as planned."""
+    """Return a list that gains each file of the user's that turns out not to be as planned."""
     trained = tuple(f"{FOLDERS[rule]}/" for rule in TRAINING_RULES)
     models = [place.rpartition("-")[2] for place in spec["needs"] if place.startswith(trained)]
     watch = Watch(cache, spec["key"], code.users_files, files.values(), models)
@@ -180,7 +180,7 @@ def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]
 
 
 def _end_with_the_run(run_lock: Path) -> None:
-    """However the run has ended, its jobs on this machine must not go on for hours."""
+    """Exit once the run has ended, so that its jobs on this machine do not go on for hours."""
     while is_held(run_lock):
         time.sleep(1)
     if not _finishing.is_set():
@@ -195,7 +195,7 @@ def _import_users(module: str) -> None:
     except Exception as error:
         log.exception("The import failed.")
         raise InputError(
-            f"Importing {module} raised {type(error).__name__}: {error}. Mend that and run again."
+            f"Importing {module} raised {type(error).__name__}: {error}. Fix that and run again."
         ) from error
 
 

@@ -30,15 +30,15 @@ _TOOLS = re.compile(r"\.[^.].*|.*-info|tmp\w{8}|torchinductor.*")
 _NATIVE = (".safetensors", ".h5", ".hdf5", ".parquet", ".feather", ".onnx", ".pt", ".json")
 
 
-def followed_key(cache: Path, key: str) -> str:
-    """`key`, or the one that takes its place since something noted under it has changed."""
+def follow_key(cache: Path, key: str) -> str:
+    """Return `key`, or the one that takes its place since something noted under it has changed."""
     while changed := changed_files(cache, key):
         key = digest([key, changed])
     return key
 
 
 def changed_files(cache: Path, key: str) -> dict[str, str | None]:
-    """The present identity of each file that is not as it was noted under `key`."""
+    """Return the present identity of each file that is not as it was noted under `key`."""
     noted = _noted(cache, key) or {}
     present = {name: _identity(Path(name), cache) for name in noted}
     return {name: found for name, found in present.items() if found != noted[name]}
@@ -131,7 +131,7 @@ def _constants(module: Path) -> Iterator[Any]:
 
 
 def _identity(file: Path, cache: Path) -> str | None:
-    """None for one that is gone or broken. The job that needs it will say so."""
+    """Hash a file. Return None if it is gone or broken: the job that needs it will say so."""
     try:
         return (
             source_digest(file.read_bytes())

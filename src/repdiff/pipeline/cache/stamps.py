@@ -47,17 +47,17 @@ def withdraw(results: Path, rule: str = FOUNDATION) -> None:
 
 
 def listed_files(stamp: Path) -> list[str]:
-    """The files that a stamp stands for, or none if it is not there."""
+    """Return the files that a stamp stands for, or none if it is not there."""
     return list(_read(stamp)["files"])
 
 
 def published_at(stamp: Path) -> float:
-    """0 if the stamp is damaged."""
+    """Return the time in a stamp, or 0 if it is damaged."""
     return _read(stamp)["finished"]
 
 
 def altered_files(stamp: Path) -> list[Path]:
-    """Those that are gone, or are not as they were published."""
+    """Return a stamp's files that are gone, or are not as they were published."""
     files = {stamp.parents[1] / name: md5 for name, md5 in _read(stamp)["files"].items()}
     return [file for file, md5 in files.items() if not file.is_file() or md5_of(file) != md5]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def plain(node: Any) -> Any:
-    """Empty fields are left out, since new Pythons add such fields."""
+    """Convert a syntax tree to JSON. Empty fields are left out, since new Pythons add some."""
     if isinstance(node, ast.Constant):
         return ["Constant", ascii(node.value)]
     if isinstance(node, ast.AST):

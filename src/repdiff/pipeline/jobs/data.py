@@ -29,7 +29,7 @@ class DataFolder:
     _owned: dict[Path, File] = field(default_factory=dict)
 
     def locate(self, downloads: Sequence[Download], unpacked: Sequence[str] = ()) -> dict[str, Any]:
-        """The `files` to read, and their `status` as far as checksums can tell it."""
+        """Return the `files` to read, and their `status` as far as checksums can tell it."""
         archived = all((self.path / download.name).exists() for download in downloads)
         loose = [self.path / name for name in unpacked]
         if not archived and any(path.exists() for path in loose):
@@ -48,7 +48,7 @@ class DataFolder:
         return {"files": files, "status": "verified" if checked else "unverifiable"}
 
     def status_of(self, job: Job) -> str | None:
-        """What checksums say of a data set's files, where its job's settings could not."""
+        """Return what checksums say of a data set's files, where its job's settings could not."""
         known = [self.official.get(file.path) for file in job.files]
         if (
             not known
@@ -79,19 +79,19 @@ class DataFolder:
         return file
 
     def present(self, path: Path) -> File:
-        """A file that is already there, in this folder or elsewhere."""
+        """Identify a file that is already there, in this folder or elsewhere."""
         if kind := "a folder" if path.is_dir() else describe_failed_download(path):
             raise InputError(f"{path} is {kind}, not data. Remove it to have the data downloaded.")
         return File(path, identity_of(path, self.cache_dir))
 
     def own(self, path: str | Path, key: str) -> File:
-        """A user's file or folder, relative to the project. `key` is the setting that names it."""
+        """Identify a user's file or folder in the project. `key` is the setting that names it."""
         if (path := Path(path)) not in self._owned:
             self._owned[path] = self._checked(path, key)
         return self._owned[path]
 
     def part(self, given: str, key: str) -> dict[str, Any]:
-        """`own` for a path that may end in `:member`, as settings for `own_files.located`."""
+        """Identify a path that may end in `:member`, as settings for `resolve_paths`."""
         try:
             where = locate(given)
         except InputError:

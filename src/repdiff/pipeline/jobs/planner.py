@@ -10,7 +10,7 @@ from typing import Any
 from repdiff.datasets.registry import SOURCES, LabelledSource
 from repdiff.errors import InputError, error_context
 from repdiff.measures.registry import is_entry
-from repdiff.pipeline.cache.digests import remembered
+from repdiff.pipeline.cache.digests import compute_once
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.jobs.config import Pairwise, Shared
 from repdiff.pipeline.jobs.data import DataFolder
@@ -39,14 +39,14 @@ class Planner:
         return range(self.config.seeds)
 
     def measure(self, *code: str, **arguments: Any) -> Job:
-        """The study's last job. A job among the arguments arrives as its place in the cache."""
+        """Add the study's last job. A job among the arguments arrives as its place in the cache."""
         # Measures are found through their registry as a job runs, so all count as its code.
         listed = getattr(getattr(self.config, self.study, None), "measures", ())
         entries = [self.entry, "repdiff.measures", *filter(is_entry, listed), *code]
         return self.book.add("measure", self.study, entries, entry=self.entry, arguments=arguments)
 
     def images(self, source_name: str, **altered: float) -> Job:
-        """The store of a built-in source, as `datasets.altered` has it, or of the user's images."""
+        """Add the job that stores the user's images, or a built-in source, altered if asked."""
         if source_name not in SOURCES:
             self.source(source_name)
             return self._own_images(source_name)
@@ -65,10 +65,10 @@ class Planner:
         )
 
     def source(self, name: str) -> LabelledSource:
-        """Its classes, shape and rows. The user's labels are read for that, once."""
+        """Return a source's classes, shape and rows. The user's labels are read for that, once."""
         if name not in SOURCES and name not in self._surveyed:
             job = self._own_images(name)
-            found = remembered(job.key, self.data.cache_dir, lambda: _survey(job))
+            found = compute_once(job.key, self.data.cache_dir, lambda: _survey(job))
             self._surveyed[name] = LabelledSource(
                 title=name,
                 entry=REGISTRIES["prepare_own"]["labelled"],
@@ -81,7 +81,7 @@ class Planner:
         return self.config.built_in(name) if name in SOURCES else self._surveyed[name]
 
     def relabel(self, name: str) -> list[int]:
-        """The label that the data set `name` gives to each class of its source."""
+        """Return the label that the data set `name` gives to each class of its source."""
         dataset = self.config.datasets[name]
         classes = self.source(dataset.source).classes
         try:
@@ -90,7 +90,7 @@ class Planner:
             raise InputError(f"datasets.{name}: {error}") from None
 
     def groups(self, dataset: str, key: str) -> list[list[str]]:
-        """For each label of a data set, the classes of its source. The setting `key` names it."""
+        """Return the source's classes for each label of the data set that `key` names."""
         require([dataset], self.config.datasets, "data set", f"{key}: ")
         relabel, source = self.relabel(dataset), self.source(self.config.datasets[dataset].source)
         labelled = list(zip(source.classes, relabel, strict=True))
@@ -99,7 +99,7 @@ class Planner:
     def own_data(
         self, section: str, name: str, files: Mapping[str, str], kind: str, **arguments: Any
     ) -> Job:
-        """The store of the user's data set `name`, whose `kind` is `labelled` or `factors`."""
+        """Add the job that stores the user's data set, whose `kind` is `labelled` or `factors`."""
         key = f"{section}.{name}"
         return self.book.add(
             "prepare_own",
@@ -115,7 +115,7 @@ class Planner:
         )
 
     def model(self, name: str, seed: int, recipe: str | None = None, **changes: float) -> Job:
-        """`changes` are keys of `training`, or else alter its images."""
+        """Add a training. `changes` are keys of `training`, or else alter its images."""
         config, dataset = self.config, self.config.datasets[name]
         relabel, shape = self.relabel(name), self.source(dataset.source).image_shape
         altered = {k: value for k, value in changes.items() if k not in Training.model_fields}
@@ -164,7 +164,7 @@ class Planner:
         )
 
     def fit(self, name: str, seed: int, recipe: str) -> Job:
-        """A model's accuracy on its training images as they are: an attack that moves nothing."""
+        """Add the job that scores a model on its training images: an attack that moves nothing."""
         return self.book.add(
             "attack",
             f"{self._name(name, seed, recipe)}-on-train",
@@ -192,7 +192,7 @@ class Planner:
     def pairs(
         self, study: Pairwise, pairs: list[tuple[str, str]], recipe: str | None = None
     ) -> dict[str, Any]:
-        """The arguments of `jobs.pairwise.measure_pairs`."""
+        """Add what a study of pairs needs, and return the arguments of `measure_pairs`."""
         study.check_images(self.study, self.config, self.source)
         source, seeds = self.config.datasets[study.tasks[0]].source, self.seeds
         return {
@@ -209,7 +209,7 @@ class Planner:
         }
 
     def _name(self, name: str, seed: int, recipe: str | None, more: str = "") -> str:
-        """A recipe that changes nothing shares the other studies' model, by its name."""
+        """Name a model. A recipe that changes nothing shares the other studies' model."""
         shared = self.config.recipe_for(name, recipe) == self.config.recipe_for(name)
         return f"{name}{more}-seed{seed}" if shared else f"{name}-{recipe}{more}-seed{seed}"
 

@@ -11,7 +11,7 @@ from repdiff.pipeline.cache.running import Run
 
 
 def final_status(settings: Mapping[str, Any], rows: int, verify: bool) -> str:
-    """The status of a data set whose rows have been counted, given its job's settings."""
+    """Return the status of a data set whose rows have been counted, given its job's settings."""
     if settings["official_rows"] in (None, rows):
         return settings["status"]
     if verify:
@@ -25,7 +25,7 @@ def final_status(settings: Mapping[str, Any], rows: int, verify: bool) -> str:
 
 
 def describe_data(run: Run, rows: int, machine: Mapping[str, Any]) -> dict[str, Any]:
-    """What results record of the data set that `run` has read, whose files hold `rows` rows."""
+    """Return what results record of the data set that `run` has read, which has `rows` rows."""
     return {
         "title": run.settings["title"],
         "status": final_status(run.settings, rows, machine["verify_checksums"]),

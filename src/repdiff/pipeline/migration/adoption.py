@@ -23,7 +23,7 @@ from repdiff.pipeline.cache.locks import checkpoint_of
 from repdiff.pipeline.cache.pins import keyed_settings
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.cache.rules import FOLDERS
-from repdiff.pipeline.cache.runtime_deps import followed_key
+from repdiff.pipeline.cache.runtime_deps import follow_key
 from repdiff.pipeline.migration.own_data import reads_the_same
 
 
@@ -62,7 +62,7 @@ class Adoption:
                 if released.entries == entries:
                     keyed = {"rule": job.rule, "name": job.name, "settings": settings}
                     key = digest(keyed | {"code": released.keyed(code.unpinned)})
-                    key = followed_key(self._cache, key) if code.users else key
+                    key = follow_key(self._cache, key) if code.users else key
                     yield _FormerJob(job.adopting(key), released, data)
 
     def _choose(self, job: Job, former: list[_FormerJob]) -> Job:

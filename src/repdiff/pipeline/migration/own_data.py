@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from repdiff.errors import error_context, warn
-from repdiff.pipeline.cache.digests import remembered
+from repdiff.pipeline.cache.digests import compute_once
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.records import CHECKSUMS, RECORD
 from repdiff.spreadsheets import from_cell
@@ -33,7 +33,7 @@ def reads_the_same(job: Job, later_key: str, cache: Path) -> bool:
             return None
         return job.key if _compare(job, cache) else later_key
 
-    return remembered(f"{later_key}-equal", cache, key_to_use) == job.key
+    return compute_once(f"{later_key}-equal", cache, key_to_use) == job.key
 
 
 def _compare(job: Job, cache: Path) -> bool:

@@ -16,8 +16,8 @@ _UNSET = object()
 _LONGEST_VALUE, _MOST_LISTED = 40, 3
 
 
-def reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path) -> list[str]:
-    """Each setting, file, module and upstream job in which `job` departs from `record`."""
+def list_reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path) -> list[str]:
+    """List each setting, file, module and upstream job in which `job` departs from `record`."""
     spec = json.loads(job.spec)
     needs = {need.place: need for need in job.needs}
     files = {file.identity: file.path for file in job.files}
@@ -42,7 +42,7 @@ def reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path) -> 
 
 
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The innermost values in which two JSON documents differ, with their dotted keys."""
+    """Yield the innermost values in which two JSON documents differ, with their dotted keys."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in new | old:
             inner = f"{key}.{name}".removeprefix(".")

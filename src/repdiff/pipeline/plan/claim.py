@@ -1,4 +1,4 @@
-"""What a run settles before its first job: that it is alone, may write, and what it will make."""
+"""What a run checks before its first job: that it is alone, may write, and what it will make."""
 
 import json
 import tempfile
@@ -25,7 +25,7 @@ def claim(
     wanted: Collection[Job],
     take_stock: Callable[[], None],
 ) -> tuple[Lock, dict[Job, Claim]]:
-    """The lock that says that this run lives, and the jobs that it leaves to other runs."""
+    """Register a run. Return the lock that shows it alive, and the jobs left to other runs."""
     require_writable([plan.cache, plan.run_file.parent])
     with holding(register_lock(plan.cache)):
         lock = run_lock(plan.run_file)
@@ -65,7 +65,7 @@ def nearest_existing(folder: Path) -> Path:
 
 
 def require_writable(folders: Iterable[Path]) -> None:
-    """Hours of training must not end at a folder that cannot take their results."""
+    """Refuse a folder that cannot be written, before hours of training end at it."""
     for folder in folders:
         there = nearest_existing(folder)
         try:
@@ -78,7 +78,7 @@ def require_writable(folders: Iterable[Path]) -> None:
 
 
 def warn_of_losses(plan: RuleInputs) -> None:
-    """Of what the run replaces although someone may want it, and of models that none can check."""
+    """Warn of what the run replaces that someone may want, and of models that none can check."""
     if edited := [str(file) for file in plan.progress.altered if file.exists()]:
         warn(f"A run replaces {listed(edited)}, which changed after being published.")
     trainings = plan.book.of(*TRAINING_RULES)

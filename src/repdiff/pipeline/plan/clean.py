@@ -78,14 +78,14 @@ class _Needs:
         return key in {"checkpoint": self.unfinished, "log": self.used, "partial": ()}[kind]
 
     def _can_be_kept(self, entry: Path) -> bool:
-        """After a change of code, `keep_models` could still use this in place of a training."""
+        """Return whether `keep_models` could use this in place of a training after an edit."""
         with suppress(InputError):
             return read_record(entry)["lineage"] in self.untrained_lineages
         return False
 
 
 def leftovers(plan: Plan) -> list[Leftover]:
-    """All that neither `plan` nor the latest run of any experiment on its cache needs."""
+    """Return all that neither `plan` nor the latest run of any experiment on its cache needs."""
     needs = _Needs(plan.cache)
     needs.add(Path(), plan.book.dump(), running=False)
     for experiment in experiments(plan.cache):
@@ -98,7 +98,7 @@ def leftovers(plan: Plan) -> list[Leftover]:
 
 
 def remove_leftovers(plan: Plan) -> list[Leftover]:
-    """Find and remove them, while no run can start and lay claim to one."""
+    """Remove what no experiment needs, while no run can start and lay claim to it."""
     if not plan.cache.is_dir():
         return []
     with holding(register_lock(plan.cache)):

@@ -43,7 +43,7 @@ class Plan:
         return self.path(*self.book.of(rule))
 
     def files(self, rule: str) -> list[str]:
-        """What a publishing rule is sure to write, and what else it wrote if it has run."""
+        """Return what a publishing rule is sure to write, and what else it wrote if it has run."""
         names = [*sure_files(self.config, rule), *listed_files(Path(self.stamp(rule)))]
         return [str(self.results / name) for name in dict.fromkeys(names)]
 

@@ -18,7 +18,7 @@ from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, is_held
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.cache.rules import FOLDERS, SOURCE_RULES, TRAINING_RULES
 from repdiff.pipeline.cache.stamps import FOUNDATION
-from repdiff.pipeline.plan.changes import describe, differences, listed, reasons, title
+from repdiff.pipeline.plan.changes import describe, differences, list_reasons, listed, title
 from repdiff.pipeline.plan.experiment import Plan
 from repdiff.pipeline.plan.publishing import PUBLISHING_RULES
 
@@ -41,13 +41,13 @@ class JobState:
 
 
 def latest_run(plan: Plan) -> Experiment | None:
-    """As the cache has it on record, finished or not."""
+    """Return the experiment's last run that the cache has on record, finished or not."""
     own = (plan.config.name, Path.cwd())
     return next((run for run in experiments(plan.cache) if (run.name, run.folder) == own), None)
 
 
 def job_states(plan: Plan) -> Iterator[JobState]:
-    """Of the jobs that fill the cache. One is stale if it was done under other conditions."""
+    """Yield each cached job's state. A job is stale if it was done under other conditions."""
     published = last_run(plan.results).get("provenance", {})
     has_run = bool(published or latest_run(plan))
     namesakes = defaultdict(list)
@@ -75,7 +75,7 @@ def job_states(plan: Plan) -> Iterator[JobState]:
 
 
 def _records(plan: Plan, entries: list[Path]) -> dict[str, Any]:
-    """By their places. An old entry without a record is no fault of the present experiment."""
+    """Read the entries' records, by place. A damaged one is no fault of this experiment."""
     records = {}
     for entry in entries:
         with suppress(InputError):
@@ -84,10 +84,10 @@ def _records(plan: Plan, entries: list[Path]) -> dict[str, Any]:
 
 
 def _why_changed(plan: Plan, job: Job, records: dict[str, Any], published: Collection[str]) -> str:
-    """Against the entry behind the present results, or else the most alike and then the latest."""
+    """Compare a job with the entry behind the results, or else the most alike and latest one."""
     candidates = []
     for place, record in records.items():
-        found = reasons(job, record, plan.book.scripts, plan.cache)
+        found = list_reasons(job, record, plan.book.scripts, plan.cache)
         candidates.append((place in published, -len(found), record["finished"], found))
     return "; ".join(max(candidates)[-1]) if candidates else ""
 
@@ -102,7 +102,7 @@ def _why_outdated(plan: Plan, job: Job) -> str:
 
 
 def saved_steps(plan: Plan, job: Job) -> int:
-    """The epochs, steps or parts that the job's checkpoint holds."""
+    """Return the epochs, steps or parts that the job's checkpoint holds."""
     try:
         with safe_open(checkpoint_of(plan.cache, job.key), "numpy") as file:
             return json.loads((file.metadata() or {})["repdiff"])["done"]
@@ -111,7 +111,7 @@ def saved_steps(plan: Plan, job: Job) -> int:
 
 
 def length_of(training: Job) -> int:
-    """In epochs or in steps. One that goes in rounds may end sooner."""
+    """Return a training's epochs or steps. One that goes in rounds may end sooner."""
     settings = json.loads(training.spec)["settings"]
     if "recipe" in settings:
         return settings["recipe"]["epochs"]
@@ -119,7 +119,7 @@ def length_of(training: Job) -> int:
 
 
 def share_saved(plan: Plan, job: Job) -> float:
-    """How much of a training its checkpoint holds. For any other job, 0."""
+    """Return how much of a training its checkpoint holds, or 0 for any other job."""
     return saved_steps(plan, job) / length_of(job) if job.rule in TRAINING_RULES else 0
 
 
@@ -132,7 +132,7 @@ def reached(plan: Plan, job: Job) -> str:
 
 
 def last_run(results: Path) -> dict[str, Any]:
-    """The `run.json` of the results that are there, or nothing."""
+    """Return the `run.json` of the results that are there, or an empty dictionary."""
     try:
         return json.loads((results / "measurements" / "run.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -140,7 +140,7 @@ def last_run(results: Path) -> dict[str, Any]:
 
 
 def why_not_current(plan: Plan) -> str | None:
-    """None if a run would leave the results as they are."""
+    """Say why a run would change the results, or return None if it would not."""
     due = {job.rule for job in plan.progress.due}
     if due.isdisjoint(PUBLISHING_RULES):
         return None
