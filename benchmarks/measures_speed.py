@@ -1,6 +1,7 @@
 """Time the measures against their yardsticks. docs/benchmarks.md has the method.
 
 python benchmarks/measures_speed.py [one_call] [cka] [sweep] [head]
+python benchmarks/measures_speed.py gpu
 """
 
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 
 import repdiff
 from repdiff.measures.heads import Head, fit_linear
+from repdiff.measures.streaming import computing_on
 from repdiff.rows import as_rows
 
 TEN = [
@@ -31,14 +33,14 @@ def representations(count, n=50_000, p=512, seed=0):
         yield (shared + rng.standard_normal((n, p), dtype=np.float32)) @ mixing + 1
 
 
-def race(contenders, repeats):
-    """Each contender's median processor time, taken in turns, and its last result."""
+def race(contenders, repeats, clock=time.process_time):
+    """Each contender's median time, taken in turns, and its last result."""
     times, results = {name: [] for name in contenders}, {}
     for _ in range(repeats):
         for name, work in contenders.items():
-            start = time.process_time()
+            start = clock()
             results[name] = work()
-            times[name].append(time.process_time() - start)
+            times[name].append(clock() - start)
     return {name: float(np.median(each)) for name, each in times.items()}, results
 
 
@@ -140,8 +142,24 @@ def head():
         print(f"head, scikit-learn {solver}: {seconds[solver]:.2f} s, gradient {reached:.0e}")
 
 
+def gpu():
+    """The sums of `device: cuda` against those on the CPU, by the clock."""
+    a, b = representations(2)
+
+    def measure_on(device):
+        with computing_on(device):
+            return repdiff.compare(a, b, TEN)
+
+    measure_on("cuda")  # The first call starts CUDA.
+    contenders = {"cpu": lambda: measure_on(None), "cuda": lambda: measure_on("cuda")}
+    seconds, values = race(contenders, 3, time.perf_counter)
+    gap = max(abs(values["cuda"][name] / values["cpu"][name] - 1) for name in TEN)
+    print(f"ten measures: {seconds['cpu']:.2f} s on the CPU, {seconds['cuda']:.2f} s on the GPU")
+    print(f"largest relative difference: {gap:.0e}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", repdiff.ReliabilityWarning)
     parts = {part.__name__: part for part in (one_call, cka, sweep, head)}
     for name in sys.argv[1:] or parts:
-        parts[name]()
+        (parts | {"gpu": gpu})[name]()

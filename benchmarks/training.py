@@ -35,7 +35,12 @@ from repdiff.models.architectures.registry import ARCHITECTURES
 from repdiff.pipeline.cache.machine import keep_freed_memory
 from repdiff.pipeline.cache.records import hardware
 from repdiff.training.attack import pgd
-from repdiff.training.classifier import mixed_precision, train_epoch, training_arithmetic
+from repdiff.training.classifier import (
+    compile_classifier,
+    mixed_precision,
+    train_epoch,
+    training_arithmetic,
+)
 from repdiff.training.config import Training
 from repdiff.training.optimisers import make_sgd
 from repdiff.training.recipe import Recipe
@@ -48,7 +53,7 @@ class Options:
     depth: int
     device: str
     precision: str
-    compile: bool
+    compile: bool | str
     pgd: bool
     workers: int
     rows: int
@@ -75,7 +80,7 @@ def ours(
     keep_freed_memory()
     device, epochs = torch.device(options.device), count()
     place(classifier, device)
-    model = torch.compile(classifier) if options.compile else classifier
+    model = compile_classifier(classifier, options.compile)
     optimiser = make_sgd(classifier, recipe.momentum, recipe.weight_decay)
     resident = [torch.from_numpy(array).to(device) for array in (images, labels)]
     return lambda: train_epoch(model, optimiser, recipe, *resident, next(epochs), seed=0)
@@ -154,7 +159,14 @@ def main() -> None:
     parser.add_argument("--depth", type=int, default=32)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["float32", "tf32", "bfloat16"], default="float32")
-    parser.add_argument("--compile", action="store_true", help="compile repdiff's side")
+    parser.add_argument(
+        "--compile",
+        nargs="?",
+        const=True,
+        default=False,
+        choices=["cuda_graphs"],
+        help="compile repdiff's side",
+    )
     parser.add_argument("--pgd", action="store_true", help="train adversarially")
     parser.add_argument("--workers", type=int, default=4, help="the DataLoader's, on a GPU")
     parser.add_argument("--batches", type=int, help="in each turn: 3, or 390 on a GPU")

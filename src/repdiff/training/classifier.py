@@ -46,8 +46,7 @@ def train_classifier(
         torch.manual_seed(seed)
         classifier = Classifier({**network, **pixel_statistics(train.images)})
         place(classifier, device)
-        mode = "reduce-overhead" if compiled == "cuda_graphs" else None
-        model = cast(nn.Module, torch.compile(classifier, mode=mode)) if compiled else classifier
+        model = compile_classifier(classifier, compiled)
         optimiser = make_sgd(classifier, recipe.momentum, recipe.weight_decay)
 
         def state() -> dict[str, Tensor]:
@@ -70,6 +69,12 @@ def train_classifier(
             checkpoint.save(state(), epoch + 1, history)
             log.info(", ".join(f"{name} {value:.5g}" for name, value in row.items()))
     return classifier, history
+
+
+def compile_classifier(classifier: Classifier, compiled: bool | str) -> nn.Module:
+    """Wrap a classifier for training as the setting `compile` says: False, True or cuda_graphs."""
+    mode = "reduce-overhead" if compiled == "cuda_graphs" else None
+    return cast(nn.Module, torch.compile(classifier, mode=mode)) if compiled else classifier
 
 
 def pixel_statistics(images: np.ndarray) -> dict[str, list[float]]:
