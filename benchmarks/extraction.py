@@ -1,4 +1,4 @@
-"""Time repdiff.extract against a bare forward pass, and its trial against the whole extraction.
+"""Time repdiff.extract against a bare forward pass, and its dry run against the whole of it.
 
 Then see whether its memory grows with the rows.
 
