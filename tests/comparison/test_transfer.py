@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.comparison.heads import fit_halves, fit_head
+from repdiff.comparison.heads import fit_halves, fit_with_floor
 from repdiff.measures import logistic
-from repdiff.measures.discrepancy import td_cls, td_soft
+from repdiff.measures.discrepancy import label_differences, probability_differences
 from repdiff.measures.heads import Head, fit_linear
 from repdiff.rows import as_rows
 
@@ -50,9 +50,11 @@ def test_the_head_is_scikit_learns_on_features_divided_by_one_scalar(classes, c,
 
 def test_td_cls_counts_different_labels_and_td_soft_halves_the_l1_distance():
     p, q = np.array([[0.6, 0.4], [0.9, 0.1]]), np.array([[0.4, 0.6], [0.8, 0.2]])
-    assert (td_cls(p, q), td_soft(p, q)) == pytest.approx((0.5, 0.15))
+    assert (label_differences(p, q).mean(), probability_differences(p, q).mean()) == pytest.approx(
+        (0.5, 0.15)
+    )
     with pytest.raises(InputError, match="shapes"):
-        td_soft(p, q[:1])
+        probability_differences(p, q[:1])
 
 
 @pytest.mark.parametrize("scale", [1e-20, 7, 1e20])
@@ -213,7 +215,7 @@ def test_test_labels_in_another_coding_get_a_warning(task):
 def test_a_class_that_a_head_never_saw_has_the_probability_zero(rng):
     x = rng.normal(size=(201, 3))
     y = np.append(np.where(x[:200, 0] > 0, 3, 0), 2)
-    found = fit_head(as_rows(x), y, as_rows(x[:50]), Head(), floor=True)
+    found = fit_with_floor(as_rows(x), y, as_rows(x[:50]), Head())
     assert found.classes.tolist() == [0, 2, 3]
     assert found.accuracy(y[:50]) > 0.9
     assert np.array_equal(

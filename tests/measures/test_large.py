@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import repdiff
 from repdiff import rows
-from repdiff.comparison.heads import fit_halves, fit_head
+from repdiff.comparison.heads import fit_halves, fit_head, fit_with_floor
 from repdiff.measures import kernels, logistic, pair, representation, whitening
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES
@@ -149,7 +149,7 @@ def test_the_memory_of_a_head_and_its_floor_does_not_hold_the_rows(monkeypatch):
     x = np.random.default_rng(0).standard_normal((60_000, 96), dtype=np.float32)
     y = np.arange(len(x)) % 2
     tracemalloc.start()
-    fit_head(as_rows(x), y, as_rows(x[:9]), Head(), floor=True)
+    fit_with_floor(as_rows(x), y, as_rows(x[:9]), Head())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes

@@ -50,7 +50,7 @@ def test_an_edited_statement_reruns_its_stage_and_all_after_it(project, file, ol
 
 def test_a_measures_code_reruns_no_training_extraction_or_head(project):
     with (project.folder / "src/repdiff/measures/discrepancy.py").open("a") as file:
-        file.write("\n\ndef td_cls(p, q):\n    return 0.125\n")
+        file.write("\n\ndef label_differences(p, q):\n    return np.full(len(p), 0.125)\n")
     assert project.run() == MEASURING
     assert "| 0.125 " in (project.results / "tables/sanity.md").read_text()
 

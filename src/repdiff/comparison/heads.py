@@ -61,7 +61,7 @@ class Predictions:
     def are_right(self, truth: np.ndarray) -> np.ndarray:
         """Tell of each row that has a label whether it is wholly right."""
         known = ~unlabelled(truth)
-        return ~_differ(self.labels[known], np.asarray(truth)[known])
+        return ~labels_differ(self.labels[known], np.asarray(truth)[known])
 
     def accuracy(self, truth: np.ndarray) -> float | None:
         """Return the share of the labelled rows that are wholly right, if there are any."""
@@ -78,16 +78,22 @@ class Predictions:
 
 
 def fit_head(
-    train: Rows, y: np.ndarray, test: Rows, head: Head, floor: bool = False, groups: Groups = None
+    train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
 ) -> Predictions:
     """Fit `head` on the training rows and their labels or targets `y`, and apply it to `test`.
 
-    Rows whose labels are masked are left out. The noise `floor` costs two more fits.
+    Rows whose labels are masked are left out.
     """
     train, y, groups = _keep_labelled(train, y, groups)
     fitted = fit_linear(train, y, head, groups)
-    whole = Predictions(fitted.outputs(test), fitted.classes, fitted.C, fitted.ridge, head=fitted)
-    return add_floor(whole, train, y, test, head, groups) if floor else whole
+    return Predictions(fitted.outputs(test), fitted.classes, fitted.C, fitted.ridge, head=fitted)
+
+
+def fit_with_floor(
+    train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
+) -> Predictions:
+    """Fit a head as `fit_head` does, and two more for its noise floor."""
+    return add_floor(fit_head(train, y, test, head, groups), train, y, test, head, groups)
 
 
 def add_floor(
@@ -219,10 +225,10 @@ def _excess_terms(a: Predictions, b: Predictions) -> np.ndarray:
     assert a.halves is not None
     assert b.halves is not None
     first, second = ([each[..., 0], each[..., 1]] for each in (a.halves, b.halves))
-    return discrepancy.excess_differences(first, second, _differ)
+    return discrepancy.excess_differences(first, second, labels_differ)
 
 
-def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def labels_differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Tell of each row whether its class, or any of its labels, differs."""
     return np.asarray((first != second).any(axis=tuple(range(1, first.ndim))))
 

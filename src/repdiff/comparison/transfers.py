@@ -12,6 +12,7 @@ from repdiff.comparison.heads import (
     compare_heads,
     estimate_td,
     fit_head,
+    fit_with_floor,
     swap_features,
 )
 from repdiff.comparison.tasks import JoinedInputs, TaskLabels
@@ -86,10 +87,10 @@ def measure_transfer(
     if head.kind != "regression":
         swapped = swap_features(train.features, test.features[1], head.seed, groups, align=floor)
     ids = None if test.data.index.ids is None else test.data.ids
-    results = {}
+    fit, results = fit_with_floor if floor else fit_head, {}
     for name, task in tasks.items():
         a, b = (
-            fit_head(x, task.train, x_test, head, floor, groups)
+            fit(x, task.train, x_test, head, groups)
             for x, x_test in zip(train.features, test.features, strict=True)
         )
         if head.kind == "regression":

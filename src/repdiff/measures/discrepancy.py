@@ -42,21 +42,6 @@ def excess_differences(
     return across - np.mean([differ(*a), differ(*b)], axis=0)
 
 
-def td_cls(p: np.ndarray, q: np.ndarray) -> float:
-    """Return the share of test inputs that two heads give different labels."""
-    return float(np.mean(label_differences(p, q)))
-
-
-def td_soft(p: np.ndarray, q: np.ndarray) -> float:
-    """Return the mean of ½‖p − q‖₁ over test inputs."""
-    return float(np.mean(probability_differences(p, q)))
-
-
-def td_sq(u: np.ndarray, v: np.ndarray) -> float:
-    """Return the mean squared difference between two heads' predictions."""
-    return float(np.mean(squared_differences(u, v)))
-
-
 def _check_alike(p: np.ndarray, q: np.ndarray) -> None:
     if p.shape != q.shape or p.ndim not in (2, 3) or not p.size:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, fit_head
+from repdiff.comparison.heads import Predictions, fit_with_floor
 from repdiff.errors import warn
 from repdiff.measures.heads import Head
 from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
@@ -62,7 +62,7 @@ def fit_heads(
         for place, layer in enumerate(train):
             x, x_test = _load(train[layer], order), _load(test[layer])
             for number, task in enumerate(tasks):
-                found = fit_head(x, task.masked("train"), x_test, Head(**head), True, groups)
+                found = fit_with_floor(x, task.masked("train"), x_test, Head(**head), groups)
                 put_predictions(store, f"task{number}-layer{place}-", found, len(task.groups))
                 scores[task.name]["layers"][layer] = {
                     "accuracy": found.accuracy(task.masked("test")),
