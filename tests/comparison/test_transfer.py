@@ -9,7 +9,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
-from repdiff.comparison.heads import fit_halves, fit_with_floor
+from repdiff.comparison.fitting import fit_halves
+from repdiff.comparison.heads import fit_with_floor
 from repdiff.measures import logistic
 from repdiff.measures.discrepancy import label_differences, probability_differences
 from repdiff.measures.heads import Head, fit_linear

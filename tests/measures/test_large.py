@@ -10,7 +10,8 @@ from scipy.stats import spearmanr
 
 import repdiff
 from repdiff import rows
-from repdiff.comparison.heads import fit_halves, fit_head, fit_with_floor
+from repdiff.comparison.fitting import fit_halves, fit_head
+from repdiff.comparison.heads import fit_with_floor
 from repdiff.measures import kernels, logistic, pair, representation, whitening
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import MEASURES

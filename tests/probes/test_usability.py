@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, mutual_info_score
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning, data_curve, description_length, disentanglement
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.fitting import fit_head
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
 from repdiff.samples.holdout import hold_out

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, add_floor, compare_heads, estimate_td, fit_head
+from repdiff.comparison.fitting import Predictions, fit_head
+from repdiff.comparison.heads import add_floor, compare_heads, estimate_td
 from repdiff.comparison.similarity import list_pairs, measure_table
 from repdiff.comparison.tasks import check_columns, open_task
 from repdiff.errors import InputError, warn

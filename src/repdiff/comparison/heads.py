@@ -1,25 +1,24 @@
-"""Fit a linear head on a representation, and compare the predictions of two such heads.
+"""Compare the predictions of two linear heads.
 
-Every route takes these two steps, `fit_head` and `compare_heads`. The workflow stores the result
-of the first, so that one head serves all the pairs of its model.
+Every route takes the same two steps, `fitting.fit_head` and `compare_heads`. The workflow stores
+the result of the first, so that one head serves all the pairs of its model.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from repdiff.comparison.fitting import Predictions, fit_halves, fit_head, labels_differ
 from repdiff.comparison.units import FEWEST_GROUPS, number_groups
 from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
-from repdiff.measures.heads import Groups, Head, LinearHead, fit_linear
+from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.maps import ridge_map
-from repdiff.readers.missing_labels import unlabelled
-from repdiff.rows import MOST_VALUES, Rows, as_rows, load, select, subset
+from repdiff.rows import MOST_VALUES, Rows, as_rows, load, select
 from repdiff.samples.dataset import Dataset
-from repdiff.samples.holdout import draw_groups, hold_out, places_in_class, strata
+from repdiff.samples.holdout import hold_out, strata
 
 # Each of these measures is the mean of a term that each test row has.
 _ROW_TERMS = {
@@ -27,66 +26,6 @@ _ROW_TERMS = {
     "td_soft": discrepancy.probability_differences,
     "td_sq": discrepancy.squared_differences,
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """What one head says of the test rows.
-
-    Attributes:
-        outputs: for each test row, those of a `LinearHead`.
-        classes: the ascending classes of a head that chooses one.
-        C, ridge: the penalty that the head was given, or chose.
-        floor: the noise floor, if it was asked for. It has each TD between two more heads, which
-            are fitted on disjoint halves of the training rows.
-        halves: with the floor of a classifier, the `labels` of those two heads, side by side on
-            the last axis.
-        head: the map itself. Predictions that were read from a store have none.
-    """
-
-    outputs: np.ndarray
-    classes: np.ndarray | None = None
-    C: float | None = None
-    ridge: float | None = None
-    floor: Mapping[str, float] | None = None
-    halves: np.ndarray | None = None
-    head: LinearHead | None = None
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        """The class of each row, or else whether it has each of several labels."""
-        most_likely = self.outputs.argmax(axis=-1)
-        return most_likely.astype(bool) if self.classes is None else self.classes[most_likely]
-
-    def are_right(self, truth: np.ndarray) -> np.ndarray:
-        """Tell of each row that has a label whether it is wholly right."""
-        known = ~unlabelled(truth)
-        return ~labels_differ(self.labels[known], np.asarray(truth)[known])
-
-    def accuracy(self, truth: np.ndarray) -> float | None:
-        """Return the share of the labelled rows that are wholly right, if there are any."""
-        right = self.are_right(truth)
-        return float(right.mean()) if len(right) else None
-
-    def over(self, classes: np.ndarray | None) -> "Predictions":
-        """Spread the outputs over more, sorted classes. One that no training row has gets 0."""
-        if classes is None or self.classes is None:
-            return self
-        probabilities = np.zeros((len(self.outputs), len(classes)))
-        probabilities[:, np.searchsorted(classes, self.classes)] = self.outputs
-        return replace(self, outputs=probabilities, classes=classes, head=None)
-
-
-def fit_head(
-    train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
-) -> Predictions:
-    """Fit `head` on the training rows and their labels or targets `y`, and apply it to `test`.
-
-    Rows whose labels are masked are left out.
-    """
-    train, y, groups = _keep_labelled(train, y, groups)
-    fitted = fit_linear(train, y, head, groups)
-    return Predictions(fitted.outputs(test), fitted.classes, fitted.C, fitted.ridge, head=fitted)
 
 
 def fit_with_floor(
@@ -105,37 +44,6 @@ def add_floor(
         return replace(whole, floor=compare_heads(first, second, ["td_sq"]).values)
     floor = compare_heads(first, second, ["td_cls", "td_soft"]).values
     return replace(whole, floor=floor, halves=np.stack([first.labels, second.labels], axis=-1))
-
-
-def fit_halves(
-    whole: Predictions, train: Rows, y: np.ndarray, test: Rows, head: Head, groups: Groups = None
-) -> list[Predictions]:
-    """Fit a head on each half of the training rows, with the penalty that all of them chose."""
-    train, y, groups = _keep_labelled(train, y, groups)
-    head = replace(head, C=whole.C or 1.0, ridge=whole.ridge or 0.0)
-    labels = np.zeros(len(y), int) if whole.C is None else strata(y)
-    if groups is not None:
-        first = draw_groups(groups, labels, 0.5, head.seed)
-    elif whole.C is None:
-        first = np.random.default_rng(head.seed).permutation(len(y)) % 2 == 0
-    else:
-        # Each class is halved. Alternating the half that takes its odd row keeps the halves equal.
-        first = (places_in_class(labels, head.seed) + labels) % 2 == 0
-    return [
-        fit_head(subset(train, rows), y[rows], test, head).over(whole.classes)
-        for rows in map(np.flatnonzero, (first, ~first))
-    ]
-
-
-def _keep_labelled(rows: Rows, y: np.ndarray, groups: Groups) -> tuple[Rows, np.ndarray, Groups]:
-    if not np.ma.is_masked(y):
-        return rows, np.asarray(y), groups
-    if len(kept := np.flatnonzero(~unlabelled(y))) < 2:
-        raise InputError(
-            f"{len(kept)} rows of {rows.name} have a label. A head needs at least two."
-        )
-    groups = None if groups is None else groups[kept]
-    return subset(rows, kept), np.asarray(y)[kept], groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,11 +134,6 @@ def _excess_terms(a: Predictions, b: Predictions) -> np.ndarray:
     assert b.halves is not None
     first, second = ([each[..., 0], each[..., 1]] for each in (a.halves, b.halves))
     return discrepancy.excess_differences(first, second, labels_differ)
-
-
-def labels_differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Tell of each row whether its class, or any of its labels, differs."""
-    return np.asarray((first != second).any(axis=tuple(range(1, first.ndim))))
 
 
 @dataclass(frozen=True, eq=False)

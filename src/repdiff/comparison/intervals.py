@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from repdiff.comparison.heads import compare_heads, estimate_td, fit_head
+from repdiff.comparison.fitting import fit_head
+from repdiff.comparison.heads import compare_heads, estimate_td
 from repdiff.comparison.tasks import JoinedInputs, TaskLabels
 from repdiff.comparison.units import check_sample_count, number_groups
 from repdiff.errors import InputError

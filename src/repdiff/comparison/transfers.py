@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import (
-    Predictions,
-    compare_heads,
-    estimate_td,
-    fit_head,
-    fit_with_floor,
-    swap_features,
-)
+from repdiff.comparison.fitting import Predictions, fit_head
+from repdiff.comparison.heads import compare_heads, estimate_td, fit_with_floor, swap_features
 from repdiff.comparison.tasks import JoinedInputs, TaskLabels
 from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.fitting import fit_head
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head
 from repdiff.rows import Rows, subset, varies

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from repdiff.comparison.heads import Predictions, fit_head
+from repdiff.comparison.fitting import Predictions, fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows

@@ -8,7 +8,8 @@ from itertools import permutations
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, compare_heads
+from repdiff.comparison.fitting import Predictions
+from repdiff.comparison.heads import compare_heads
 from repdiff.errors import InputError, ReliabilityWarning, warn
 from repdiff.measures.registry import is_similarity
 from repdiff.measures.representation import Representation

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from repdiff.comparison.heads import fit_head
+from repdiff.comparison.fitting import fit_head
 from repdiff.datasets.labelled import SPLITS, ImageSubset
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.heads import Head

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.heads import Predictions, fit_with_floor
+from repdiff.comparison.fitting import Predictions
+from repdiff.comparison.heads import fit_with_floor
 from repdiff.errors import warn
 from repdiff.measures.heads import Head
 from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
