@@ -16,7 +16,8 @@ from measures_speed import TEN
 import repdiff
 from repdiff.measures import logistic
 from repdiff.measures.registry import MEASURES
-from repdiff.store.features import Block, read_features, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import read_features, write_blocks
 
 
 def in_child(*arguments):

@@ -7,7 +7,7 @@ import numpy as np
 
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.models.spec import ResolvedModel
-from repdiff.store.features import Block
+from repdiff.store.blocks import Block
 
 
 @dataclass(frozen=True)

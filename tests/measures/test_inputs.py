@@ -13,7 +13,8 @@ import repdiff
 from repdiff import InputError, ReliabilityWarning, rows
 from repdiff.readers import pooling
 from repdiff.store import zarrs
-from repdiff.store.features import Block, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import write_blocks
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,8 @@ from repdiff import InputError, ReliabilityWarning
 from repdiff.readers import arrays, source
 from repdiff.readers.csv import reader
 from repdiff.readers.opening import open_input
-from repdiff.store.features import Block, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import write_blocks
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(120, 4)).astype(np.float32)

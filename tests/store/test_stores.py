@@ -5,7 +5,8 @@ import pytest
 
 from repdiff import InputError
 from repdiff.store import zarrs
-from repdiff.store.features import Block, open_layers, open_writer, read_features, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import open_layers, open_writer, read_features, write_blocks
 
 ROWS = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
 IDS = np.arange(100)[::-1]

@@ -23,7 +23,7 @@ from repdiff.outputs.kind import LEVEL, Answers, Note, OutputKind, Summary, Targ
 from repdiff.outputs.registry import name_of
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
-from repdiff.store.features import Block
+from repdiff.store.blocks import Block
 
 MOST_EXAMPLES = 24
 # A sample whose decisions stay is an example only if its output changed by more than this.

@@ -1,24 +1,19 @@
 """Records: what a model gives for each sample, whether it runs now or its outputs were saved."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from repdiff.extraction.names import OUTPUT
-from repdiff.models.layers import layers_to_read
-from repdiff.models.model import Model, ModelInfo, read_blocks
-from repdiff.readers.opening import open_input
+from repdiff.models.model import ModelInfo
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
-from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
-from repdiff.store.features import Block, join_blocks, open_layers, open_writer
+from repdiff.store.blocks import Block, join_blocks
 
 
 @dataclass(frozen=True)
@@ -60,64 +55,9 @@ class SavedRecord:
         return {OUTPUT: RecordedLayer(rows)}
 
 
-@dataclass(frozen=True)
-class LiveRecord:
-    """A model that runs while its stream is read, and keeps its pooled layers in `store`.
-
-    `advance` is told how many more samples it has read.
-    """
-
-    model: Model
-    compared: Sequence[str]
-    batches: Iterable[Batch]
-    store: Path
-    advance: Callable[[int], Any]
-
-    @contextmanager
-    def stream(self) -> Iterator[Iterator[Block]]:
-        layers = list(layers_to_read(self.model.info, self.compared).values())
-        with (
-            open_writer(self.store, {}) as writer,
-            # Two models may share modules, so each is held from before either runs.
-            self.model.evaluating(),
-            closing(read_blocks(self.model, self.batches, layers, self.advance)) as blocks,
-        ):
-
-            def store(block: Block) -> Block:
-                writer.append(block)
-                return block
-
-            yield map(store, blocks)
-
-    def open_layers(self, data: Dataset) -> dict[str, RecordedLayer]:
-        arrays, layers = open_layers(self.store), {}
-        for name, stored_as in layers_to_read(self.model.info, self.compared).items():
-            source = open_input(arrays[stored_as], f"{name} of {self.model.info.name}", "features")
-            rows = pooled_rows(f"{name} of {self.model.info.name}", source.values, source.eps)
-            attributes: Mapping[str, Any] = arrays[stored_as].attrs
-            layers[name] = RecordedLayer(rows, attributes.get("taken", {}))
-        return layers
-
-
 def describe_saved_outputs(source: Source) -> ModelInfo:
     """Say what saved outputs tell of their model: their shape, and any names of their columns."""
     return ModelInfo(source.name, classes=source.columns, output_shape=source.values.shape[1:])
-
-
-def share_batches(batches: Iterable[Batch], readers: int) -> list[Iterator[Batch]]:
-    """Read batches once for several models. `itertools.tee` would hold on to dozens of them."""
-    source, queues = iter(batches), [deque[Batch]() for _ in range(readers)]
-
-    def read(own: deque[Batch]) -> Iterator[Batch]:
-        while True:
-            if not own:
-                if (batch := next(source, None)) is None:
-                    return
-                for queue in queues:
-                    queue.append(batch)
-            yield own.popleft()
-
-    return list(map(read, queues))
 
 
 def read_in_step(records: Sequence[Record], visit: Callable[..., None]) -> None:

@@ -17,7 +17,7 @@ from repdiff.extraction.names import LayerRef
 from repdiff.extraction.plan import ExtractionPlan, LayerPlan
 from repdiff.extraction.pooling import pool_layer
 from repdiff.extraction.scores import Scores
-from repdiff.store.features import Block, join_blocks
+from repdiff.store.blocks import Block, join_blocks
 
 
 def run_plan(

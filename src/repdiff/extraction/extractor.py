@@ -28,7 +28,7 @@ from repdiff.extraction.outline import Outline
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool
 from repdiff.extraction.scores import Scores
-from repdiff.store.features import Block
+from repdiff.store.blocks import Block
 
 Result = TypeVar("Result")
 

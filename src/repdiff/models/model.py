@@ -13,7 +13,7 @@ from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.outline import Outline
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
-from repdiff.store.features import Block, join_blocks
+from repdiff.store.blocks import Block, join_blocks
 
 # How many batches of texts are sorted together, and so how many blocks are held at once.
 _SORTED_BATCHES = 128

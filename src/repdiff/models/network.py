@@ -21,7 +21,7 @@ from repdiff.extraction.scores import Scores, class_scores
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.spec import ModelSpec, ModelUse
 from repdiff.samples.batch import Batch
-from repdiff.store.features import Block, join_blocks
+from repdiff.store.blocks import Block, join_blocks
 
 _AS_GIVEN = Preprocessing(lambda inputs: inputs)
 

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -15,6 +15,7 @@ import zarr
 
 from repdiff.atomic import atomic
 from repdiff.errors import InputError
+from repdiff.store.blocks import Block, check_shapes
 from repdiff.store.zarrs import (
     CHUNK_BYTES,
     SAMPLE_IDS,
@@ -28,37 +29,6 @@ from repdiff.store.zarrs import (
 )
 
 FEATURES = "features"
-
-
-class Block(NamedTuple):
-    """Some consecutive rows of each layer.
-
-    Attributes:
-        outputs: the model's own scores, with an entry for each sample, if it ran with a head.
-        taken: says in words which tensor each layer is, and how it was read.
-        attributes: any more attributes for the arrays of some layers.
-    """
-
-    ids: np.ndarray
-    layers: Mapping[str, np.ndarray]
-    outputs: np.ndarray | None = None
-    taken: Mapping[str, Mapping[str, str]] | None = None
-    attributes: Mapping[str, Mapping[str, Any]] | None = None
-
-
-def join_blocks(blocks: Sequence[Block], order: np.ndarray | slice = slice(None)) -> Block:
-    """Concatenate the blocks, and take the rows `order` of the result."""
-
-    def rows(parts: Iterable[Any]) -> np.ndarray:
-        return np.concatenate(list(parts))[order]
-
-    last = blocks[-1]
-    for name, values in last.layers.items():
-        for block in blocks:
-            _check_shapes(name, block.layers[name], values)
-    layers = {name: rows(block.layers[name] for block in blocks) for name in last.layers}
-    outputs = None if last.outputs is None else rows(block.outputs for block in blocks)
-    return last._replace(ids=rows(block.ids for block in blocks), layers=layers, outputs=outputs)
 
 
 class FeatureWriter:
@@ -195,21 +165,13 @@ class _LayerWriter:
                 "sample ids. Check the ids, and that all layers have the same positions."
             )
         if self.held:
-            _check_shapes(self.name, self.held[0], block)
+            check_shapes(self.name, self.held[0], block)
         if not np.isfinite(block).all():
             sample = ids[np.argwhere(~np.isfinite(block))[0, 0]].item()
             raise InputError(
                 f"{self.name} gives NaN or infinity for sample {sample!r}. Check that sample, the "
                 "preprocessing and the weights."
             )
-
-
-def _check_shapes(name: str, earlier: np.ndarray, later: np.ndarray) -> None:
-    if earlier.shape[1:] != later.shape[1:]:
-        raise InputError(
-            f"{name} has the shape {earlier.shape[1:]} in one batch and {later.shape[1:]} in "
-            'another. Pad all batches to one size, or use pool="mean".'
-        )
 
 
 def _put_ids(group: zarr.Group, parts: list[np.ndarray], rows: int | None) -> None:

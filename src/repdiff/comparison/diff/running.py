@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from repdiff.comparison.compare import compare_records
 from repdiff.comparison.diff.planning import DiffPlan, plan_diff
 from repdiff.comparison.diff.request import DiffRequest, title_of
-from repdiff.comparison.records import LiveRecord, Record, SavedRecord, share_batches
+from repdiff.comparison.records import Record, SavedRecord
 from repdiff.comparison.result import Comparison
 from repdiff.errors import ReliabilityWarning, warn
 from repdiff.models.model import ModelHead
@@ -42,6 +42,10 @@ def _make_records(
 ) -> dict[str, Record]:
     pool = "mean" if plan.kind.head is ModelHead.NONE else "flatten"
     records: dict[str, Record] = {side: SavedRecord(x, pool) for side, x in plan.saved.items()}
+    if not plan.models:
+        return records
+    from repdiff.comparison.live_records import LiveRecord, share_batches
+
     batches = share_batches(plan.batches(), len(plan.models))
     for (side, model), own in zip(plan.models.items(), batches, strict=True):
         records[side] = LiveRecord(model, plan.layers[side], own, scratch / f"{side}.zarr", advance)

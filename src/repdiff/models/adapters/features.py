@@ -18,7 +18,7 @@ from repdiff.readers.source import Source
 from repdiff.rows import Rows, check_finite
 from repdiff.samples.batch import Batch
 from repdiff.samples.join import SampleIndex, look_up
-from repdiff.store.features import Block
+from repdiff.store.blocks import Block
 
 _BLOCK_ROWS = 256
 

@@ -17,7 +17,8 @@ from repdiff.pipeline.studies.compare.layers import SCORES, open_split, with_arr
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex
-from repdiff.store.features import Block, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import write_blocks
 
 FILES = type("Files", (dict,), {"__missing__": lambda _, name: Path(name)})()
 

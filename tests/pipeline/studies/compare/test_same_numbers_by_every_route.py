@@ -25,7 +25,8 @@ from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions
 from repdiff.samples.metadata import open_metadata
 from repdiff.samples.opening import open_dataset
-from repdiff.store.features import Block, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
 FILES = {name: Path(name) for name in ("y.csv", "g.csv", "z.csv")}

@@ -18,7 +18,8 @@ from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
-from repdiff.store.features import Block, open_layers, write_blocks
+from repdiff.store.blocks import Block
+from repdiff.store.features import open_layers, write_blocks
 
 SCORES = "scores.zarr"
 
