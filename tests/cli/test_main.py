@@ -3,10 +3,12 @@ import os
 import subprocess
 import sys
 import warnings
+from importlib import import_module
 from importlib.metadata import version
 
 import numpy as np
 import pytest
+from typer.models import OptionInfo
 
 import repdiff.cli.status
 from repdiff import InputError, ReliabilityWarning
@@ -21,6 +23,7 @@ for line in ("compare a.npy b.npy", "diff a.npy b.npy --kind classifier"):
         main(line.split())
     except SystemExit as ended:
         assert not ended.code, line
+assert not {"torch", "zarr", "matplotlib"} & set(sys.modules)
 """
 
 
@@ -43,6 +46,16 @@ def test_each_commands_help_has_an_example(command, name):
     said = command(name, "--help")
     assert said.code == 0
     assert said.out.count(f"repdiff {name}") > 1
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_option_has_its_own_name_as_its_metavar(name):
+    """Typer 0.27 then spells the option as its metavar, so that --kind becomes --KIND."""
+    function = getattr(import_module(f"repdiff.cli.{name}"), name)
+    for parameter, annotation in function.__annotations__.items():
+        for option in getattr(annotation, "__metadata__", ()):
+            if isinstance(option, OptionInfo):
+                assert (option.metavar or "").lower().replace("-", "_") != parameter
 
 
 def test_the_version_is_the_packages(command):

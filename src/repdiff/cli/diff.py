@@ -45,13 +45,13 @@ def diff(
         str | None, flag("FILE[:COLUMNS]", "Break the changes down by these columns.")
     ] = None,
     kind: Annotated[
-        str | None, flag("KIND", "classifier, language or embedding, if the models do not say.")
+        str | None, flag("NAME", "classifier, language or embedding, if the models do not say.")
     ] = None,
     layers: Annotated[
         str | None, flag("NAMES", "Joined by commas. The blocks and the output if not given.")
     ] = None,
     rows: Annotated[int | None, flag("N", "Use a fixed random draw of N samples.")] = None,
-    device: Annotated[str | None, flag("DEVICE", "Such as cpu or cuda:1.")] = None,
+    device: Annotated[str | None, flag("NAME", "Such as cpu or cuda:1.")] = None,
     image_size: Annotated[str | None, flag("N[,N]", "Resize and crop images to this.")] = None,
     mean: Annotated[str | None, flag("X[,X,X]", "Subtracted from pixels of 0 to 1.")] = None,
     std: Annotated[str | None, flag("X[,X,X]", "What they are then divided by.")] = None,
