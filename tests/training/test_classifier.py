@@ -9,7 +9,7 @@ from image_files import images_and_labels
 from safetensors.torch import save_file
 from torch import nn
 
-from repdiff import InputError
+from repdiff import InputError, gpus
 from repdiff.datasets.labelled import LabelledSplit
 from repdiff.devices import choose_device
 from repdiff.models.architectures.cifar_resnet import CifarResNet
@@ -108,7 +108,7 @@ def test_augmentation_gives_every_shift_and_mirror_image_and_nothing_else(flip, 
 
 
 def test_asking_for_cuda_without_one_is_an_error(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(gpus, "gpus", lambda: gpus.Gpus(why="there is no NVIDIA GPU"))
     assert choose_device("auto") == CPU
     with pytest.raises(InputError, match="no CUDA GPU"):
         choose_device("cuda")

@@ -1,6 +1,7 @@
 """Preprocessing for models that have none of their own."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
@@ -102,7 +103,8 @@ class _SentencePooling(nn.Module):
     def __init__(self, transformer: Any, lender: Any) -> None:
         super().__init__()
         self.transformer = transformer
-        self.pooling = nn.ModuleList([*lender][1:])
+        # A copy, since the two models may run on different devices.
+        self.pooling = deepcopy(nn.ModuleList([*lender][1:]))
         self.width = lender.truncate_dim
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
