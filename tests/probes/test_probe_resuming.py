@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from probes.made_up import normal, problem_of, run, uniform
 
+from repdiff.pipeline.cache.records import write_record
 from repdiff.pipeline.studies.capacity.probing import with_checkpoint
 from repdiff.probes import checkpoint, fitting
 from repdiff.probes.checkpoint import ProbeCheckpoint
@@ -66,7 +67,7 @@ def test_a_checkpoint_counts_only_for_the_features_that_it_was_made_on(
     problem, tmp_path, monkeypatch
 ):
     def probed(finished):
-        (tmp_path / "record.json").write_text(json.dumps({"finished": finished}))
+        write_record(tmp_path, finished=finished)
         return run(
             "mlp", with_checkpoint(problem, Checkpoint(tmp_path / "saved"), tmp_path), **SETTINGS
         )

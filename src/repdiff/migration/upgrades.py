@@ -23,7 +23,9 @@ _LATER_PROVENANCE = {"cpu_seconds": None, "hardware": None}
 
 def refuse_newer(content: Mapping[str, Any], known: int, file: Path) -> None:
     """Raise `InputError` unless the content's `format_version` is from 1 to `known`."""
-    if (version := content.get("format_version")) not in range(1, known + 1):
+    if (version := content.get("format_version")) is None:
+        raise InputError(f"{file} has no format version, so repdiff did not write it. Remove it.")
+    if version not in range(1, known + 1):
         raise InputError(
             f"{file} has format version {version}, and this repdiff reads up to version {known}. "
             "Upgrade repdiff."
