@@ -37,6 +37,11 @@ def _read_class_scores(classes: int, result: Any, call: ModelCall) -> np.ndarray
             f"classes lists {classes}, and the model gives {width} values for each sample. It "
             "needs one finite score for each class."
         )
+    if len(scores) != call.count:
+        raise InputError(
+            f"the model gives scores of the shape {tuple(scores.shape)} for {call.count} samples. "
+            "Return a row for each sample."
+        )
     return scores.reshape(call.count, width).cpu().double().numpy()
 
 

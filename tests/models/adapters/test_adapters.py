@@ -1,6 +1,7 @@
 import hashlib
 import io
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import own_nets
@@ -14,6 +15,7 @@ from torch import nn
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
+from repdiff.extraction.scores import class_scores
 from repdiff.models.architectures.cifar_resnet import CifarResNet
 from repdiff.models.architectures.classifier import Classifier, save_classifier
 from repdiff.models.architectures.registry import ARCHITECTURES
@@ -176,3 +178,8 @@ def test_a_text_model_ignores_padding_and_never_has_random_weights(tmp_path):
     features, own = read("huggingface", texts, folder=tmp_path, outputs=2, pool="cls")
     close(features, judge.bert(**batch)[0][:, 0])
     assert own == judge(**batch).logits.argmax(dim=1).tolist()
+
+
+def test_scores_with_their_classes_first_are_refused_and_not_reshaped():
+    with pytest.raises(InputError, match=r"shape \(4, 6\) for 6 samples"):
+        class_scores(4)(torch.zeros(4, 6), SimpleNamespace(count=6))
