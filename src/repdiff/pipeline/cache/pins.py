@@ -21,11 +21,11 @@ class Pin:
 
 # `make pins` rewrites these lines, so each rule keeps to one. This module is in no digest.
 PINS = {
-    "prepare": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
-    "prepare_factors": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
-    "prepare_own": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
-    "train": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
-    "train_encoder": Pin(version=1, reviewed="0000000000000000", commit="5835c51"),
+    "prepare": Pin(version=1, reviewed="cc6e2cd6aec145db", commit="5835c51"),
+    "prepare_factors": Pin(version=1, reviewed="41f5eeaf2243d1bb", commit="5835c51"),
+    "prepare_own": Pin(version=1, reviewed="03a8f5653e8437bd", commit="5835c51"),
+    "train": Pin(version=1, reviewed="ae4c200a52184120", commit="5835c51"),
+    "train_encoder": Pin(version=1, reviewed="36c5bbc7fd8c8d6e", commit="5835c51"),
 }
 
 # For a costly rule, each setting that was added after its version was released, with the value by
