@@ -146,6 +146,20 @@ def test_a_compiled_training_takes_the_same_steps(device, mode):
     np.testing.assert_allclose(weights(compiled).cpu(), weights(plain).cpu(), atol=1e-4)
 
 
+@pytest.mark.long
+@NO_GPU
+@pytest.mark.parametrize("changes", [{}, PGD | {"pgd_steps": 3}], ids=["plain", "adversarial"])
+def test_cuda_graphs_keep_a_resnets_batch_norm_and_attack_apart(changes):
+    """A replayed graph reuses its memory, and an attack switches the network's mode."""
+    steps = {"device": torch.device("cuda"), "epochs": 2, "learning_rate": 0.001, **changes}
+    (plain, expected), (compiled, found) = (
+        train(compiled=flag, **steps) for flag in (False, "cuda_graphs")
+    )
+    for name, values in plain.state_dict().items():
+        torch.testing.assert_close(compiled.state_dict()[name], values, atol=2e-3, rtol=2e-3)
+    assert found == [pytest.approx(row, abs=0.02) for row in expected]
+
+
 class Small(nn.Sequential):
     def __init__(self, depth, channels, classes, dropout=0.0):
         layers = [nn.Flatten(), nn.Linear(channels * 64, depth), nn.BatchNorm1d(depth)]
