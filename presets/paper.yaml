@@ -16,7 +16,7 @@ training:
   lr_decay: 0.1
   flip: true
   crop_padding: 4
-  precision: float32 # or bfloat16, which is faster on a recent GPU
+  precision: float32 # or bfloat16, which is faster on a recent GPU with compile: cuda_graphs
 
 capacity:
   datasets: [dsprites, mpi3d_real]

@@ -69,7 +69,8 @@ class Training(Section):
     pgd_step_size: Pixels = Field(default=2 / 255, gt=0, description="The length of each.")
     precision: Literal["float32", "tf32", "bfloat16"] = Field(
         default="float32",
-        description="`tf32` and `bfloat16` (mixed precision) are faster on a recent GPU. They "
+        description="`tf32` and `bfloat16` (mixed precision) can be faster on a recent GPU, for "
+        "a small network only with `compile`. They "
         "apply to training alone.",
     )
 
