@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from repdiff.errors import error_context
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.jobs.status import describe_data
-from repdiff.readers.own_files import resolve_paths
+from repdiff.readers.location import resolve_paths
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,8 +1,10 @@
 """A user's `path` or `path:key`, resolved to a file that exists."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from repdiff.errors import InputError
 
@@ -34,3 +36,16 @@ def locate(given: str | os.PathLike[str]) -> Location:
         if os.path.exists(path):  # noqa: PTH110  Likewise, on a long key.
             return Location(Path(path), text[cut + 1 :] or None)
     raise InputError(f"{text or 'An empty path'} does not exist. Check the path.")
+
+
+def resolve_paths(
+    given: Mapping[str, Mapping[str, Any]], paths: Mapping[str, Path]
+) -> dict[str, str]:
+    """Turn the files in a job's settings into `path` or `path:member`.
+
+    The settings name each file by its identity, and `paths` says where each identity is.
+    """
+    return {
+        key: ":".join(filter(None, [str(paths[part["file"]]), part["member"]]))
+        for key, part in given.items()
+    }

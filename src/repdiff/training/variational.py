@@ -8,9 +8,8 @@ from torch.nn import functional
 
 from repdiff.datasets.factors.store import load_split
 from repdiff.devices import copy_to_device, place, seeded
-from repdiff.models.architectures.convnet import SIDE
+from repdiff.models.architectures.convnet import SIDE, VAE
 from repdiff.models.architectures.pixels import as_input
-from repdiff.models.architectures.vae import VAE
 from repdiff.store.zarrs import read_rows
 from repdiff.training.steps import EncoderJob, minimise, predict_split, require_finite, save_encoder
 

@@ -15,9 +15,8 @@ from torch import Tensor, nn
 
 from repdiff.devices import place
 from repdiff.models.architectures.classifier import Classifier
-from repdiff.models.architectures.convnet import SIDE, convnet
+from repdiff.models.architectures.convnet import SIDE, VAE, convnet
 from repdiff.models.architectures.pixels import as_input
-from repdiff.models.architectures.vae import VAE
 from repdiff.models.direct import features_of, outputs_of
 from repdiff.probes.batches import PreparedSplits, Scaling
 from repdiff.probes.problem import ProbeTask, make_problem

@@ -226,7 +226,7 @@ def _suffix(changes: Mapping[str, float]) -> str:
 def _survey(job: Job) -> dict[str, Any]:
     # Imported here, since a plan that has seen these files before needs no NumPy or pandas.
     from repdiff.datasets.own_labelled import survey
-    from repdiff.readers.own_files import resolve_paths
+    from repdiff.readers.location import resolve_paths
 
     settings = json.loads(job.spec)["settings"]
     paths = {file.identity: file.path for file in job.files}

@@ -17,9 +17,9 @@ from repdiff.errors import InputError, ReliabilityWarning, error_context
 from repdiff.models.adapters.features import names_arrays
 from repdiff.pipeline.jobs.tasks import label_samples
 from repdiff.readers.labels import open_groups
+from repdiff.readers.location import resolve_paths
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input, open_unchecked
-from repdiff.readers.own_files import resolve_paths
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out
 from repdiff.samples.join import SampleIndex, look_up

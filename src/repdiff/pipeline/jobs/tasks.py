@@ -10,8 +10,8 @@ import numpy as np
 
 from repdiff.errors import InputError, error_context, suggest, warn
 from repdiff.readers.labels import open_labels
+from repdiff.readers.location import resolve_paths
 from repdiff.readers.missing_labels import unlabelled, warn_if_missing_label_marker
-from repdiff.readers.own_files import resolve_paths
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import warn_if_groups_shared
 from repdiff.samples.join import look_up

@@ -38,7 +38,7 @@ def reads_the_same(job: Job, later_key: str, cache: Path) -> bool:
 
 def _compare(job: Job, cache: Path) -> bool:
     # Imported here, since other plans need no NumPy or pandas.
-    from repdiff.readers.own_files import resolve_paths
+    from repdiff.readers.location import resolve_paths
 
     spec, entry = json.loads(job.spec), cache / job.place
     settings, paths = spec["settings"], {file.identity: file.path for file in job.files}

@@ -11,9 +11,8 @@ from torch.distributions import Normal, kl_divergence
 from repdiff import InputError
 from repdiff.datasets.factors.store import load_split
 from repdiff.devices import seeded
-from repdiff.models.architectures.convnet import convnet
+from repdiff.models.architectures.convnet import VAE, convnet
 from repdiff.models.architectures.resnet18 import resnet18
-from repdiff.models.architectures.vae import VAE
 from repdiff.models.trained import load_weights
 from repdiff.pipeline.jobs.representations import networks
 from repdiff.pipeline.jobs.representations.registry import REPRESENTATIONS

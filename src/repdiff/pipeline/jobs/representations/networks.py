@@ -4,9 +4,8 @@ from torch import nn
 
 from repdiff.devices import choose_device, seeded
 from repdiff.errors import InputError
-from repdiff.models.architectures.convnet import SIDE, convnet
+from repdiff.models.architectures.convnet import SIDE, VAE, convnet
 from repdiff.models.architectures.pixels import BATCH
-from repdiff.models.architectures.vae import VAE
 from repdiff.models.direct import outputs_of
 from repdiff.models.trained import load_weights, restore
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
