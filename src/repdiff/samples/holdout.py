@@ -22,7 +22,8 @@ def hold_out(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.nda
     if data.groups is not None:
         held = draw_groups(data.groups[known], classes, share, seed)
         return known[~held], known[held]
-    order = _natural_order(pd.Index(data.ids[known]))
+    keys = data.ids if data.index.sort_keys is None else data.index.sort_keys[data.rows]
+    order = _natural_order(pd.Index(keys[known]))
     sizes, known, classes = np.bincount(classes), known[order], classes[order]
     held = places_in_class(classes, seed) < np.minimum(np.round(share * sizes), sizes - 1)[classes]
     if not held.any():

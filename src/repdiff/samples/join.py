@@ -26,12 +26,14 @@ class SampleIndex:
 
     Attributes:
         ordered: the user can be taken to know that order.
+        sort_keys: what the hold-out orders the samples by, where that is not their `ids`.
     """
 
     name: str
     count: int
     ids: pd.Index | None = None
     ordered: bool = True
+    sort_keys: pd.Index | None = None
 
     @classmethod
     def of(cls, source: Source) -> "SampleIndex":
@@ -154,6 +156,28 @@ def join_values(reference: Source, column: Source) -> np.ndarray:
     """Return the label, target or group in `column` for each row of `reference`."""
     values, order = np.asanyarray(column.values), match_order(reference, column)
     return values if order is None else values[order]
+
+
+def index_labelled_features(features: Source, labels: Source) -> SampleIndex:
+    """Describe the samples of a file of labels, for more files of features than this first one.
+
+    They are held out by the features' ids, as where the features are the reference. If the two
+    files list them in different orders, a further file without ids could follow either.
+    """
+    index = SampleIndex.of(labels)
+    if features.ids is None:
+        if any(_shuffled_numbers(labels, first) for first in (0, 1)):
+            raise InputError(
+                f"The ids of {labels.name} are row numbers out of order, and {features.name} has "
+                "no ids, so their rows may match by number or by position. Give the features ids, "
+                "or add ':id=none' to the labels' path to match by position."
+            )
+        return replace(index, sort_keys=pd.RangeIndex(index.count))
+    if labels.ids is None and features.count == labels.count and not are_row_numbers(features.ids):
+        return SampleIndex.of(features)
+    rows = look_up(index, features)
+    in_one_order = labels.ids is None or bool(np.all(np.diff(rows) > 0))
+    return replace(index, ordered=in_one_order, sort_keys=features.ids[rows])
 
 
 def look_up(

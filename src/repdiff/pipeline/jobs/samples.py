@@ -20,9 +20,10 @@ from repdiff.readers.labels import open_groups
 from repdiff.readers.location import resolve_paths
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input, open_unchecked
+from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out
-from repdiff.samples.join import SampleIndex, look_up
+from repdiff.samples.join import SampleIndex, index_labelled_features, look_up
 from repdiff.samples.opening import array_reader, open_dataset
 from repdiff.spreadsheets import from_cell
 from repdiff.store.zarrs import array_of, open_store, read_rows
@@ -109,14 +110,22 @@ def _hold_out_by_first_task(
 
 def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset:
     (given,) = resolve_paths({"": settings["given"]}, files).values()
-    if (kind := settings["kind"]) == "labels":
-        # Of labels, only the number and the ids matter here.
-        return open_dataset(open_unchecked(given, given, "labels", None))
-    if kind != "features":
+    if (kind := settings["kind"]) == "features":
+        return open_dataset(_open_features(given, settings))
+    if kind != "labels":
         return open_dataset(given, kind)
+    # Of both files, only the number of rows and the ids matter here.
+    labels = open_unchecked(given, given, "labels", None)
+    (first_features,) = resolve_paths({"": settings["features"]}, files).values()
+    with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+        features = _open_features(first_features, settings)
+    return Dataset.of(index_labelled_features(features, labels))
+
+
+def _open_features(given: str, settings: Mapping[str, Any]) -> Source:
     if (layers := settings.get("maybe_arrays")) and names_arrays(layers, given):
         given = f"{given}:{layers[0]}"
-    return open_dataset(open_input(given, given, "features"))
+    return open_input(given, given, "features")
 
 
 def _open_stored(entry: Path) -> Dataset:

@@ -29,7 +29,7 @@ from repdiff.store.blocks import Block
 from repdiff.store.features import write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
-FILES = {name: Path(name) for name in ("y.csv", "g.csv", "z.csv")}
+FILES = {name: Path(name) for name in ("a.csv", "y.csv", "g.csv", "z.csv")}
 RANDOM, COUNT = np.random.default_rng(0), 300
 A = RANDOM.normal(size=(COUNT, 5))
 B = np.sin(A) + RANDOM.normal(size=A.shape) / 2
@@ -60,6 +60,7 @@ def part(file):
 
 def study_samples(groups, share=0.5, **more):
     settings = {"kind": "labels", "key": "compare.tasks.t", "given": part("y.csv"), "first": False}
+    settings["features"] = part("a.csv")
     settings["rows"] = {"test": None, "train": None}
     settings["hold_out"] = {"share": share, "task": {"labels": part("y.csv"), "groups": None}}
     settings |= ({"groups": part("g.csv")} if groups else {}) | more
@@ -214,3 +215,39 @@ def test_every_route_compares_the_models_own_outputs_alike(groups):
         assert study[f"own_{name}"] == pytest.approx(summary.loc[name, "value"])
         # Only compare_predictions takes no groups, which change nothing but the test.
         assert (value == pytest.approx(study[f"own_{name}"])) != (groups and name == "mcnemar_p")
+
+
+def save_with(**spellings):
+    """Each of a, b and y gets the ids that are given for it, in the order of A."""
+    for name, values in {"a": A, "b": B, "y": {"label": Y}}.items():
+        ids = spellings.get(name)
+        frame = pd.DataFrame(values, ids).rename(columns=lambda column: f"of_{column}")
+        frame.to_csv(f"{name}.csv", index=ids is not None, index_label="id")
+
+
+PATHS = [f"{number % 7}/{name}.png" for number, name in enumerate(IDS)]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [{"y": IDS}, {"a": IDS, "b": IDS}, {"a": IDS, "y": IDS}, {"a": PATHS, "b": PATHS, "y": IDS}],
+    ids=["labels alone", "features alone", "first and labels", "other spellings"],
+)
+def test_the_routes_agree_whichever_files_have_ids(ids, capsys):
+    save_with(**ids)
+    study = run_study(*study_samples(groups=False))
+    printed = json.loads(run_compare(capsys, False, "--json"))
+    assert study[list(printed)].to_dict() == pytest.approx(printed)
+
+
+def test_the_study_refuses_a_file_without_ids_that_could_follow_either_of_two_orders():
+    save_with(a=IDS, y=IDS)
+    pd.read_csv("y.csv")[::-1].to_csv("y.csv", index=False)
+    with pytest.raises(InputError, match=r"b\.csv does not name its rows"):
+        run_study(*study_samples(groups=False))
+
+
+def test_the_study_refuses_shuffled_row_numbers_beside_features_without_ids():
+    save_with(y=RANDOM.permutation(COUNT))
+    with pytest.raises(InputError, match="by number or by position"):
+        study_samples(groups=False)

@@ -120,7 +120,10 @@ class CompareJobs:
         key, path = self._leading_file()
         part = self.data.part(path, key)
         own = {"key": key, "given": part, "title": Path(part["file"].path).resolve().name}
-        if kind == "features":
+        if kind == "labels":
+            features_key, features = self._first_feature_file()
+            own["features"] = self.data.part(features, features_key)
+        if not study.kind:
             own |= self.models.maybe_arrays(self._names[0], 0, study.layers)
         if self._tasks and not (study.images and self._folder.splits):
             name, task = next(iter(self._tasks.items()))
@@ -139,12 +142,15 @@ class CompareJobs:
 
     def _leading_file(self) -> tuple[str, str]:
         """The file whose rows are the samples. Without inputs, one of labels or features."""
-        study, name = self._study, self._names[0]
+        study = self._study
         if study.kind:
             return f"compare.{study.kind}", getattr(study, study.kind)
         for task, given in (study.tasks or {}).items():
             return f"compare.tasks.{task}", str(given.labels)
-        model = self.config.models[name]
+        return self._first_feature_file()
+
+    def _first_feature_file(self) -> tuple[str, str]:
+        model = self.config.models[name := self._names[0]]
         assert model.features
         return f"models.{name}.features", ":".join([model.features[0], *(model.layers or ())[:1]])
 
