@@ -473,3 +473,28 @@ def test_layers_are_listed_with_how_each_is_read():
         "precision": "float32, from weights in float16",
     }
     assert listed.loc["output", "tensor":].isna().all()
+
+
+class Strided(nn.Module):
+    def __init__(self, *convolution):
+        super().__init__()
+        self.embed, self.conv = nn.Embedding(30, 8), nn.Conv1d(8, 5, *convolution)
+
+    def forward(self, input_ids, attention_mask):
+        return self.conv(self.embed(input_ids).transpose(1, 2))
+
+
+@pytest.mark.filterwarnings("ignore:The padding on the right:repdiff.ReliabilityWarning")
+@pytest.mark.parametrize("convolution", [(1, 2), (1, 4), (3, 4, 1), (1, 4, 2)])
+@pytest.mark.parametrize("first", [[2, 1], [4, 3]])
+def test_a_first_batch_too_short_for_a_stride_hides_no_later_padding(convolution, first, tmp_path):
+    torch.manual_seed(0)
+    model, texts = (
+        Strided(*convolution),
+        [torch.randint(1, 30, (n,)) for n in [*first, 6, 2, 24, 5]],
+    )
+    padded = [nn.utils.rnn.pad_sequence(texts[at : at + 2], True) for at in (0, 2, 4)]
+    batches = [{"input_ids": ids, "attention_mask": ids.sign()} for ids in padded]
+    found = repdiff.extract(model, batches, "conv", tmp_path / "store.zarr")["conv"]
+    alone = torch.cat([model(text[None], None).mean(2) for text in texts])
+    np.testing.assert_allclose(found[:], alone.detach(), atol=1e-5)

@@ -1,5 +1,6 @@
 """What a batch's padding means for each layer, found by running a sample without it."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ from repdiff.extraction.parts import Key, dense_tensors
 from repdiff.extraction.plan import Declaration, LayerMask
 from repdiff.extraction.pooling import KEEP_PADDING
 
+# A strided layer that has as many positions for half its input has at most this many on that axis.
+_TOO_FEW_TO_TELL = 3
+
 
 @dataclass
 class _TrimEffect:
@@ -27,13 +31,14 @@ class _TrimEffect:
         exact: those that then have just the sample's real positions.
         resampled: those that have fewer positions than before, and other ones than the mask's.
         changed: by how much the row changed, where that is more than rounding.
-        conclusive: false if the sample was too short to show whether some layer is resampled.
+        valid_up_to: the size of the largest mask that this holds for. It is finite if the batch
+            was too short to show whether some layer is resampled.
     """
 
     exact: list[LayerRef] = field(default_factory=list)
     resampled: list[LayerRef] = field(default_factory=list)
     changed: dict[LayerRef, float] = field(default_factory=dict)
-    conclusive: bool = True
+    valid_up_to: float = math.inf
 
 
 @dataclass
@@ -55,8 +60,8 @@ class PaddingTests:
     trimmed: list[Key] = field(default_factory=list)
     inverted: dict[Key, bool] = field(default_factory=dict)
     count: int = 0
-    # For each mask and side that has been tested, whether the test was conclusive.
-    _tested: dict[tuple[Key, str], bool] = field(default_factory=dict)
+    # For each mask and side that has been tested, the `valid_up_to` of that test.
+    _tested: dict[tuple[Key, str], float] = field(default_factory=dict)
     _ignored: set[Key] = field(default_factory=set)
 
     def masks_of(self, call: ModelCall) -> list[Mask]:
@@ -83,7 +88,9 @@ class PaddingTests:
     def _test_open_sides(self, call: ModelCall, masks: Sequence[Mask], found: Mask) -> None:
         for side in ("right", "left"):
             mask = self._oriented(found)
-            is_open = side in mask.padded_sides and not self._tested.get((mask.key, side))
+            is_open = side in mask.padded_sides and (
+                mask.real[0].numel() > self._tested.get((mask.key, side), 0)
+            )
             if is_open and mask.key not in self._ignored:
                 with self.sandbox():
                     self._tested[mask.key, side] = self._test(call, masks, mask, side)
@@ -98,32 +105,32 @@ class PaddingTests:
                 if tensor.grid:
                     mask.require_on(layer.name, tensor.grid, strided=False)
 
-    def _test(self, call: ModelCall, masks: Sequence[Mask], mask: Mask, side: str) -> bool:
-        """Return whether the test was conclusive. If not, a later batch repeats it."""
+    def _test(self, call: ModelCall, masks: Sequence[Mask], mask: Mask, side: str) -> float:
+        """Return the size of the largest mask that the test holds for. A larger one repeats it."""
         effect = self._trim_one_sample(call, masks, mask, side)
         if effect is None and (mask.key, side) in self._tested:
             # An earlier batch has shown that the network takes other sizes, and this shows no more.
-            return False
+            return self._tested[mask.key, side]
         if mask.evidence is MaskEvidence.FILLER:
             self._ignored.add(mask.key)
             if effect and not self.declared.fixed_padding:
                 _warn_of_missing_mask(mask, effect)
-            return True
+            return math.inf
         unoriented = mask.evidence in (MaskEvidence.NAMED, MaskEvidence.LIKELY)
         if unoriented and mask.key not in self.inverted:
             mask, effect = self._find_orientation(call, masks, mask, effect)
             if mask.key in self._ignored:
-                return True
+                return math.inf
         self.inverted[mask.key] = mask.inverted
         if effect is None:
             self._assign_by_shape(call, mask)
-            return True
+            return math.inf
         fixed = self.declared.fixed_padding
         self.layer_masks |= dict.fromkeys(effect.exact, LayerMask(mask.key))
         self.layer_masks |= dict.fromkeys(effect.resampled, LayerMask(mask.key, strided=fixed))
         if not fixed:
             self._trim_if_needed(call, mask, side, effect)
-        return effect.conclusive
+        return effect.valid_up_to
 
     def _trim_if_needed(self, call: ModelCall, mask: Mask, side: str, effect: _TrimEffect) -> None:
         can_trim = not any(pool in KEEP_PADDING for pool in self.dry_run.pools.values())
@@ -206,7 +213,7 @@ class PaddingTests:
         if any(alone[layer].grid == padded[layer].grid != () for layer in alone):
             # A little padding need not show in a layer that keeps every k-th position.
             halved = run_variant(lambda: dry_run.run(trim_padding(sample, masks, own.halved())))
-            effect.conclusive = halved is not None
+            effect.valid_up_to = 0 if halved is None else math.inf
         for layer in [layer for layer in alone if layer in dry_run.pools]:
             bare, tensor = alone[layer], padded[layer]
             real = mask.select(pair).on(tensor.grid, strided=False) if tensor.grid else None
@@ -219,6 +226,8 @@ class PaddingTests:
                 else:
                     effect.resampled.append(layer)
                     tensor = tensor.corner(bare.grid)
+            elif needs_mask and tensor.grid and min(tensor.grid) <= _TOO_FEW_TO_TELL:
+                effect.valid_up_to = min(effect.valid_up_to, own.real[0].numel())
             change = dry_run.distance(layer, bare, 0, tensor, pair.index(row))
             if change > dry_run.tolerance(layer):
                 effect.changed[layer] = change
