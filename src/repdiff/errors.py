@@ -44,15 +44,15 @@ def check_choice(what: str, given: object, known: Iterable[str]) -> None:
 def error_context(subject: str, *, cause: str | None = None, remedy: str = "") -> Iterator[None]:
     """Begin the message of any `InputError` with the setting or model that it is about.
 
-    With a `cause`, the block runs a user's code, so any other error becomes an `InputError` too.
-    It reads "`subject` `cause` (the error and its place). `remedy`".
+    With a `cause`, the block runs a user's code, so any other error becomes an `InputError` too,
+    but for a lack of memory.    It reads "`subject` `cause` (the error and its place). `remedy`".
     """
     try:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from error
     except Exception as error:
-        if cause is None:
+        if cause is None or is_out_of_memory(error):
             raise
         first_line = next(iter(str(error).strip().splitlines()), "")
         detail = f"{type(error).__name__}{_place_of(error)}: {first_line}"

@@ -302,3 +302,11 @@ def test_a_mistake_is_refused_before_the_long_work(changes, message):
     with pytest.raises(InputError, match=message):
         repdiff.diff(**{"old": model, "new": mlp(), "data": X, "kind": "classifier"} | changes)
     assert sum(seen) < 20
+
+
+def test_a_layer_that_overflows_is_named_with_its_model():
+    torch.manual_seed(0)
+    old, new = (nn.Sequential(nn.Linear(3, 3)) for _ in range(2))
+    new[0].bias.data[0] = torch.inf
+    with pytest.raises(InputError, match=r"the new model .*gives NaN or infinity"):
+        repdiff.diff(old, new, torch.randn(20, 3), kind="classifier")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.comparison.records import RecordedLayer
+from repdiff.errors import error_context
 from repdiff.models.layers import layers_to_read
 from repdiff.models.model import Model, read_blocks
 from repdiff.readers.opening import open_input
@@ -42,7 +43,8 @@ class LiveRecord:
         ):
 
             def store(block: Block) -> Block:
-                writer.append(block)
+                with error_context(self.model.info.name):
+                    writer.append(block)
                 return block
 
             yield map(store, blocks)

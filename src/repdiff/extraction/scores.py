@@ -31,16 +31,16 @@ def class_scores(classes: int) -> Scores:
 
 def _read_class_scores(classes: int, result: Any, call: ModelCall) -> np.ndarray:
     scores = first_tensor(result)
+    if scores is not None and scores.shape[:1] != (call.count,):
+        raise InputError(
+            f"the model gives scores of the shape {tuple(scores.shape)} for {call.count} samples. "
+            "Return a row for each sample."
+        )
     width = None if scores is None else scores.numel() // call.count
     if scores is None or width != classes or not scores.isfinite().all():
         raise InputError(
             f"classes lists {classes}, and the model gives {width} values for each sample. It "
             "needs one finite score for each class."
-        )
-    if len(scores) != call.count:
-        raise InputError(
-            f"the model gives scores of the shape {tuple(scores.shape)} for {call.count} samples. "
-            "Return a row for each sample."
         )
     return scores.reshape(call.count, width).cpu().double().numpy()
 

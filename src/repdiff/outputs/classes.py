@@ -11,7 +11,7 @@ from repdiff.models.model import ModelInfo
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.source import format_names
 
-_AS_EMBEDDINGS = 'with kind="embedding"'
+_AS_EMBEDDINGS = 'in a diff with kind="embedding"'
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
     if count != new_count:
         raise InputError(
             f"{old.name} has {count:,} classes and {new.name} has {new_count:,}, so their "
-            f"decisions cannot be compared. Compare their features, {_AS_EMBEDDINGS}."
+            "decisions cannot be compared. Give both the same classes, or compare their features, "
+            f"{_AS_EMBEDDINGS}."
         )
     old_names, new_names = (
         list(model.classes) if model.classes and len(model.classes) == count else None
