@@ -18,7 +18,8 @@ from repdiff.pipeline.cache.code import source_digest
 from repdiff.pipeline.cache.runtime_deps import Watch
 
 modules = {Path("own.py"): source_digest(Path("own.py").read_bytes())}
-watch = Watch(Path("cache"), sys.argv[1], modules, [Path("declared.txt")], sys.argv[2:])
+models = dict.fromkeys(sys.argv[2:], Path("own.py").stat().st_mtime + 100)
+watch = Watch(Path("cache"), sys.argv[1], modules, [Path("declared.txt")], models)
 sys.addaudithook(watch)
 Path("not_the_users.txt").read_text()
 import own
@@ -99,3 +100,13 @@ def test_a_model_from_before_such_notes_is_tied_to_what_its_network_loads_now():
     (CACHE / "loaded/old-model.json").write_text("{")
     with pytest.raises(InputError, match=r"old-model\.json is damaged"):
         follow_key(CACHE, "old-model")
+
+
+@pytest.mark.parametrize(("later", "stale"), [(0, False), (1000, True)])
+def test_a_model_without_a_note_is_stale_if_a_file_is_newer_than_its_training(later, stale):
+    Path("own.py").write_text(HIDDEN["width.txt"])
+    Path("width.txt").write_text("2")
+    os.utime("width.txt", (written := Path("own.py").stat().st_mtime + later, written))
+    job("features", "model")
+    assert (follow_key(CACHE, "model") != "model") == stale
+    assert follow_key(CACHE, "features") == "features"

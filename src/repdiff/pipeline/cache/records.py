@@ -19,6 +19,7 @@ from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.store.listing import walk
 
 RECORD = "record.json"
+_COPYING_SECONDS = 60
 CHECKSUMS = "checksums.json"
 _AGAIN = "Delete that folder, and the next run makes it again."
 _LIBRARIES = ("repdiff", "numpy", "scipy", "scikit-learn", "torch", "zarr")
@@ -38,6 +39,16 @@ def hardware() -> str:
 def finished_at(folder: Path) -> float:
     """Return the time in the entry's record. Copying a cache gives its files new times."""
     return datetime.fromisoformat(read_record(folder)["finished"]).timestamp()
+
+
+def last_written(folder: Path) -> float:
+    """Return a time after which a file was surely written later than this entry.
+
+    That is when it was finished, unless the project was since copied without its files' times.
+    Files from the same copy may then be a little newer than the entry.
+    """
+    finished, copied = finished_at(folder), (folder / RECORD).stat().st_mtime
+    return finished + 1 if copied < finished + _COPYING_SECONDS else copied + _COPYING_SECONDS
 
 
 def write_record(folder: Path, **fields: Any) -> None:

@@ -28,7 +28,13 @@ from repdiff.pipeline.cache.code import Code, is_ours, job_code
 from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
 from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb, use_a_free_gpu
-from repdiff.pipeline.cache.records import check_contents, hardware, library_versions, write_record
+from repdiff.pipeline.cache.records import (
+    check_contents,
+    hardware,
+    last_written,
+    library_versions,
+    write_record,
+)
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
 from repdiff.pipeline.cache.runtime_deps import Watch
 from repdiff.pipeline.cache.stamps import publish
@@ -150,9 +156,16 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     for place in spec["needs"]:
         if place.partition("/")[0] in FOLDERS.values():
             check_contents(cache / place, cache)
-    changed = _watch(spec, code, cache, files) if code.users else []
+    watch = _watch(spec, code, cache, files) if code.users else None
 
     def require_planned_files() -> None:
+        for path in watch.newer_than_models if watch else ():
+            raise InputError(
+                f"Your code reads {path}, which was written after this job's model was trained. "
+                "Run again to train that model again, or set keep_models to true if the file's "
+                "content is what it was."
+            )
+        changed = watch.changed if watch else []
         for path in changed + [p for md5, p in files.items() if identity_of(p, cache) != md5]:
             raise InputError(f"{path} has changed since this run was planned. Run again.")
 
@@ -169,14 +182,18 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     _finishing.set()
 
 
-def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]) -> list[Path]:
-    """Return a list that gains each file of the user's that turns out not to be as planned."""
+def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]) -> Watch:
+    """Begin to note the files that the user's code reads."""
     trained = tuple(f"{FOLDERS[rule]}/" for rule in TRAINING_RULES)
-    models = [place.rpartition("-")[2] for place in spec["needs"] if place.startswith(trained)]
+    models = {
+        place.rpartition("-")[2]: last_written(cache / place)
+        for place in spec["needs"]
+        if place.startswith(trained)
+    }
     watch = Watch(cache, spec["key"], code.users_files, files.values(), models)
     watch.follow_names(re.findall(r'"([^"]*)"', json.dumps(spec["settings"], ensure_ascii=False)))
     sys.addaudithook(watch)
-    return watch.changed
+    return watch
 
 
 def _end_with_the_run(run_lock: Path) -> None:

@@ -7,6 +7,7 @@ changed, the plan derives another key from their new contents, and the old entry
 import ast
 import glob
 import json
+import math
 import os
 import re
 import sys
@@ -23,6 +24,8 @@ from repdiff.pipeline.cache.code import PACKAGE, in_library, source_digest
 from repdiff.pipeline.cache.digests import remembered_md5
 
 FORMAT_VERSION = 1
+# This matches no file, so a model that has it in its note is out of date.
+_EARLIER_CONTENT = "unknown"
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", sys.prefix, sys.base_prefix)
 # Folders that belong to tools: hidden ones, packages' metadata, and places for generated code.
 _TOOLS = re.compile(r"\.[^.].*|.*-info|tmp\w{8}|torchinductor.*")
@@ -47,8 +50,9 @@ def changed_files(cache: Path, key: str) -> dict[str, str | None]:
 class Watch:
     """An audit hook that notes under `key` each file that is read while the user's code runs.
 
-    `modules` are in the key already, with their digests, and so are the `declared` paths. The
-    `models` that the job uses get the same note if they have none.
+    `modules` are in the key already, with their digests, and so are the `declared` paths. Those of
+    the job's `models` that have no note get the same one. They are given by key, with the time
+    until which a file may have been written and still be the one that they were trained with.
     """
 
     def __init__(
@@ -57,10 +61,12 @@ class Watch:
         key: str,
         modules: Mapping[Path, str],
         declared: Iterable[Path],
-        models: Iterable[str],
+        models: Mapping[str, float],
     ) -> None:
         self._cache, self._noted = cache.resolve(), _noted(cache, key) or {}
-        self._keys = [key, *(model for model in models if _noted(cache, model) is None)]
+        self._key = key
+        self._unnoted = {model: at for model, at in models.items() if _noted(cache, model) is None}
+        self._written: dict[str, float] = {}
         self._modules = {file.resolve(): found for file, found in modules.items()}
         places = (place.resolve() for place in (*map(Path, _SYSTEM), PACKAGE, cache, *declared))
         self._ignored = [place for place in places if not Path.cwd().is_relative_to(place)]
@@ -68,6 +74,7 @@ class Watch:
         self._seen: set[Path] = set()
         self._lock = threading.RLock()
         self.changed: list[Path] = []
+        self.newer_than_models: list[Path] = []
         self._write()
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -103,13 +110,18 @@ class Watch:
             if found != (self._modules.get(file) or self._noted.setdefault(name, found)):
                 self.changed.append(file)
             elif file not in self._modules:
+                self._written[name] = file.stat().st_mtime
                 self._write()
+                if any(self._written[name] > at for at in self._unnoted.values()):
+                    self.newer_than_models.append(file)
             if file.suffix == ".py" and found:
                 self.follow_names(_constants(file), file.parent)
 
     def _write(self) -> None:
-        note = json.dumps({"format_version": FORMAT_VERSION, "files": self._noted})
-        for key in self._keys:
+        for key, trained_at in {self._key: math.inf, **self._unnoted}.items():
+            newer = [name for name, at in self._written.items() if at > trained_at]
+            files = self._noted | dict.fromkeys(newer, _EARLIER_CONTENT)
+            note = json.dumps({"format_version": FORMAT_VERSION, "files": files})
             write_text(_note(self._cache, key), note)
 
     def _is_users(self, file: Path) -> bool:
