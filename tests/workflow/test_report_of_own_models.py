@@ -27,7 +27,8 @@ def test_a_users_images_and_names_reach_tables_figures_and_report(tmp_path):
     project.run()
 
     table = (project.results / "tables/compare.md").read_text()
-    assert "30 training samples, 30 test samples. Data: my pets (own data)." in table
+    assert "30 training samples, 30 test samples, held out with a share of 0.5." in table
+    assert "Data: my pets (own data)." in table
     folder = project.results / "measurements/thumbnails"
     (pair,) = json.loads((folder / "compare.json").read_text())
     (td,) = pd.read_csv(project.results / "tables/compare.csv")["td_cls"]

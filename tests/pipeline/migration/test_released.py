@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
 from repdiff.pipeline.plan.claim import warn_of_losses
 from repdiff.pipeline.plan.clean import remove_leftovers
 from repdiff.pipeline.plan.config_files import plan_of, read_settings
-from repdiff.pipeline.plan.states import job_states
+from repdiff.pipeline.plan.states import job_states, why_not_current
 from repdiff.report.settings import Style
 from repdiff.report.tables import write_tables
 
@@ -311,3 +312,11 @@ def test_stopped_trainings_resume_to_the_weights_of_unbroken_ones(unpack, run, c
             # The first steps were taken on another processor, which may round otherwise.
             np.testing.assert_allclose(found[name], expected[name], atol=1e-5)
     assert sorted(points) == ([3] if commit == FIRST else [3, 8])
+
+
+def test_status_gives_the_upgrade_as_the_reason_and_not_the_settings_that_it_added(unpack):
+    unpack(FIRST)
+    plan = planned()
+    reasons = {state.why for state in job_states(plan) if state.job.rule == "measure"}
+    assert reasons == {f"upgrade: repdiff 0.1.0 → {version('repdiff')}"}
+    assert why_not_current(plan).startswith("it was made by repdiff 0.1.0")

@@ -24,6 +24,7 @@ from typing import Any
 
 from repdiff.atomic import atomic
 from repdiff.errors import InputError, ReliabilityWarning, describe_error
+from repdiff.migration.releases import users_modules
 from repdiff.pipeline.cache.code import Code, is_ours, job_code
 from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
@@ -33,6 +34,7 @@ from repdiff.pipeline.cache.records import (
     hardware,
     last_written,
     library_versions,
+    read_record,
     write_record,
 )
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
@@ -185,10 +187,11 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
 def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]) -> Watch:
     """Begin to note the files that the user's code reads."""
     trained = tuple(f"{FOLDERS[rule]}/" for rule in TRAINING_RULES)
+    entries = [cache / place for place in spec["needs"] if place.startswith(trained)]
     models = {
-        place.rpartition("-")[2]: last_written(cache / place)
-        for place in spec["needs"]
-        if place.startswith(trained)
+        entry.name.rpartition("-")[2]: last_written(entry)
+        for entry in entries
+        if users_modules(read_record(entry)["modules"])
     }
     watch = Watch(cache, spec["key"], code.users_files, files.values(), models)
     watch.follow_names(re.findall(r'"([^"]*)"', json.dumps(spec["settings"], ensure_ascii=False)))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,14 @@ def list_reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path
             upstream.append(title(needs[new]))
         else:
             settings.append(describe(key, old, new))
+    code, made_by = _changed_code(spec, record, scripts), record["versions"]["repdiff"]
+    if code and spec["pin"] is None and made_by != version("repdiff"):
+        # Settings and modules would list what the new version has added or moved.
+        return [f"upgrade: repdiff {made_by} → {version('repdiff')}"]
     kinds = {
         "setting": settings,
         "file": replaced,
-        "code": _changed_code(spec, record, scripts),
+        "code": code,
         "upstream": upstream,
     }
     if not any(kinds.values()):
@@ -99,6 +104,8 @@ def _changed_code(spec: Mapping[str, Any], record: Mapping[str, Any], scripts: P
         # The rule's own modules may differ, and are pinned as giving the same numbers.
         old, new = {m: found for m, found in old.items() if not is_ours(m)}, code.unpinned
         old.pop("script", None)
+    elif isinstance(record["pin"], int) and record["versions"]["repdiff"] != version("repdiff"):
+        return [f"an edit of {spec['rule']} that `make pins` has not pinned"]
     changed = [module for module in new | old if old.get(module) != new.get(module)]
     # An edited module is the cause, and those that it has begun or ceased to import the effect.
     changed.sort(key=lambda module: (module not in old or module not in new, module))

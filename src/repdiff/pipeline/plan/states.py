@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -150,6 +151,9 @@ def why_not_current(plan: Plan) -> str | None:
         return f"{listed(edited)} changed after being published"
     if not (run := last_run(plan.results)):
         return "no run has finished"
+    made_by = {entry["versions"]["repdiff"] for entry in run.get("provenance", {}).values()}
+    if made_by and version("repdiff") not in made_by:
+        return f"it was made by repdiff {max(made_by)}, and this is {version('repdiff')}"
     if changed := list(differences(run.get("config", {}), plan.config.portable())):
         # Changed values first: an upgrade adds keys that the user has never touched.
         named = sorted((describe(*change) for change in changed), key=lambda text: "→" not in text)

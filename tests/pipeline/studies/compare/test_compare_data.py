@@ -14,6 +14,7 @@ from repdiff.pipeline.jobs.samples import open_samples, split_samples
 from repdiff.pipeline.jobs.tasks import make_task, write_tasks
 from repdiff.pipeline.studies.compare.layer_heads import fit_heads, warn_if_classes_unused
 from repdiff.pipeline.studies.compare.layers import SCORES, open_split, with_arrays, write_layers
+from repdiff.readers.opening import open_unchecked
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex
@@ -33,6 +34,9 @@ def samples_of(kind, path, train=None, test=None, first=False, **more):
     given = {"file": path, "member": ""}
     settings = {"kind": kind, "key": f"compare.{kind}", "store": path, "given": given}
     settings |= {"first": first, "rows": {"test": test}} | more
+    if kind == "labels":
+        np.save("first.npy", np.zeros((open_unchecked(path, path, "labels", None).count, 1)))
+        settings.setdefault("features", {"file": "first.npy", "member": ""})
     if kind in ("dataset", "images", "labels"):
         settings["rows"]["train"] = train
         task = {"labels": given if kind == "labels" else None, "groups": None}
