@@ -14,7 +14,7 @@ from repdiff.cli.main import main
 from repdiff.pipeline.cache.code import job_code
 from repdiff.pipeline.cache.experiments import new_run_file, register
 from repdiff.pipeline.cache.pins import PINS
-from repdiff.pipeline.cache.records import write_record
+from repdiff.pipeline.cache.records import library_versions, write_record
 from repdiff.pipeline.cache.rules import FOLDERS
 from repdiff.pipeline.cache.stamps import publish
 from repdiff.pipeline.jobs.pinned import rule_digest
@@ -85,7 +85,7 @@ def make(plan, job, **changes):
     modules = job_code(script, spec["entries"], spec["registry"]).modules
     facts = {"found_rows": spec["settings"].get("official_rows")}
     record = spec | {"modules": modules, "facts": facts, "finished": datetime.now(UTC).isoformat()}
-    write_record(folder, **record | changes)
+    write_record(folder, versions=library_versions(), **record | changes)
 
 
 def finish(plan):

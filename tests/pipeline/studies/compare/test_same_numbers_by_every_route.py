@@ -243,7 +243,7 @@ def test_the_routes_agree_whichever_files_have_ids(ids, capsys):
 def test_the_study_refuses_a_file_without_ids_that_could_follow_either_of_two_orders():
     save_with(a=IDS, y=IDS)
     pd.read_csv("y.csv")[::-1].to_csv("y.csv", index=False)
-    with pytest.raises(InputError, match=r"b\.csv does not name its rows"):
+    with pytest.raises(InputError, match=r"b\.csv\) does not name its rows"):
         run_study(*study_samples(groups=False))
 
 
