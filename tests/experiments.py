@@ -94,7 +94,8 @@ def finish(plan):
     for job in plan.book.of(*FOLDERS):
         if job in plan.progress.due:
             make(plan, job)
-    run = {"config": plan.config.portable(), "provenance": {at: {} for at in entries(plan)}}
+    provenance = {at: {"versions": library_versions()} for at in entries(plan)}
+    run = {"config": plan.config.portable(), "provenance": provenance}
     for rule in PUBLISHING_RULES:
         with tempfile.TemporaryDirectory() as staged:
             for name in sure_files(plan.config, rule):
