@@ -101,3 +101,10 @@ def test_what_are_no_probabilities_of_the_same_classes_is_refused():
             compare_predictions(*arguments)
     with pytest.raises(InputError, match="compare_predictions"):
         compare(P, Q, "kl")
+
+
+def test_classes_whose_names_differ_only_in_case_are_matched_by_their_exact_names():
+    old = pd.DataFrame(softmax(RNG.normal(size=(50, 4)), axis=1), columns=list("ABab"))
+    assert compare_predictions(old, old[list("abAB")], measures="disagreement") == {
+        "disagreement": 0
+    }

@@ -46,9 +46,11 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
     )
     if old_names is None or new_names is None:
         return Classes(count, old_names or new_names, np.arange(count))
-    ours, theirs = ([name.casefold() for name in names] for names in (old_names, new_names))
-    if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
-        return Classes(count, old_names, np.argsort(theirs)[np.argsort(np.argsort(ours))])
+    # Case is ignored only where the names do not match as they are, since "a" and "A" may differ.
+    for spell in (str, str.casefold):
+        ours, theirs = (list(map(spell, names)) for names in (old_names, new_names))
+        if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
+            return Classes(count, old_names, np.argsort(theirs)[np.argsort(np.argsort(ours))])
     # A table declares no kind, and the names of its columns need not be classes.
     old_declares, new_declares = old.kind is not None, new.kind is not None
     if ours != theirs and ((old_declares and new_declares) or set(ours) & set(theirs)):
