@@ -26,6 +26,7 @@ class SampleIndex:
 
     Attributes:
         ordered: the user can be taken to know that order.
+        other_order: the file that lists them in another order, if that is why they are not.
         sort_keys: what the hold-out orders the samples by, where that is not their `ids`.
     """
 
@@ -33,6 +34,7 @@ class SampleIndex:
     count: int
     ids: pd.Index | None = None
     ordered: bool = True
+    other_order: str | None = None
     sort_keys: pd.Index | None = None
 
     @classmethod
@@ -165,19 +167,21 @@ def index_labelled_features(features: Source, labels: Source) -> SampleIndex:
     files list them in different orders, a further file without ids could follow either.
     """
     index = SampleIndex.of(labels)
-    if features.ids is None:
-        if any(_shuffled_numbers(labels, first) for first in (0, 1)):
+    for numbered, plain in ((labels, features), (features, labels)):
+        if plain.ids is None and any(_shuffled_numbers(numbered, first) for first in (0, 1)):
             raise InputError(
-                f"The ids of {labels.name} are row numbers out of order, and {features.name} has "
-                "no ids, so their rows may match by number or by position. Give the features ids, "
-                "or add ':id=none' to the labels' path to match by position."
+                f"The ids of {numbered.name} are row numbers out of order, and {plain.name} has "
+                "no ids, so their rows may match by number or by position. Give both files ids, "
+                "or neither."
             )
+    if features.ids is None:
         return replace(index, sort_keys=pd.RangeIndex(index.count))
     if labels.ids is None and features.count == labels.count and not are_row_numbers(features.ids):
         return SampleIndex.of(features)
     rows = look_up(index, features)
-    in_one_order = labels.ids is None or bool(np.all(np.diff(rows) > 0))
-    return replace(index, ordered=in_one_order, sort_keys=features.ids[rows])
+    if labels.ids is not None and np.any(np.diff(rows) < 0):
+        index = replace(index, ordered=False, other_order=features.name)
+    return replace(index, sort_keys=features.ids[rows])
 
 
 def look_up(
@@ -274,9 +278,10 @@ def _by_name_or_number(
 def _require_order(index: SampleIndex, source: Source) -> None:
     if not index.ordered:
         example = "" if index.ids is None else f", such as {index.ids[0]}"
+        why = f"differs from that of {index.other_order}" if index.other_order else "is ambiguous"
         raise InputError(
-            f"{source.name} does not name its rows, and the order of {index.name} is "
-            f"ambiguous. Give it an `id` for each row{example}."
+            f"{source.name} does not name its rows, and the order of {index.name} {why}. Give it "
+            f"an `id` for each row{example}."
         )
 
 

@@ -243,11 +243,14 @@ def test_the_routes_agree_whichever_files_have_ids(ids, capsys):
 def test_the_study_refuses_a_file_without_ids_that_could_follow_either_of_two_orders():
     save_with(a=IDS, y=IDS)
     pd.read_csv("y.csv")[::-1].to_csv("y.csv", index=False)
-    with pytest.raises(InputError, match=r"b\.csv\) does not name its rows"):
+    with pytest.raises(
+        InputError, match=r"b\.csv\) does not name its rows.*differs from that of a\.csv"
+    ):
         run_study(*study_samples(groups=False))
 
 
-def test_the_study_refuses_shuffled_row_numbers_beside_features_without_ids():
-    save_with(y=RANDOM.permutation(COUNT))
+@pytest.mark.parametrize("file", ["a", "y"])
+def test_the_study_refuses_shuffled_row_numbers_beside_a_file_without_ids(file):
+    save_with(**{file: RANDOM.permutation(COUNT)})
     with pytest.raises(InputError, match="by number or by position"):
         study_samples(groups=False)
