@@ -498,3 +498,17 @@ def test_a_first_batch_too_short_for_a_stride_hides_no_later_padding(convolution
     found = repdiff.extract(model, batches, "conv", tmp_path / "store.zarr")["conv"]
     alone = torch.cat([model(text[None], None).mean(2) for text in texts])
     np.testing.assert_allclose(found[:], alone.detach(), atol=1e-5)
+
+
+class WithLengths(nn.Linear):
+    def forward(self, x, lengths):
+        return super().forward(x)
+
+
+def test_lengths_are_of_the_padded_axis_though_the_longest_equals_the_features(tmp_path):
+    torch.manual_seed(0)
+    model, lengths = WithLengths(13, 7), torch.tensor([13, 5, 9, 7])
+    x = torch.randn(4, 20, 13) * (torch.arange(20) < lengths[:, None])[..., None]
+    found = repdiff.extract(model, [{"x": x, "lengths": lengths}], "output", tmp_path / "s.zarr")
+    alone = torch.stack([model(row[:n], n).mean(0) for row, n in zip(x, lengths, strict=True)])
+    np.testing.assert_allclose(found["output"][:], alone.detach(), atol=1e-5)

@@ -89,10 +89,8 @@ def _likely_masks(call: ModelCall, main: Tensor) -> Iterator[Mask]:
         if part is main or (key not in given and call.passes_on(key)):
             continue
         if key in given and _LENGTHS.fullmatch(str(key)) and part.shape == (call.count,):
-            longest = int(part.max())
-            sizes = [size for size in main.shape[1:] if size >= longest]
-            if sizes and not part.is_floating_point():
-                steps = torch.arange(longest if longest in sizes else sizes[0], device=part.device)
+            if not part.is_floating_point() and (count := _count_steps(main, part)):
+                steps = torch.arange(count, device=part.device)
                 yield Mask(key, MaskEvidence.LENGTHS, steps < part[:, None])
         elif "mask" in str(key) or isinstance(key, int) or part.dtype is torch.bool:
             # Several labels for each row of a table have the look of a mask too.
@@ -100,6 +98,25 @@ def _likely_masks(call: ModelCall, main: Tensor) -> Iterator[Mask]:
             marks = _read_marks(part, call.count) if part.ndim == 2 and sequences else None
             if marks is not None and find_grid_axis(main, part.shape[1:]):
                 yield _make_mask(key, MaskEvidence.LIKELY, part, marks)
+
+
+def _count_steps(main: Tensor, lengths: Tensor) -> int | None:
+    """Return the size of the axis that the lengths are about, or None if none is long enough.
+
+    It is the axis on which one value fills all that lies beyond the lengths. Without such
+    padding, it is one that the longest sample fills, or else the first.
+    """
+    longest = int(lengths.max())
+    sizes = {axis: size for axis, size in enumerate(main.shape) if axis and size >= longest}
+    filled = set()
+    for axis, size in sizes.items() if len(sizes) > 1 else ():
+        beyond = torch.arange(size, device=main.device) >= lengths.to(main.device)[:, None]
+        padding = main.movedim(axis, 1)[beyond]
+        if padding.numel() and padding.min() == padding.max():
+            filled.add(size)
+    if len(filled) == 1:
+        return filled.pop()
+    return longest if longest in sizes.values() else next(iter(sizes.values()), None)
 
 
 def _filler_masks(call: ModelCall, main: Tensor) -> Iterator[Mask]:

@@ -62,6 +62,7 @@ class PaddingTests:
     count: int = 0
     # For each mask and side that has been tested, the `valid_up_to` of that test.
     _tested: dict[tuple[Key, str], float] = field(default_factory=dict)
+    _warned: set[tuple[Key, str]] = field(default_factory=set)
     _ignored: set[Key] = field(default_factory=set)
 
     def masks_of(self, call: ModelCall) -> list[Mask]:
@@ -140,8 +141,9 @@ class PaddingTests:
         )
         if can_trim and (effect.resampled or padding_counts) and mask.key not in self.trimmed:
             self.trimmed.append(mask.key)
-        if not effect.changed:
+        if not effect.changed or (mask.key, side) in self._warned:
             return
+        self._warned.add((mask.key, side))
         layer, change = next(iter(effect.changed.items()))
         outcome = (
             "So each sample was run without it, which is slower and differs from a padded "
