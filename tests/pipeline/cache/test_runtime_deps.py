@@ -19,7 +19,7 @@ from repdiff.pipeline.cache.runtime_deps import Watch
 
 modules = {Path("own.py"): source_digest(Path("own.py").read_bytes())}
 models = dict.fromkeys(sys.argv[2:], Path("own.py").stat().st_mtime + 100)
-watch = Watch(Path("cache"), sys.argv[1], modules, [Path("declared.txt")], models)
+watch = Watch(Path("cache"), sys.argv[1], modules, [Path("declared.txt")], models, accept_newer=True)
 sys.addaudithook(watch)
 Path("not_the_users.txt").read_text()
 import own

@@ -30,6 +30,7 @@ from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
 from repdiff.pipeline.cache.machine import keep_freed_memory, peak_memory_mb, use_a_free_gpu
 from repdiff.pipeline.cache.records import (
+    RECORD,
     check_contents,
     hardware,
     last_written,
@@ -38,7 +39,7 @@ from repdiff.pipeline.cache.records import (
     write_record,
 )
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
-from repdiff.pipeline.cache.runtime_deps import Watch
+from repdiff.pipeline.cache.runtime_deps import Watch, has_note
 from repdiff.pipeline.cache.stamps import publish
 
 log = logging.getLogger("repdiff")
@@ -158,15 +159,12 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     for place in spec["needs"]:
         if place.partition("/")[0] in FOLDERS.values():
             check_contents(cache / place, cache)
-    watch = _watch(spec, code, cache, files) if code.users else None
+    keep_models = bool(snakemake.config.get("keep_models"))
+    watch = _watch(spec, code, cache, files, keep_models) if code.users else None
 
     def require_planned_files() -> None:
-        for path in watch.newer_than_models if watch else ():
-            raise InputError(
-                f"Your code reads {path}, which was written after this job's model was trained. "
-                "Run again to train that model again, or set keep_models to true if the file's "
-                "content is what it was."
-            )
+        if watch:
+            watch.refuse_newer_files()
         changed = watch.changed if watch else []
         for path in changed + [p for md5, p in files.items() if identity_of(p, cache) != md5]:
             raise InputError(f"{path} has changed since this run was planned. Run again.")
@@ -184,19 +182,41 @@ def _started(snakemake: Any, out: Path) -> Iterator[tuple[dict[str, Any], Code, 
     _finishing.set()
 
 
-def _watch(spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path]) -> Watch:
+def _watch(
+    spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path], keep_models: bool
+) -> Watch:
     """Begin to note the files that the user's code reads."""
-    trained = tuple(f"{FOLDERS[rule]}/" for rule in TRAINING_RULES)
-    entries = [cache / place for place in spec["needs"] if place.startswith(trained)]
-    models = {
-        entry.name.rpartition("-")[2]: last_written(entry)
-        for entry in entries
-        if users_modules(read_record(entry)["modules"])
-    }
-    watch = Watch(cache, spec["key"], code.users_files, files.values(), models)
+    earlier_work = _unnoted_work(spec, cache)
+    watch = Watch(cache, spec["key"], code.users_files, files.values(), earlier_work, keep_models)
     watch.follow_names(re.findall(r'"([^"]*)"', json.dumps(spec["settings"], ensure_ascii=False)))
     sys.addaudithook(watch)
     return watch
+
+
+def _unnoted_work(spec: dict[str, Any], cache: Path) -> dict[str, float]:
+    """Find the checkpoint or the models that a job builds on, if their files were never noted.
+
+    Other models of the same code come along, so that one failed job settles the matter for all.
+    """
+    needs, own = [cache / place for place in spec["needs"]], spec["key"]
+    if spec["rule"] in TRAINING_RULES:
+        if has_note(cache, own) or not (checkpoint := checkpoint_of(cache, own)).exists():
+            return {}
+        return {own: max(checkpoint.stat().st_mtime, *map(last_written, needs))}
+
+    def key_of(entry: Path) -> str:
+        return entry.name.rpartition("-")[2]
+
+    def code_of(entry: Path) -> dict[str, str]:
+        return users_modules(read_record(entry)["modules"])
+
+    models = cache / FOLDERS["train"]
+    unnoted = [x for x in needs if x.parent == models and not has_note(cache, key_of(x))]
+    if not (codes := list(filter(None, map(code_of, unnoted)))):
+        return {}
+    entries = (record.parent for record in models.glob(f"*/{RECORD}"))
+    finished = (entry for entry in entries if entry.suffix != ".partial")
+    return {key_of(entry): last_written(entry) for entry in finished if code_of(entry) in codes}
 
 
 def _end_with_the_run(run_lock: Path) -> None:

@@ -40,6 +40,10 @@ def follow_key(cache: Path, key: str) -> str:
     return key
 
 
+def has_note(cache: Path, key: str) -> bool:
+    return _noted(cache, key) is not None
+
+
 def changed_files(cache: Path, key: str) -> dict[str, str | None]:
     """Return the present identity of each file that is not as it was noted under `key`."""
     noted = _noted(cache, key) or {}
@@ -50,9 +54,12 @@ def changed_files(cache: Path, key: str) -> dict[str, str | None]:
 class Watch:
     """An audit hook that notes under `key` each file that is read while the user's code runs.
 
-    `modules` are in the key already, with their digests, and so are the `declared` paths. Those of
-    the job's `models` that have no note get the same one. They are given by key, with the time
-    until which a file may have been written and still be the one that they were trained with.
+    `modules` are in the key already, with their digests, and so are the `declared` paths.
+
+    `earlier_work` has the keys of models and checkpoints that the same code made, each with the
+    time after which a file cannot be the one that it was made with. Work that has no note gets
+    this job's, in which such a newer file makes it out of date. The job then stops, unless
+    `accept_newer`.
     """
 
     def __init__(
@@ -61,11 +68,12 @@ class Watch:
         key: str,
         modules: Mapping[Path, str],
         declared: Iterable[Path],
-        models: Mapping[str, float],
+        earlier_work: Mapping[str, float],
+        accept_newer: bool = False,
     ) -> None:
         self._cache, self._noted = cache.resolve(), _noted(cache, key) or {}
-        self._key = key
-        self._unnoted = {model: at for model, at in models.items() if _noted(cache, model) is None}
+        self._key, self._accept_newer = key, accept_newer
+        self._unnoted = {k: at for k, at in earlier_work.items() if not has_note(cache, k)}
         self._written: dict[str, float] = {}
         self._modules = {file.resolve(): found for file, found in modules.items()}
         places = (place.resolve() for place in (*map(Path, _SYSTEM), PACKAGE, cache, *declared))
@@ -74,7 +82,7 @@ class Watch:
         self._seen: set[Path] = set()
         self._lock = threading.RLock()
         self.changed: list[Path] = []
-        self.newer_than_models: list[Path] = []
+        self._newer: list[Path] = []
         self._write()
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -99,6 +107,15 @@ class Watch:
             for file in filter(self._is_users, map(Path.resolve, (folder / name, *below))):
                 self._follow(file)
 
+    def refuse_newer_files(self) -> None:
+        """Stop the job if it has read a file that is newer than some of the `earlier_work`."""
+        if self._newer and not self._accept_newer:
+            raise InputError(
+                f"Your code reads {self._newer[0]}, which was written after models were trained "
+                "with that code. Run again to train them again, or set keep_models to true if the "
+                "file's content is what it was."
+            )
+
     def _follow(self, file: Path) -> None:
         with self._lock:
             if file in self._seen or not file.is_file():
@@ -113,7 +130,8 @@ class Watch:
                 self._written[name] = file.stat().st_mtime
                 self._write()
                 if any(self._written[name] > at for at in self._unnoted.values()):
-                    self.newer_than_models.append(file)
+                    self._newer.append(file)
+                    self.refuse_newer_files()
             if file.suffix == ".py" and found:
                 self.follow_names(_constants(file), file.parent)
 
