@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from repdiff import InputError
-from repdiff.pipeline.cache.runtime_deps import changed_files, follow_key
+from repdiff.pipeline.cache.runtime_deps import changed_files, follow_key, has_note
 
 CACHE = Path("cache")
 JOB = """
@@ -19,7 +19,8 @@ from repdiff.pipeline.cache.runtime_deps import Watch
 
 modules = {Path("own.py"): source_digest(Path("own.py").read_bytes())}
 models = dict.fromkeys(sys.argv[2:], Path("own.py").stat().st_mtime + 100)
-watch = Watch(Path("cache"), sys.argv[1], modules, [Path("declared.txt")], models, accept_newer=True)
+declared, used = [Path("declared.txt")], sys.argv[2:3]
+watch = Watch(Path("cache"), sys.argv[1], modules, declared, models, used, accept_newer=True)
 sys.addaudithook(watch)
 Path("not_the_users.txt").read_text()
 import own
@@ -107,6 +108,8 @@ def test_a_model_without_a_note_is_stale_if_a_file_is_newer_than_its_training(la
     Path("own.py").write_text(HIDDEN["width.txt"])
     Path("width.txt").write_text("2")
     os.utime("width.txt", (written := Path("own.py").stat().st_mtime + later, written))
-    job("features", "model")
+    job("features", "model", "other seed")
     assert (follow_key(CACHE, "model") != "model") == stale
+    # A model that the job did not use may open other files, so it gets a note only to be redone.
+    assert has_note(CACHE, "other seed") == stale
     assert follow_key(CACHE, "features") == "features"

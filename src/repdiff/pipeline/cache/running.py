@@ -186,8 +186,8 @@ def _watch(
     spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path], keep_models: bool
 ) -> Watch:
     """Begin to note the files that the user's code reads."""
-    earlier_work = _unnoted_work(spec, cache)
-    watch = Watch(cache, spec["key"], code.users_files, files.values(), earlier_work, keep_models)
+    earlier, used = _unnoted_work(spec, cache), list(map(_key_of, spec["needs"]))
+    watch = Watch(cache, spec["key"], code.users_files, files.values(), earlier, used, keep_models)
     watch.follow_names(re.findall(r'"([^"]*)"', json.dumps(spec["settings"], ensure_ascii=False)))
     sys.addaudithook(watch)
     return watch
@@ -204,19 +204,20 @@ def _unnoted_work(spec: dict[str, Any], cache: Path) -> dict[str, float]:
             return {}
         return {own: max(checkpoint.stat().st_mtime, *map(last_written, needs))}
 
-    def key_of(entry: Path) -> str:
-        return entry.name.rpartition("-")[2]
-
     def code_of(entry: Path) -> dict[str, str]:
         return users_modules(read_record(entry)["modules"])
 
     models = cache / FOLDERS["train"]
-    unnoted = [x for x in needs if x.parent == models and not has_note(cache, key_of(x))]
+    unnoted = [x for x in needs if x.parent == models and not has_note(cache, _key_of(x))]
     if not (codes := list(filter(None, map(code_of, unnoted)))):
         return {}
     entries = (record.parent for record in models.glob(f"*/{RECORD}"))
     finished = (entry for entry in entries if entry.suffix != ".partial")
-    return {key_of(entry): last_written(entry) for entry in finished if code_of(entry) in codes}
+    return {_key_of(entry): last_written(entry) for entry in finished if code_of(entry) in codes}
+
+
+def _key_of(entry: str | Path) -> str:
+    return str(entry).rpartition("-")[2]
 
 
 def _end_with_the_run(run_lock: Path) -> None:

@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -57,9 +57,9 @@ class Watch:
     `modules` are in the key already, with their digests, and so are the `declared` paths.
 
     `earlier_work` has the keys of models and checkpoints that the same code made, each with the
-    time after which a file cannot be the one that it was made with. Work that has no note gets
-    this job's, in which such a newer file makes it out of date. The job then stops, unless
-    `accept_newer`.
+    time after which a file cannot be the one that it was made with. If such work has no note, a
+    newer file makes it out of date, and the job stops unless `accept_newer`. Otherwise it gets this
+    job's note, if it is among the work that the job has `used`.
     """
 
     def __init__(
@@ -69,10 +69,11 @@ class Watch:
         modules: Mapping[Path, str],
         declared: Iterable[Path],
         earlier_work: Mapping[str, float],
+        used: Collection[str],
         accept_newer: bool = False,
     ) -> None:
         self._cache, self._noted = cache.resolve(), _noted(cache, key) or {}
-        self._key, self._accept_newer = key, accept_newer
+        self._key, self._used, self._accept_newer = key, used, accept_newer
         self._unnoted = {k: at for k, at in earlier_work.items() if not has_note(cache, k)}
         self._written: dict[str, float] = {}
         self._modules = {file.resolve(): found for file, found in modules.items()}
@@ -128,10 +129,10 @@ class Watch:
                 self.changed.append(file)
             elif file not in self._modules:
                 self._written[name] = file.stat().st_mtime
-                self._write()
                 if any(self._written[name] > at for at in self._unnoted.values()):
                     self._newer.append(file)
-                    self.refuse_newer_files()
+                self._write()
+                self.refuse_newer_files()
             if file.suffix == ".py" and found:
                 self.follow_names(_constants(file), file.parent)
 
@@ -140,7 +141,12 @@ class Watch:
             newer = [name for name, at in self._written.items() if at > trained_at]
             files = self._noted | dict.fromkeys(newer, _EARLIER_CONTENT)
             note = json.dumps({"format_version": FORMAT_VERSION, "files": files})
-            write_text(_note(self._cache, key), note)
+            # A job that stops has not seen all the files, so it vouches for no other work.
+            stopping = self._newer and not self._accept_newer
+            if newer or key == self._key or (key in self._used and not stopping):
+                write_text(_note(self._cache, key), note)
+            elif key in self._used:
+                _note(self._cache, key).unlink(missing_ok=True)
 
     def _is_users(self, file: Path) -> bool:
         tools = any(map(_TOOLS.fullmatch, Path(os.path.relpath(file, self._project)).parts[:-1]))
