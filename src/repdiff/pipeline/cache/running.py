@@ -233,6 +233,8 @@ def _import_users(module: str) -> None:
     sys.path.insert(0, str(Path.cwd()))
     try:
         import_module(module)
+    except InputError:
+        raise
     except Exception as error:
         log.exception("The import failed.")
         raise InputError(
