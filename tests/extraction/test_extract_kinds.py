@@ -512,3 +512,23 @@ def test_lengths_are_of_the_padded_axis_though_the_longest_equals_the_features(t
     found = repdiff.extract(model, [{"x": x, "lengths": lengths}], "output", tmp_path / "s.zarr")
     alone = torch.stack([model(row[:n], n).mean(0) for row, n in zip(x, lengths, strict=True)])
     np.testing.assert_allclose(found["output"][:], alone.detach(), atol=1e-5)
+
+
+class ChannelsFirst(nn.Sequential):
+    def forward(self, x, lengths):
+        return super().forward(x)
+
+
+@pytest.mark.filterwarnings("ignore:The padding on the right:repdiff.ReliabilityWarning")
+@pytest.mark.parametrize("longest", [[12, 20], [20, 12]])
+def test_a_batch_as_long_as_it_has_channels_is_cut_along_its_positions(longest, tmp_path):
+    torch.manual_seed(0)
+    model = ChannelsFirst(nn.Conv1d(12, 4, 1), nn.Tanh(), nn.Conv1d(4, 4, 3, 2, 1))
+    batches, alone = [], []
+    for steps in longest:
+        lengths = torch.tensor([steps, 7, 5, 9])
+        x = torch.randn(4, 12, steps) * (torch.arange(steps) < lengths[:, None])[:, None]
+        batches.append({"x": x, "lengths": lengths})
+        alone += [model(row[None, :, :n], n).mean(2) for row, n in zip(x, lengths, strict=True)]
+    found = repdiff.extract(model, batches, "2", tmp_path / "store.zarr")["2"]
+    np.testing.assert_allclose(found[:], torch.cat(alone).detach(), atol=1e-5)

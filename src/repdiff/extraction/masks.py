@@ -112,7 +112,7 @@ def trim_padding(call: ModelCall, masks: Sequence[Mask], mask: Mask) -> ModelCal
     def cut(key: Key, part: Any) -> Any:
         if not isinstance(part, Tensor) or _find_own_mask(key, part, masks) != mask.key:
             return part
-        first = find_grid_axis(part, grid) or 0
+        first = _find_padded_axis(part, grid)
         cuts = dict(zip(range(first, first + len(grid)), span, strict=True))
         if "mask" in str(key) and len(grid) == 1:
             # A mask of attention has the positions twice, and may have no axis of samples.
@@ -138,6 +138,22 @@ def find_grid_axis(part: Tensor, grid: Sequence[int]) -> int | None:
     """Find where a mask's axes begin in a tensor: after the samples, or else at its end."""
     starts = (1, part.ndim - len(grid)) if len(grid) == 1 else (part.ndim - len(grid), 1)
     return next((at for at in starts if at > 0 and part.shape[at : at + len(grid)] == grid), None)
+
+
+def _find_padded_axis(part: Tensor, grid: Sequence[int]) -> int:
+    """Find where a mask's axes begin, in samples that all have the same padding.
+
+    There may be as many channels as positions. The padded axis then has one value at an end.
+    """
+    usual, last = find_grid_axis(part, grid) or 0, part.ndim - 1
+    if len(grid) > 1 or usual == last or part.shape[last] != grid[0]:
+        return usual
+
+    def has_filled_end(axis: int) -> bool:
+        ends = part.select(axis, 0), part.select(axis, -1)
+        return any(bool((end == end.flatten()[0]).all()) for end in ends)
+
+    return last if has_filled_end(last) and not has_filled_end(usual) else usual
 
 
 def _find_own_mask(key: Key, part: Tensor, masks: Sequence[Mask]) -> Key | None:
