@@ -108,3 +108,13 @@ def test_classes_whose_names_differ_only_in_case_are_matched_by_their_exact_name
     assert compare_predictions(old, old[list("abAB")], measures="disagreement") == {
         "disagreement": 0
     }
+
+
+@pytest.mark.parametrize("columns", [[True, False], ["true", "false"], [False, True]])
+def test_boolean_labels_name_the_columns_true_and_false(columns):
+    y = np.array([True, False, True, True])
+    right = pd.DataFrame(
+        {name: y == (str(name).lower() == "true") for name in columns}, dtype=float
+    )
+    found = compare_predictions(right, 1 - right, y, "negative_flip_rate")
+    assert found == {"negative_flip_rate": 1}

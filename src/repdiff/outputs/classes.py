@@ -109,6 +109,10 @@ def find_columns(
         from repdiff.models.imagenet import imagenet_classes
 
         names = imagenet_classes()[1]
+    names_truths = {each.casefold() for each in names or ()} == {"true", "false"}
+    if names_truths and given.dtype.kind in "biuf" and np.isin(given, (0, 1)).all():
+        # Readers may have turned booleans into numbers, and either way 1 is true.
+        given = given.astype(bool).astype(str)
     is_text = given.dtype.kind not in "biuf"
     given = given.astype(str) if is_text else given.astype(np.int64)
     # Columns that are named by numbers are classes, whose numbers need not be their places.
