@@ -118,3 +118,13 @@ def test_boolean_labels_name_the_columns_true_and_false(columns):
     )
     found = compare_predictions(right, 1 - right, y, "negative_flip_rate")
     assert found == {"negative_flip_rate": 1}
+    # Numbers stay the numbers of columns.
+    numbers = right.to_numpy().argmax(axis=1)
+    assert compare_predictions(right, 1 - right, numbers, "negative_flip_rate") == found
+
+
+def test_labels_that_may_be_truths_or_the_numbers_of_columns_are_refused(tmp_path):
+    (tmp_path / "y.csv").write_text("y\nTrue\nFalse\n")
+    p = pd.DataFrame({True: [0.9, 0.2], False: [0.1, 0.8]})
+    with pytest.raises(InputError, match="may mean True"):
+        compare_predictions(p, p, tmp_path / "y.csv")

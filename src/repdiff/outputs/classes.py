@@ -109,10 +109,8 @@ def find_columns(
         from repdiff.models.imagenet import imagenet_classes
 
         names = imagenet_classes()[1]
-    names_truths = {each.casefold() for each in names or ()} == {"true", "false"}
-    if names_truths and given.dtype.kind in "biuf" and np.isin(given, (0, 1)).all():
-        # Readers may have turned booleans into numbers, and either way 1 is true.
-        given = given.astype(bool).astype(str)
+    if [each.casefold() for each in names or ()] == ["true", "false"]:
+        given = _name_truths(name, given)
     is_text = given.dtype.kind not in "biuf"
     given = given.astype(str) if is_text else given.astype(np.int64)
     # Columns that are named by numbers are classes, whose numbers need not be their places.
@@ -134,6 +132,18 @@ def find_columns(
     columns = np.full(len(labels), -1)
     columns[known] = places
     return columns
+
+
+def _name_truths(name: str, labels: np.ndarray) -> np.ndarray:
+    """Spell booleans as names, for outputs in which True is column 0 and not column 1."""
+    if labels.dtype.kind == "f":
+        # Readers give these both for the words True and False and for the numbers 1 and 0.
+        raise InputError(
+            f"The outputs are True and False, in that order, so a 1 in {name} may mean True, or "
+            "column 1, which is False. Put False first, or give the labels as an array of "
+            "booleans or of integers, such as an .npy file."
+        )
+    return labels.astype(str) if labels.dtype == bool else labels
 
 
 def _is_wordnet_id(label: object) -> bool:
