@@ -128,3 +128,11 @@ def test_labels_that_may_be_truths_or_the_numbers_of_columns_are_refused(tmp_pat
     p = pd.DataFrame({True: [0.9, 0.2], False: [0.1, 0.8]})
     with pytest.raises(InputError, match="may mean True"):
         compare_predictions(p, p, tmp_path / "y.csv")
+
+
+def test_a_header_of_true_and_false_names_the_classes_and_is_no_sample(tmp_path):
+    p = pd.DataFrame({False: P[:50, 0], True: 1 - P[:50, 0]})
+    p.to_csv(tmp_path / "p.csv", index=False)
+    p.iloc[:, ::-1].to_csv(tmp_path / "q.csv", index=False)
+    found = compare_predictions(tmp_path / "p.csv", tmp_path / "q.csv")
+    assert found == pytest.approx({"disagreement": 0, "kl": 0, "js": 0})

@@ -36,6 +36,11 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def is_truth(cell: str) -> bool:
+    """Return whether a cell says True or False."""
+    return cell.lower() in _TRUTHS
+
+
 def is_number_like(cell: str) -> bool:
     """Return whether a cell is meant as a number, even an unreadable one such as "0.5 mm"."""
     return _NUMBER_LIKE.fullmatch(cell) is not None

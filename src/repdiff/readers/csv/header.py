@@ -4,7 +4,13 @@ from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.column_names import LABEL, names_ids, plain_name
 from repdiff.readers.location import Location
-from repdiff.readers.numerals import is_broken_number, is_missing, is_number_like, mostly_numbers
+from repdiff.readers.numerals import (
+    is_broken_number,
+    is_missing,
+    is_number_like,
+    is_truth,
+    mostly_numbers,
+)
 from repdiff.readers.source import Role
 
 
@@ -29,7 +35,9 @@ def header_evidence(first: list[str], body: list[list[str]]) -> bool:
             return True
         if mostly_numbers(column) or are_printed(column[:8]):
             over_numbers += 1
-            words += not (is_number_like(cell) or is_broken_number(cell) or are_printed([cell]))
+            is_value = is_number_like(cell) or is_broken_number(cell) or are_printed([cell])
+            # True and False are values among their like, and elsewhere the names of classes.
+            words += not is_value or (is_truth(cell) and not any(map(is_truth, column)))
     return 2 * words > over_numbers
 
 
