@@ -186,34 +186,34 @@ def _watch(
     spec: dict[str, Any], code: Code, cache: Path, files: dict[str, Path], keep_models: bool
 ) -> Watch:
     """Begin to note the files that the user's code reads."""
-    earlier, used = _unnoted_work(spec, cache), list(map(_key_of, spec["needs"]))
+    earlier, used = _unnoted_work(spec, code, cache), list(map(_key_of, spec["needs"]))
     watch = Watch(cache, spec["key"], code.users_files, files.values(), earlier, used, keep_models)
     watch.follow_names(re.findall(r'"([^"]*)"', json.dumps(spec["settings"], ensure_ascii=False)))
     sys.addaudithook(watch)
     return watch
 
 
-def _unnoted_work(spec: dict[str, Any], cache: Path) -> dict[str, float]:
+def _unnoted_work(spec: dict[str, Any], code: Code, cache: Path) -> dict[str, float]:
     """Find the checkpoint or the models that a job builds on, if their files were never noted.
 
     Other models of the same code come along, so that one failed job settles the matter for all.
     """
     needs, own = [cache / place for place in spec["needs"]], spec["key"]
-    if spec["rule"] in TRAINING_RULES:
-        if has_note(cache, own) or not (checkpoint := checkpoint_of(cache, own)).exists():
-            return {}
-        return {own: max(checkpoint.stat().st_mtime, *map(last_written, needs))}
+    models, work = cache / FOLDERS["train"], {}
 
     def code_of(entry: Path) -> dict[str, str]:
         return users_modules(read_record(entry)["modules"])
 
-    models = cache / FOLDERS["train"]
     unnoted = [x for x in needs if x.parent == models and not has_note(cache, _key_of(x))]
-    if not (codes := list(filter(None, map(code_of, unnoted)))):
-        return {}
-    entries = (record.parent for record in models.glob(f"*/{RECORD}"))
-    finished = (entry for entry in entries if entry.suffix != ".partial")
-    return {_key_of(entry): last_written(entry) for entry in finished if code_of(entry) in codes}
+    codes = list(filter(None, map(code_of, unnoted)))
+    checkpoint = checkpoint_of(cache, own)
+    if spec["rule"] in TRAINING_RULES and checkpoint.exists() and not has_note(cache, own):
+        work[own] = max(checkpoint.stat().st_mtime, *map(last_written, needs))
+        codes.append(code.users)
+    for record in models.glob(f"*/{RECORD}") if codes else ():
+        if (entry := record.parent).suffix != ".partial" and code_of(entry) in codes:
+            work[_key_of(entry)] = last_written(entry)
+    return work
 
 
 def _key_of(entry: str | Path) -> str:
