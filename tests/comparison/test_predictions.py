@@ -64,7 +64,7 @@ def test_a_class_that_the_new_model_rules_out_makes_kl_infinite_with_a_warning()
 
 def test_rows_are_matched_by_id_and_classes_by_name():
     expected, ids = compare_predictions(P, Q, Y), [f"s{i}" for i in range(5000)]
-    for names in (WORDS, np.array([2, 0, 1]), np.array([1, 2, 3])):
+    for names in (WORDS, np.array([2, 0, 1]), np.array([1, 2, 3]), np.array([2.0, 0.0, 1.0])):
         p, q = (pd.DataFrame(x, ids, names) for x in (P, Q))
         y = pd.Series(names[Y], ids)
         assert compare_predictions(p, q[::-1], y.sort_index()) == pytest.approx(expected)
@@ -118,16 +118,14 @@ def test_boolean_labels_name_the_columns_true_and_false(columns):
     )
     found = compare_predictions(right, 1 - right, y, "negative_flip_rate")
     assert found == {"negative_flip_rate": 1}
-    # Numbers stay the numbers of columns.
-    numbers = right.to_numpy().argmax(axis=1)
-    assert compare_predictions(right, 1 - right, numbers, "negative_flip_rate") == found
 
 
 def test_labels_that_may_be_truths_or_the_numbers_of_columns_are_refused(tmp_path):
     (tmp_path / "y.csv").write_text("y\nTrue\nFalse\n")
     p = pd.DataFrame({True: [0.9, 0.2], False: [0.1, 0.8]})
-    with pytest.raises(InputError, match="may mean True"):
-        compare_predictions(p, p, tmp_path / "y.csv")
+    for labels in (tmp_path / "y.csv", [1, 0]):
+        with pytest.raises(InputError, match="may mean True"):
+            compare_predictions(p, p, labels)
 
 
 def test_a_header_of_true_and_false_names_the_classes_and_is_no_sample(tmp_path):

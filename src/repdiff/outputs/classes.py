@@ -1,5 +1,6 @@
 """What the outputs of two classifiers stand for, and which output each label names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.source import format_names
 
 _AS_EMBEDDINGS = 'in a diff with kind="embedding"'
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,13 @@ class Classes:
 
     Attributes:
         order: for each of the old model's outputs, the new model's output for that class.
+        declared: a model states them, so its outputs' numbers are its classes' numbers.
     """
 
     count: int
     names: Sequence[str] | None
     order: np.ndarray
+    declared: bool
 
     @property
     def reordered(self) -> bool:
@@ -40,19 +44,18 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
             "decisions cannot be compared. Give both the same classes, or compare their features, "
             f"{_AS_EMBEDDINGS}."
         )
-    old_names, new_names = (
-        list(model.classes) if model.classes and len(model.classes) == count else None
-        for model in (old, new)
-    )
+    old_names, new_names = _name_classes(old, count), _name_classes(new, count)
+    # A table declares no kind, and the names of its columns need not be classes.
+    old_declares, new_declares = old.kind is not None, new.kind is not None
+    declared = old_declares or new_declares
     if old_names is None or new_names is None:
-        return Classes(count, old_names or new_names, np.arange(count))
+        return Classes(count, old_names or new_names, np.arange(count), declared)
     # Case is ignored only where the names do not match as they are, since "a" and "A" may differ.
     for spell in (str, str.casefold):
         ours, theirs = (list(map(spell, names)) for names in (old_names, new_names))
         if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
-            return Classes(count, old_names, np.argsort(theirs)[np.argsort(np.argsort(ours))])
-    # A table declares no kind, and the names of its columns need not be classes.
-    old_declares, new_declares = old.kind is not None, new.kind is not None
+            order = np.argsort(theirs)[np.argsort(np.argsort(ours))]
+            return Classes(count, old_names, order, declared)
     if ours != theirs and ((old_declares and new_declares) or set(ours) & set(theirs)):
         raise InputError(
             f"{old.name} has the classes {format_names(old_names)}, and {new.name} has "
@@ -60,7 +63,15 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
             f"{_AS_EMBEDDINGS}."
         )
     names = new_names if new_declares and not old_declares else old_names
-    return Classes(count, names, np.arange(count))
+    return Classes(count, names, np.arange(count), declared)
+
+
+def _name_classes(model: ModelInfo, count: int) -> list[str] | None:
+    """Return the names of a model's outputs, with whole numbers spelt as labels are: 2.0 as 2."""
+    if not model.classes or len(model.classes) != count:
+        return None
+    numbers = [_WHOLE_FLOAT.fullmatch(name) for name in model.classes]
+    return [each[1] for each in numbers if each] if all(numbers) else list(model.classes)
 
 
 def _count_classes(model: ModelInfo) -> int:
@@ -99,18 +110,16 @@ def names_from_folders(classes: Classes, folders: np.ndarray) -> list[str] | Non
     return None
 
 
-def find_columns(
-    name: str, labels: np.ndarray, count: int, names: Sequence[str] | None
-) -> np.ndarray:
+def find_columns(name: str, labels: np.ndarray, classes: Classes) -> np.ndarray:
     """Find the output that each label names, by its name or its number. −1 stands for no label."""
-    known = ~unlabelled(labels)
+    count, names, known = classes.count, classes.names, ~unlabelled(labels)
     given = np.asarray(labels)[known]
     if count == 1000 and all(map(_is_wordnet_id, given)):
         from repdiff.models.imagenet import imagenet_classes
 
         names = imagenet_classes()[1]
     if [each.casefold() for each in names or ()] == ["true", "false"]:
-        given = _name_truths(name, given)
+        given = _name_truths(name, given, classes.declared)
     is_text = given.dtype.kind not in "biuf"
     given = given.astype(str) if is_text else given.astype(np.int64)
     # Columns that are named by numbers are classes, whose numbers need not be their places.
@@ -134,14 +143,14 @@ def find_columns(
     return columns
 
 
-def _name_truths(name: str, labels: np.ndarray) -> np.ndarray:
+def _name_truths(name: str, labels: np.ndarray, declared: bool) -> np.ndarray:
     """Spell booleans as names, for outputs in which True is column 0 and not column 1."""
-    if labels.dtype.kind == "f":
-        # Readers give these both for the words True and False and for the numbers 1 and 0.
+    # Readers give real numbers both for the words True and False and for the numbers 1 and 0.
+    if labels.dtype.kind == "f" or (labels.dtype.kind in "iu" and not declared):
         raise InputError(
             f"The outputs are True and False, in that order, so a 1 in {name} may mean True, or "
             "column 1, which is False. Put False first, or give the labels as an array of "
-            "booleans or of integers, such as an .npy file."
+            "booleans, such as an .npy file."
         )
     return labels.astype(str) if labels.dtype == bool else labels
 

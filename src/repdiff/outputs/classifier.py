@@ -41,7 +41,9 @@ class ClassifierKind(OutputKind):
 
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         lent = names_from_folders(self.classes, labels) if from_data else None
-        columns = find_columns(name, labels, self.classes.count, lent or self.classes.names)
+        columns = find_columns(
+            name, labels, replace(self.classes, names=lent or self.classes.names)
+        )
         return Targets(columns, lent, (Note("classes_from_folders"),) if lent else ())
 
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
