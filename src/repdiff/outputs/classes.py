@@ -13,7 +13,7 @@ from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.source import format_names
 
 _AS_EMBEDDINGS = 'in a diff with kind="embedding"'
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
             "decisions cannot be compared. Give both the same classes, or compare their features, "
             f"{_AS_EMBEDDINGS}."
         )
-    old_names, new_names = _name_classes(old, count), _name_classes(new, count)
+    old_names, new_names = (
+        list(model.classes) if model.classes and len(model.classes) == count else None
+        for model in (old, new)
+    )
     # A table declares no kind, and the names of its columns need not be classes.
     old_declares, new_declares = old.kind is not None, new.kind is not None
     declared = old_declares or new_declares
@@ -64,14 +67,6 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
         )
     names = new_names if new_declares and not old_declares else old_names
     return Classes(count, names, np.arange(count), declared)
-
-
-def _name_classes(model: ModelInfo, count: int) -> list[str] | None:
-    """Return the names of a model's outputs, with whole numbers spelt as labels are: 2.0 as 2."""
-    if not model.classes or len(model.classes) != count:
-        return None
-    numbers = [_WHOLE_FLOAT.fullmatch(name) for name in model.classes]
-    return [each[1] for each in numbers if each] if all(numbers) else list(model.classes)
 
 
 def _count_classes(model: ModelInfo) -> int:
@@ -122,6 +117,9 @@ def find_columns(name: str, labels: np.ndarray, classes: Classes) -> np.ndarray:
         given = _name_truths(name, given, classes.declared)
     is_text = given.dtype.kind not in "biuf"
     given = given.astype(str) if is_text else given.astype(np.int64)
+    if names and not (is_text or classes.declared):
+        # A table's column 2.0 is the class 2. A model's own outputs keep their numbers.
+        names = [_WHOLE_FLOAT.sub(r"\1", each) for each in names]
     # Columns that are named by numbers are classes, whose numbers need not be their places.
     by_name = names and (is_text or all(each.lstrip("-").isdecimal() for each in names))
     known_as = pd.Series(list(names if by_name and names else map(str, range(count))))
