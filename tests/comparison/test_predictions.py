@@ -134,3 +134,10 @@ def test_a_header_of_true_and_false_names_the_classes_and_is_no_sample(tmp_path)
     p.iloc[:, ::-1].to_csv(tmp_path / "q.csv", index=False)
     found = compare_predictions(tmp_path / "p.csv", tmp_path / "q.csv")
     assert found == pytest.approx({"disagreement": 0, "kl": 0, "js": 0})
+
+
+@pytest.mark.parametrize("names", [[1.0, 0.0], [True, False]])
+def test_classes_are_matched_however_their_numbers_are_spelt(names):
+    p = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]])
+    q = p.iloc[:, ::-1].set_axis(names, axis=1)
+    assert compare_predictions(p, q, measures="disagreement") == {"disagreement": 0}

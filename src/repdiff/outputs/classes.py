@@ -53,8 +53,8 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
     declared = old_declares or new_declares
     if old_names is None or new_names is None:
         return Classes(count, old_names or new_names, np.arange(count), declared)
-    # Case is ignored only where the names do not match as they are, since "a" and "A" may differ.
-    for spell in (str, str.casefold):
+    # Spelling is ignored only where the names do not match as they are: "a" and "A" may differ.
+    for spell in (str, _plain_spelling):
         ours, theirs = (list(map(spell, names)) for names in (old_names, new_names))
         if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
             order = np.argsort(theirs)[np.argsort(np.argsort(ours))]
@@ -67,6 +67,12 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
         )
     names = new_names if new_declares and not old_declares else old_names
     return Classes(count, names, np.arange(count), declared)
+
+
+def _plain_spelling(name: str) -> str:
+    """Spell a class without its case, and the same number in one way: 1, 1.0 and True as 1."""
+    plain = _WHOLE_FLOAT.sub(r"\1", name).casefold()
+    return {"false": "0", "true": "1"}.get(plain, plain)
 
 
 def _count_classes(model: ModelInfo) -> int:
@@ -146,9 +152,9 @@ def _name_truths(name: str, labels: np.ndarray, declared: bool) -> np.ndarray:
     # Readers give real numbers both for the words True and False and for the numbers 1 and 0.
     if labels.dtype.kind == "f" or (labels.dtype.kind in "iu" and not declared):
         raise InputError(
-            f"The outputs are True and False, in that order, so a 1 in {name} may mean True, or "
-            "column 1, which is False. Put False first, or give the labels as an array of "
-            "booleans, such as an .npy file."
+            f"The outputs are True and False, in that order, and {name} was read as 1 and 0. A 1 "
+            "may mean True, or column 1, which is False. Put False first, or give the labels as "
+            "an array of booleans, such as an .npy file."
         )
     return labels.astype(str) if labels.dtype == bool else labels
 
