@@ -141,3 +141,9 @@ def test_classes_are_matched_however_their_numbers_are_spelt(names):
     p = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]])
     q = p.iloc[:, ::-1].set_axis(names, axis=1)
     assert compare_predictions(p, q, measures="disagreement") == {"disagreement": 0}
+
+
+def test_classes_are_matched_despite_blanks_around_their_names():
+    p = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["cat", "dog"])
+    q = p.iloc[:, ::-1].set_axis([" dog", " cat"], axis=1)
+    assert compare_predictions(p, q, measures="disagreement") == {"disagreement": 0}

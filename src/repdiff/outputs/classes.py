@@ -70,8 +70,8 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
 
 
 def _plain_spelling(name: str) -> str:
-    """Spell a class without its case, and the same number in one way: 1, 1.0 and True as 1."""
-    plain = _WHOLE_FLOAT.sub(r"\1", name).casefold()
+    """Spell a class in lower case, without blanks around it, and with 1 for 1.0 and for True."""
+    plain = _WHOLE_FLOAT.sub(r"\1", name.strip()).casefold()
     return {"false": "0", "true": "1"}.get(plain, plain)
 
 
