@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,8 @@ def write_figures(
     # The most rows first, since those take longest.
     work = sorted(_with_logs(studies, logs), key=lambda part: -len(part[0].rows))
     if (processes := min(processes, len(work))) > 1:
-        with ProcessPoolExecutor(processes) as pool:
+        # A fork could wait forever for a lock that another thread of the caller held.
+        with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
             previews = list(pool.map(write, *zip(*work, strict=True)))
     else:
         previews = [write(*part) for part in work]

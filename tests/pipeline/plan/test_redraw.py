@@ -205,6 +205,14 @@ def test_choosing_and_ordering_curves_changes_no_colour(tmp_path):
     assert list(after.items()) == [("Noise", before["Noise"]), ("Flip", "#123456")]
 
 
+def test_drawing_in_several_processes_never_forks_the_caller(tmp_path, capsys, monkeypatch):
+    results = write_results(tmp_path / "in", ["spectrum"], compare=compare_rows(TWO))
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(os, "fork", lambda: pytest.fail("A fork keeps other threads' locks."))
+    assert figures(capsys, results)[0] == 0
+    assert {"compare.pdf", "spectrum.pdf"} <= {file.name for file in results.glob("figures/*")}
+
+
 @pytest.mark.long
 def test_the_same_input_gives_the_same_bytes(tmp_path):
     results = write_results(tmp_path / "in", ["spectrum"], compare=compare_rows(TWO))

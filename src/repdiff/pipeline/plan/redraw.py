@@ -16,12 +16,15 @@ from repdiff.report.tables import write_tables
 _RULES = ("tables", "figures", "report")
 
 
-def draw(results: Path, style: Style, out: Path, apart: bool = False) -> None:
-    """Write all into `out`, without stamps. `apart` gives each rule a folder of its own there."""
+def draw(results: Path, style: Style, out: Path, apart: bool = False, processes: int = 1) -> None:
+    """Write all into `out`, without stamps. `apart` gives each rule a folder of its own there.
+
+    Further `processes` import the main module again, which a rule's script does not allow.
+    """
     measurements = results / "measurements"
     studies = read_studies(measurements, style, catalogue())
     tables, figures, report = (out / rule if apart else out for rule in _RULES)
-    write_figures(studies, read_logs(measurements), style, figures, os.cpu_count() or 1)
+    write_figures(studies, read_logs(measurements), style, figures, processes)
     write_tables(studies, style, tables)
     write_report(studies, style, measurements, figures, report)
 
@@ -36,7 +39,7 @@ def redraw(results: Path, style: Style, out: Path) -> None:
     if foreign and (out / "measurements").exists():
         raise InputError(f"{out} has measurements of its own. Give --out another folder.")
     with tempfile.TemporaryDirectory() as folder:
-        draw(results, style, Path(folder), apart=True)
+        draw(results, style, Path(folder), apart=True, processes=os.cpu_count() or 1)
         staged = {rule: Path(folder, rule) for rule in _RULES}
         for part in staged.values() if foreign else ():
             _refuse_overwriting(part, out)
