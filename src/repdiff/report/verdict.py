@@ -8,13 +8,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from repdiff.comparison.layers import SIMILARITY
 from repdiff.comparison.result import Comparison, DataSummary
-from repdiff.extraction.names import OUTPUT
-from repdiff.outputs.embedding import NEIGHBOURS
 from repdiff.outputs.examples import Answer, Example
 from repdiff.outputs.kind import LEVEL
 from repdiff.report.numbers import format_percent, format_share
+from repdiff.report.sentences.embedding import (
+    describe_heads,
+    describe_kept_head,
+    describe_neighbours,
+)
+from repdiff.report.sentences.language import describe_perplexity
+from repdiff.report.sentences.layers import describe_drift
 
 _SLICES_NAMED = 3
 _NOTES = {
@@ -32,12 +36,12 @@ def write_verdict(found: Comparison) -> list[str]:
     """Say how much changed, whether for the worse, from which layer on, and in which slices."""
     return [
         _describe_changes(found),
-        *_describe_neighbours(found.summary),
-        *_describe_heads(found.summary),
+        *describe_neighbours(found.summary),
+        *describe_heads(found.summary),
         *_judge(found),
-        *_describe_perplexity(found.summary),
-        *_describe_kept_head(found.summary),
-        _describe_drift(found),
+        *describe_perplexity(found.summary),
+        *describe_kept_head(found.summary),
+        describe_drift(found),
         *describe_slices(found.slices, found.decisions.rate.value),
     ]
 
@@ -95,22 +99,6 @@ def _describe_changes(found: Comparison) -> str:
     return f"{changed:,} of {total:,} {name} changed: {share}."
 
 
-def _describe_neighbours(summary: pd.DataFrame) -> Iterator[str]:
-    if "mutual_knn" in summary.index:
-        staying = format_percent(summary.loc["mutual_knn", "value"])
-        yield f"Of a sample's {NEIGHBOURS} nearest, {staying} stay."
-
-
-def _describe_heads(summary: pd.DataFrame) -> Iterator[str]:
-    if "td_cls" not in summary.index:
-        return
-    share = format_share(*summary.loc["td_cls"])
-    yield f"Heads that are fitted on each disagree on {share} of held-out samples."
-    if "td_excess" in summary.index and summary.loc["td_cls", "value"]:
-        more = "more" if summary.loc["td_excess", "low"] > 0 else "not clearly more"
-        yield f"That is {more} than the luck of their training rows."
-
-
 def _judge(found: Comparison) -> Iterator[str]:
     """Call the change better or worse by McNemar's test, or by its form for groups."""
     values = found.summary["value"]
@@ -133,38 +121,3 @@ def _judge(found: Comparison) -> Iterator[str]:
         f"answer{'' if lost == 1 else 's'} went wrong and {gained:,} went right, and accuracy goes "
         f"from {old} to {new}."
     )
-
-
-def _describe_perplexity(summary: pd.DataFrame) -> Iterator[str]:
-    if "perplexity_old" in summary.index:
-        old, new = summary.loc[["perplexity_old", "perplexity_new"], "value"]
-        yield f"Perplexity goes from {old:,.2f} to {new:,.2f}."
-
-
-def _describe_kept_head(summary: pd.DataFrame) -> Iterator[str]:
-    ways = {"td_kept": "as they are", "td_aligned": "after a linear map"}
-    shares = [
-        f"{format_percent(summary.loc[name, 'value'])} {how}"
-        for name, how in ways.items()
-        if name in summary.index
-    ]
-    if shares:
-        yield f"Given the new embeddings, the old head changes {', and '.join(shares)}."
-
-
-def _describe_drift(found: Comparison) -> str:
-    pairs, first = found.layers[found.layers["measure"] == SIMILARITY], found.first_drift
-    if not found.layers_paired:
-        old, new = pairs["layer_old"].nunique(), pairs["layer_new"].nunique()
-        if min(old, new) == 1:
-            side = "new" if new == 1 else "old"
-            return f"Only one layer of the {side} model was read, so no drift is traced."
-        return (
-            f"The models differ in depth ({old} and {new} layers), so none is the first to drift."
-        )
-    names = pairs["layer_old"].tolist()
-    if names == [OUTPUT]:
-        return f"The outputs differ by {'no more' if first is None else 'more'} than rounding."
-    if first is None:
-        return f"None of the {len(names)} layers differs by more than rounding."
-    return f"The drift begins at {first}, layer {names.index(first) + 1} of {len(names)}."
