@@ -37,6 +37,13 @@ def diff(
     image_size: int | Sequence[int] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    output: str | int | None = None,
+    scores: str | None = None,
+    batch_size: int | None = None,
+    test_share: float | None = None,
+    context: int | None = None,
+    generate: int | None = None,
+    examples: int | None = None,
 ) -> Diff:
     """Show two models the same samples, and find which decisions change, and from which layer on.
 
@@ -58,6 +65,15 @@ def diff(
         device: where to compute. By default a module stays where it is.
         image_size, mean, std: how images are resized and normalised, in place of what timm and
             torchvision publish, or for a model that has no preprocessing.
+        output: the name or position of the output that decides, for a plain module or an ONNX
+            graph with several. One that is named "logits" needs no choosing.
+        scores: "logits" or "probabilities", where the values leave that open.
+        batch_size: how many samples a model is shown at once.
+        test_share: the share of the samples that is held out from the heads on embeddings.
+        context: a language model reads a longer text in windows of this many tokens.
+        generate: take each text or chat as a prompt, and compare the old model's greedy
+            continuation of up to this many tokens.
+        examples: how many of the inputs that changed most are shown. 0 leaves all inputs out.
 
     Example:
         >>> old = np.random.default_rng(0).normal(size=(500, 3))
@@ -65,5 +81,5 @@ def diff(
         >>> float(found.summary.loc["disagreement", "value"])
         0.162
     """
-    given = (old, new, data, labels, kind, groups, slices, layers, rows, device)
-    return Diff(**vars(run_diff(DiffRequest(*given, image_size, mean, std))))
+    request = DiffRequest(**locals())
+    return Diff(**vars(run_diff(request)))

@@ -55,6 +55,23 @@ def diff(
     image_size: Annotated[str | None, flag("N[,N]", "Resize and crop images to this.")] = None,
     mean: Annotated[str | None, flag("X[,X,X]", "Subtracted from pixels of 0 to 1.")] = None,
     std: Annotated[str | None, flag("X[,X,X]", "What they are then divided by.")] = None,
+    output: Annotated[
+        str | None, flag("NAME", "Which of a module's or an ONNX graph's outputs decides.")
+    ] = None,
+    scores: Annotated[
+        str | None, flag("NAME", "logits or probabilities, if the values leave that open.")
+    ] = None,
+    batch_size: Annotated[int | None, flag("N", "Show a model N samples at once.")] = None,
+    test_share: Annotated[
+        float | None, flag("S", "The share that is held out from the heads on embeddings.")
+    ] = None,
+    context: Annotated[int | None, flag("N", "Read longer texts in windows of N tokens.")] = None,
+    generate: Annotated[
+        int | None, flag("N", "Compare up to N tokens with which OLD continues each text.")
+    ] = None,
+    examples: Annotated[
+        int | None, flag("N", "Show N of the inputs that changed most. 0 leaves all inputs out.")
+    ] = None,
     fail_above: Annotated[list[str] | None, flag("MEASURE=VALUE", _LIMIT.format("above"))] = None,
     fail_below: Annotated[list[str] | None, flag("MEASURE=VALUE", _LIMIT.format("below"))] = None,
     out: Annotated[Path | None, flag("DIR", "Write diff.html, diff.json and samples.csv.")] = None,
@@ -83,14 +100,27 @@ def diff(
     _check_measures(limits, _all_measures())
     if out is not None:
         check_folder(out)
-    names = None if layers is None else [name.strip() for name in layers.split(",")]
-    pixels = (
-        _parse_numbers("image-size", image_size, int, example="32"),
-        _parse_numbers("mean", mean),
-        _parse_numbers("std", std),
-    )
     request = DiffRequest(
-        old, new, data, labels, kind, groups, slices, names, rows, device, *pixels
+        old,
+        new,
+        data,
+        labels,
+        kind,
+        groups,
+        slices,
+        layers=None if layers is None else [name.strip() for name in layers.split(",")],
+        rows=rows,
+        device=device,
+        image_size=_parse_numbers("image-size", image_size, int, example="32"),
+        mean=_parse_numbers("mean", mean),
+        std=_parse_numbers("std", std),
+        output=output,
+        scores=scores,
+        batch_size=batch_size,
+        test_share=test_share,
+        context=context,
+        generate=generate,
+        examples=examples,
     )
     # Standard output is for the result, whatever a model's own code prints.
     with messages_in_flags(), redirect_stdout(sys.stderr):

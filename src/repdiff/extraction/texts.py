@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from repdiff.samples.texts import Chat, TextPair
+
 EMBEDDING = "sentence_embedding"
 
 
 def are_texts(given: Any) -> bool:
     listed = isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
-    return listed and len(given) > 0 and all(isinstance(text, str) for text in given)
+    return listed and len(given) > 0 and all(isinstance(x, str | TextPair | Chat) for x in given)
 
 
 def is_sentence_model(model: Any) -> bool:

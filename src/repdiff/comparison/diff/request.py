@@ -34,6 +34,13 @@ class DiffRequest:
     image_size: int | Sequence[int] | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
+    output: str | int | None = None
+    scores: str | None = None
+    batch_size: int | None = None
+    test_share: float | None = None
+    context: int | None = None
+    generate: int | None = None
+    examples: int | None = None
 
     @property
     def models(self) -> dict[str, Any]:
