@@ -93,8 +93,14 @@ def compare(
             labels, groups, test_share, penalty, scaling, test, test_labels, test_mask, test_groups
         )
         heads = _parse_heads(flags, tds, paths, reading, rank_tol, excess=not as_json)
+        if groups and not (labels or "cka_debiased" in settings):
+            raise InputError(
+                "--groups concerns heads and cka_debiased. Add --labels FILE, or --measures "
+                "cka_debiased."
+            )
+        _check_exist(groups)
         with steps(count_steps(len(paths), heads)) as announce:
-            found = compare_files(paths, settings, reading, heads, announce)
+            found = compare_files(paths, settings, reading, heads, announce, groups)
         if as_json:
             _print_json(found)
         else:
@@ -117,12 +123,11 @@ class _HeadFlags:
     test_groups: str | None
 
     def given(self) -> list[str]:
-        """Name those that were given, other than --labels."""
+        """Name those that were given, other than --labels and --groups."""
         values = {
             "--test-share": self.share,
             "--C": self.penalty,
             "--scaling": self.scaling,
-            "--groups": self.groups,
             "--test": self.tests,
             "--test-labels": self.test_labels,
             "--test-mask": self.test_masks,
@@ -205,7 +210,7 @@ def _parse_heads(
     test = _parse_test_files(flags, paths, reading)
     if flags.share is not None and not 0 < flags.share < 1:
         raise InputError(f"--test-share must lie between 0 and 1, not {flags.share}.")
-    _check_exist(flags.labels, flags.groups)
+    _check_exist(flags.labels)
     penalty = "1" if flags.penalty is None else flags.penalty
     try:
         inverse = "auto" if penalty == "auto" else float(penalty)

@@ -1,6 +1,7 @@
 """Compare files of features by pairs, with measures and, if there are labels, with heads."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out, labelled_places, warn_if_groups_shared
-from repdiff.samples.join import ReadOptions, choose_reference, join_values
+from repdiff.samples.join import ReadOptions, choose_reference, join_values, match_order
 from repdiff.samples.opening import open_dataset
 
 _ENOUGH_TEST_ROWS = 100
@@ -128,10 +129,12 @@ def compare_files(
     reading: ReadOptions,
     options: HeadOptions | None,
     announce: Callable[[str], None],
+    groups: str | None = None,
 ) -> FileComparison:
     """Measure every pair of inputs. `announce` is told of each of `count_steps` as it starts.
 
     With two inputs, the first failure is raised. With more, a bad one spoils only its own pairs.
+    `groups` is the path of the samples' groups.
     """
     failures: dict[str, InputError] = {}
 
@@ -154,7 +157,10 @@ def compare_files(
         announce("Reading the labels")
         train, test = split_files(sources, options, reading)
     announce("Measuring")
-    values = _measure(list(paths), failures | sources, settings, reading) if settings else {}
+    values: Values = {}
+    if settings:
+        grouping = None if groups is None else _groups_by_input(sources, groups)
+        values = _measure(list(paths), failures | sources, settings, reading, grouping)
     shapes = {key: source.values.shape for key, source in sources.items()}
     with_ids = [key for key, source in sources.items() if source.ids is not None]
     if options is None:
@@ -244,12 +250,29 @@ def _label(
     return LabelledInputs(data, sources, reading)
 
 
+def _groups_by_input(sources: Mapping[str, Source], path: str) -> dict[str, np.ndarray]:
+    """Give each input the group of each of its rows, in its own order."""
+    reference = choose_reference(sources.values())
+    groups = join_values(reference, open_groups(path, path, reference.count))
+    by_input = {}
+    for key, source in sources.items():
+        # An input that does not match the others fails in each of its own pairs.
+        with suppress(InputError):
+            order = match_order(source, reference)
+            by_input[key] = groups if order is None else groups[order]
+    return by_input
+
+
 def _measure(
-    keys: Sequence[str], inputs: Mapping[str, object], settings: Settings, reading: ReadOptions
+    keys: Sequence[str],
+    inputs: Mapping[str, object],
+    settings: Settings,
+    reading: ReadOptions,
+    groups: Mapping[str, np.ndarray] | None,
 ) -> Values:
     wanted = list_pairs(keys, settings) if len(keys) > 2 else {(keys[0], keys[1]): list(settings)}
     values: Values = {}
-    for row in measure_table(inputs, wanted, settings, reading).itertuples():
+    for row in measure_table(inputs, wanted, settings, reading, groups=groups).itertuples():
         failed = isinstance(row.error, str)
         if failed and len(keys) == 2:
             raise InputError(row.error)

@@ -97,13 +97,15 @@ def measure_table(
     settings: Settings,
     reading: ReadOptions,
     shuffles: int = 0,
+    groups: Mapping[str, np.ndarray] | None = None,
 ) -> pd.DataFrame:
     """Compute the `wanted` measures of each ordered pair, with a failure as a row of its own.
 
-    An input that is known to be unreadable can be given as its error.
+    An input that is known to be unreadable can be given as its error. `groups` has the group of
+    each sample of each input, in that input's own order.
     """
     reading.check_names(list(inputs))
-    matched = _match(inputs, list(wanted), reading)
+    matched = _match(inputs, list(wanted), reading, groups)
     results = sweep([pair for pair in matched.values() if isinstance(pair, tuple)], settings)
     records = []
     for (a, b), names in wanted.items():
@@ -184,7 +186,10 @@ def _chance(level: Chance) -> dict[str, float]:
 
 
 def _match(
-    inputs: Mapping[str, Any], pairs: Sequence[tuple[str, str]], reading: ReadOptions
+    inputs: Mapping[str, Any],
+    pairs: Sequence[tuple[str, str]],
+    reading: ReadOptions,
+    groups: Mapping[str, np.ndarray] | None = None,
 ) -> dict[tuple[str, str], Ordered | InputError]:
     """Join each pair as `compare` would. Inputs in the same order of rows are shared."""
     shared: dict[tuple[str, bytes | None], Representation] = {}
@@ -198,7 +203,13 @@ def _match(
     def representation(key: str, order: np.ndarray | None) -> Representation:
         identity = key, None if order is None else order.tobytes()
         if identity not in shared:
-            shared[identity] = Representation(reading.rows(key, source(key), order))
+            rows = reading.rows(key, source(key), order)
+            if groups is not None and key not in groups:
+                raise InputError(
+                    f"{rows.name} has other samples than the groups. Give it the same."
+                )
+            own = None if groups is None else _groups_of_rows(groups[key], order, reading)
+            shared[identity] = Representation(rows, groups=own)
         return shared[identity]
 
     matched: dict[tuple[str, str], Ordered | InputError] = {}
@@ -215,6 +226,14 @@ def _match(
         except InputError as error:
             matched[a, b] = error
     return matched
+
+
+def _groups_of_rows(
+    groups: np.ndarray, order: np.ndarray | None, reading: ReadOptions
+) -> np.ndarray:
+    """Order and subsample groups as `reading.rows` does their samples."""
+    ordered, chosen = groups if order is None else groups[order], reading.chosen(len(groups))
+    return ordered if chosen is None else ordered[chosen]
 
 
 def _reference(source: Source, references: list[Source]) -> Source:

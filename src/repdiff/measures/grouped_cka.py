@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.measures.representation import Representation
+from repdiff.measures.representation import Representation, memoised
 
 
 class Grouped:
@@ -31,6 +31,18 @@ class Grouped:
                 "nothing in common. Use more groups."
             )
         return found
+
+
+@memoised
+def by_groups(x: Representation) -> Grouped:
+    """Sort an input by its own groups, or refuse those that cannot give debiased CKA."""
+    assert x.groups is not None
+    if len(x.groups) != x.rows.count:
+        raise InputError(f'{x.name} has groups for samples, not for positions. Use pool="mean".')
+    names, numbers = np.unique(x.groups, return_inverse=True)
+    if len(names) < 4:
+        raise InputError(f"cka_debiased needs at least 4 groups, and got {len(names)}.")
+    return Grouped(x, numbers)
 
 
 def grouped_cka(a: Grouped, b: Grouped) -> tuple[float, np.ndarray]:

@@ -46,13 +46,15 @@ class Moments:
 class Representation:
     """The matrix X of some rows, with its columns centred unless `centred` is false.
 
-    A `shuffle` is another representation and an order of its rows, which are these.
+    A `shuffle` is another representation and an order of its rows, which are these. `groups`
+    names the group of each row, where rows are not independent.
     """
 
     rows: Rows
     centred: bool = True
     memo: dict[Any, Any] = field(default_factory=dict)
     shuffle: tuple["Representation", np.ndarray] | None = None
+    groups: np.ndarray | None = None
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
@@ -61,14 +62,18 @@ def measure_features(
     pairs: Mapping[tuple[str, str], tuple],
     measures: Sequence[str],
     options: Mapping[str, Mapping[str, Any]],
+    groups: np.ndarray | None = None,
 ) -> Iterator[tuple]:
-    """Yield a row without a task for each pair and measure. `pairs` gives the row's first cells."""
+    """Yield a row without a task for each pair and measure. `pairs` gives the row's first cells.
+
+    All inputs have the same samples in the same order, which is that of any `groups`.
+    """
     if not (pairs and measures):
         return
     settings = {name: resolve_options(name, options[name]) for name in measures}
-    for row in measure_table(
-        inputs, dict.fromkeys(pairs, measures), settings, ReadOptions()
-    ).itertuples():
+    wanted = dict.fromkeys(pairs, measures)
+    grouping = None if groups is None else dict.fromkeys(inputs, groups)
+    for row in measure_table(inputs, wanted, settings, ReadOptions(), groups=grouping).itertuples():
         # A mean over the pairs that happened to work would be a biased one.
         if pd.isna(row.value):
             raise InputError(f"{row.measure} of {row.a} and {row.b} failed. {row.error}")

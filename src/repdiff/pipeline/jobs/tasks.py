@@ -97,7 +97,7 @@ def write_tasks(
 ) -> None:
     """Store the sample ids, groups and labels of each split, in the order of its samples."""
     groups = {name: split.groups for name, split in splits.items() if split.groups is not None}
-    if groups:
+    if "train" in groups:
         warn_if_groups_shared(groups["train"], groups["test"])
     with new_store(folder / STORE, KIND, provenance) as store:
         store.attrs["tasks"] = [{"name": task.name, "groups": task.groups} for task in tasks]

@@ -146,6 +146,56 @@ def test_every_route_gives_the_same_numbers(ids, groups, gaps, capsys):
     assert found.loc["td_excess"].tolist() == pytest.approx([excess.value, excess.low, excess.high])
 
 
+def save_alike_within_groups(ids):
+    """Two independent sets of features, whose rows are alike within each group."""
+    rng, numbers = np.random.default_rng(1), np.unique(GROUPS, return_inverse=True)[1]
+    a, b = rng.normal(size=(2, 50, 25))[:, numbers] + rng.normal(size=(2, COUNT, 25)) / 4
+    save(ids, gaps=False)
+    for name, values in (("a", a), ("b", b)):
+        frame = pd.DataFrame(values, IDS).add_prefix("of_")
+        frame = frame[::-1] if ids and name == "b" else frame
+        frame.to_csv(f"{name}.csv", index=ids, index_label="id")
+    return a, b
+
+
+def run_grouped(capsys, line):
+    with pytest.raises(SystemExit):
+        main(f"compare {line} --groups g.csv --json".split())
+    return capsys.readouterr()
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_every_route_leaves_pairs_within_a_group_out_of_debiased_cka(ids, capsys):
+    a, b = save_alike_within_groups(ids)
+    expected = repdiff.interval(a, b, groups=GROUPS).value
+    assert abs(expected) < 0.1 < 0.3 < repdiff.compare(a, b, "cka_debiased")["cka_debiased"]
+    for line in ("a.csv b.csv", "b.csv a.csv", "a.csv b.csv --labels y.csv"):
+        printed = json.loads(run_grouped(capsys, f"{line} --measures cka_debiased").out)
+        assert printed["cka_debiased"] == pytest.approx(expected)
+    found = repdiff.diff("a.csv", "b.csv", groups="g.csv", kind="embedding")
+    assert found.summary.loc["cka_debiased", "value"] == pytest.approx(expected)
+
+    samples, splits = study_samples(groups=True)
+    write_tasks(Path("tasks"), splits, [], {})
+    for model in "ab":
+        store_layers(model, splits)
+    features, options = [(model, 0, model) for model in "ab"], {"cka_debiased": {}}
+    rows = measure_models(Path(), [("a", "b", 0, 0)], options, options, [], features, [], "tasks")
+    test = splits["test"].rows
+    expected = repdiff.interval(a[test], b[test], groups=samples.groups[test]).value
+    assert rows["value"].tolist() == pytest.approx([expected])
+
+
+def test_a_subsample_keeps_its_groups_and_corrected_cka_refuses_them(capsys):
+    a, b = save_alike_within_groups(ids=True)
+    kept = ReadOptions(subsample=200).chosen(COUNT)
+    printed = run_grouped(capsys, "a.csv b.csv --measures cka_debiased --subsample 200").out
+    expected = repdiff.interval(a[kept], b[kept], groups=GROUPS[kept]).value
+    assert json.loads(printed)["cka_debiased"] == pytest.approx(expected)
+    refusal = run_grouped(capsys, "a.csv b.csv --measures cka_debiased,cka_corrected").err
+    assert "biased where samples come in groups" in refusal
+
+
 @pytest.mark.parametrize("groups", [False, True])
 def test_equal_shares_hold_out_the_same_rows(groups):
     save(ids=True, gaps=True)

@@ -56,7 +56,8 @@ class Compare(Section):
     groups: LocalPath | None = Field(
         default=None,
         description="A file with each sample's group, such as its patient. Every draw of training "
-        "and test samples then keeps a group on one side.",
+        "and test samples then keeps a group on one side, and `cka_debiased` leaves out "
+        "pairs within a group.",
     )
     measures: Measures
     test_share: Number = Field(

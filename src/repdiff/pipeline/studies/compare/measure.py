@@ -13,6 +13,7 @@ from repdiff.errors import InputError
 from repdiff.measures.predictions import class_terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
+from repdiff.pipeline.jobs.tasks import read_groups
 from repdiff.pipeline.studies.compare.layer_heads import OwnOutputs, TaskHeads, read_heads
 from repdiff.pipeline.studies.compare.layers import open_split
 
@@ -29,8 +30,12 @@ def measure_models(
     asymmetric: Sequence[str],
     features: Entries,
     heads: Entries,
+    grouped_samples: str | None = None,
 ) -> pd.DataFrame:
-    """Rows follow each model's layers. An asymmetric measure has rows for the other order too."""
+    """Rows follow each model's layers. An asymmetric measure has rows for the other order too.
+
+    `grouped_samples` is the entry of the samples' labels, if they have groups.
+    """
     rows: list[tuple] = []
     fitted = {(name, seed): read_heads(cache / entry) for name, seed, entry in heads}
     for a, b, i, j in pairs if heads else ():
@@ -42,6 +47,7 @@ def measure_models(
     # The quotes keep the layers of two models from sharing a name.
     layers = {(m, i): open_split(cache / e, "test", f"{m!r} seed {i}") for m, i, e in features}
     sources = {source.name: source for run in layers.values() for source in run.values()}
+    groups = None if grouped_samples is None else read_groups(cache / grouped_samples, "test")
     mirrored = [(b, a, j, i) for a, b, i, j in pairs if (a, i) != (b, j)]
     for chosen, names in ((pairs, list(options)), (mirrored, asymmetric)):
         named = {
@@ -50,7 +56,7 @@ def measure_models(
             for (layer_a, x), (layer_b, y) in product(layers[a, i].items(), layers[b, j].items())
         }
         try:
-            rows += measure_features(sources, named, names, options)
+            rows += measure_features(sources, named, names, options, groups)
         except InputError as error:
             raise InputError(
                 f"compare: {error} In the configuration, leave out that layer or measure, or lower "

@@ -38,12 +38,13 @@ class CompareJobs:
         if self._source:
             source, most = self.planner.source(self._source), self._samples["rows"]["test"]
             check_row_limits("compare", measuring["options"], source, most, "compare.test_rows")
-        self.labels()
+        labels = self.labels()
         runs = [(name, seed) for name in self._names for seed in self.models.seeds(name)]
         return self.planner.measure(
             pairs=self._pairs(),
             features=[[*run, self.features(*run)] for run in runs],
             heads=[[*run, self.heads(*run)] for run in runs if self._tasks],
+            grouped_samples=labels if self._study.groups else None,
             **measuring,
         )
 
@@ -113,7 +114,7 @@ class CompareJobs:
             rows["train"] = study.train_rows or config.train_rows
         kind = study.kind or ("labels" if self._tasks else "features")
         settings = {"kind": kind, "rows": rows, "first": study.first_rows}
-        if study.groups and self._tasks:
+        if study.groups:
             settings["groups"] = self.data.part(study.groups, "compare.groups")
         if self._source:
             return settings | {"store": self.planner.images(self._source)}
