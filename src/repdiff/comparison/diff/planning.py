@@ -67,9 +67,12 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     kind.check_request(saved=bool(saved), labelled=samples.metadata.labels is not None)
     infos = {side: describe_saved_outputs(source) for side, source in saved.items()}
     if resolved:
-        from repdiff.comparison.diff.loading import load_for_kind  # Saved outputs need no torch.
+        # Saved outputs need no torch.
+        from repdiff.comparison.diff.language import load_language_models
+        from repdiff.comparison.diff.loading import load_for_kind
 
-        loaded = load_for_kind(resolved, kind, samples.inputs, request.device)
+        load = load_language_models if kind.head is ModelHead.NEXT_TOKEN else load_for_kind
+        loaded = load(resolved, kind, samples.inputs, request)
         layers = choose_layers(list(loaded.infos.values()), request.layers)
         plan = DiffPlan(
             loaded.kind(**infos, **loaded.infos),
