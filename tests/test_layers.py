@@ -9,7 +9,7 @@ from projects import ROOT
 PACKAGE = ROOT / "src" / "repdiff"
 LIBRARY = [
     "errors progress atomic user_modules",
-    "gpus checksums",
+    "gpus checksums overwriting",
     "migration",
     "store settings rows devices spreadsheets",
     "readers",

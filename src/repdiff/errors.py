@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from difflib import get_close_matches
 
 
@@ -21,9 +22,15 @@ class ReliabilityWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn from the first frame outside repdiff, where Python also folds repeats into one."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("repdiff."):
+    # contextlib stands between a `with` block of ours and the generator that warns as it ends.
+    while frame and frame.f_globals.get("__name__", "").startswith(("repdiff.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ReliabilityWarning, stacklevel=level)
+
+
+def rough_percent(share: float) -> str:
+    """Write a share in percent for a message, with two significant digits and no exponent."""
+    return f"{Decimal(f'{100 * share:.2g}'):f} %"
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -50,19 +50,31 @@ def test_the_curve_is_printed_and_written_with_its_figures(run):
 
 
 def test_an_earlier_curve_is_replaced_only_with_force_and_other_files_stay(run):
-    Path("out").mkdir()
-    for name in ("curve.csv", "curve-factors.2.pdf", "curve-notes.txt"):
-        Path("out", name).write_text("mine")
     line = "codes.csv factors.csv --probe least_squares --importance linear --out out"
+    assert run(line.replace("--importance linear", ""))[0] == 0
+    earlier = Path("out/curve.csv").read_text()
+    Path("out/curve-factors.2.pdf").write_bytes(Path("out/curve.pdf").read_bytes())
+    Path("out/curve-notes.txt").write_text("mine")
     status, printed, err = run(line)
-    assert (status, printed, Path("out/curve.csv").read_text()) == (2, "", "mine")
+    assert (status, printed, Path("out/curve.csv").read_text()) == (2, "", earlier)
     assert "--force" in err
     status, printed, _ = run(f"{line} --force")
     assert status == 0
     assert "disentanglement" in printed
-    assert Path("out/curve.csv").read_text().startswith("probe,")
+    assert Path("out/curve.csv").read_text() != earlier
     assert Path("out/curve-notes.txt").exists()
     assert not Path("out/curve-factors.2.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("factors", "message"),
+    [("curve.csv", "is one of the inputs"), ("factors.csv", "repdiff did not write it")],
+)
+def test_force_replaces_no_table_of_the_users(run, factors, message):
+    Path("curve.csv").write_text(mine := Path("factors.csv").read_text())
+    status, printed, err = run(f"codes.csv {factors} --probe least_squares --out . --force")
+    assert (status, printed, Path("curve.csv").read_text()) == (2, "", mine)
+    assert message in err
 
 
 @pytest.mark.parametrize(

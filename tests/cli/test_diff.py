@@ -13,6 +13,7 @@ import torch
 
 import repdiff
 from repdiff.cli.main import main
+from repdiff.comparison.limits import Limit
 
 RNG = np.random.default_rng(0)
 OLD = 2 * RNG.normal(size=(200, 3))
@@ -85,12 +86,45 @@ def test_the_status_is_1_past_a_limit_and_json_stays_alone(run, limits, status):
     assert "kl" in json.loads(printed)
 
 
+def test_the_page_and_the_json_have_each_limits_outcome(run):
+    limits = "--fail-above disagreement=0.01 --fail-above kl=50 --fail-below kl=0.001"
+    assert run(f"{SAVED} {limits} --out o")[0] == 1
+    numbers = json.loads(Path("o/diff.json").read_text())
+    assert numbers["disagreement"]["limits"] == [
+        {"side": "above", "limit": 0.01, "outcome": "fail"}
+    ]
+    assert [limit["outcome"] for limit in numbers["kl"]["limits"]] == ["pass", "pass"]
+    assert "limits" not in numbers["js"]
+    text, rate = Page("o/diff.html").text, np.mean(NEW.argmax(1) != Y)
+    assert f"Fail: disagreement is {rate:g}, above the limit of 0.01." in text
+    assert text.count("Pass: kl is") == 2
+
+
+def test_a_limit_that_only_a_better_model_fails_gets_a_warning(run):
+    status, _, errors = run(f"{SAVED} --fail-below disagreement=0.01")
+    assert (status, "use --fail-above" in errors) == (0, True)
+
+
+@pytest.mark.parametrize("side", ["above", "below"])
+def test_a_value_that_is_no_number_fails_its_limit(side):
+    assert Limit(side, "error_consistency", 0.5).outcome(float("nan")) == "fail"
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("old.npy new.npy", "Pass --kind classifier"),
         (f"{SAVED} --fail-above disagrement=1", "Did you mean 'disagreement'"),
         (f"{SAVED} --fail-above mcnemar_p=1", "It needs labels"),
+        (f"{SAVED} --fail-above disagreement=2", "For 2 %, write 0.02."),
+        (f"{SAVED} --fail-above disagreement=1", "can never fail"),
+        (f"{SAVED} --fail-above js=0.7", "can never fail"),
+        (f"{SAVED} --fail-below kl=0", "can never fail"),
+        (f"{SAVED} --fail-above kl=-0.1", "can never pass"),
+        (f"{SAVED} --labels y.npy --fail-below accuracy_new=90", "can never pass"),
+        (f"{SAVED} --labels y.npy --fail-below accuracy_change=-1", "can never fail"),
+        (f"{SAVED} --fail-above kl=0.1 --fail-below kl=0.2", "No value passes both"),
+        (f"{SAVED} --examples -1", "examples must be a whole number from 0"),
         (f"{SAVED} --fail-above kl", "as in disagreement=0.01"),
         (f"{SAVED} --fail-above kl=nan", "give one number"),
         (f"{SAVED} --out y.npy/here", "is no folder"),

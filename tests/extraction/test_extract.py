@@ -330,6 +330,17 @@ def test_nothing_is_overwritten_unasked_or_by_a_failure(net, x, tmp_path):
         repdiff.extract(net, [x], "0", tmp_path, overwrite=True)
 
 
+def test_overwrite_spares_a_link_and_a_store_that_holds_a_users_file(net, x, tmp_path):
+    repdiff.extract(net, [x], "0", out := tmp_path / "f.zarr")
+    (link := tmp_path / "link.zarr").symlink_to(out)
+    with pytest.raises(InputError, match="is a link"):
+        repdiff.extract(net, [x], "5", link, overwrite=True)
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="changed since"):
+        repdiff.extract(net, [x], "5", out, overwrite=True)
+    assert (out / "notes.txt").read_text() == "mine"
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_on_a_terminal_only(extract, net, x, monkeypatch, terminal):
     class Screen(io.StringIO):

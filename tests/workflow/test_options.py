@@ -76,6 +76,13 @@ def test_a_published_file_that_was_cut_short_is_named_and_restored(project, name
     assert file.read_text() == whole
 
 
+def test_a_users_file_with_the_name_of_a_result_stops_the_run(project):
+    (mine := project.results / "figures/initialisation.svg").write_text("mine")
+    project.configure(style={"formats": ["svg"]})
+    assert "initialisation.svg exists, and repdiff" in refusal(project.attempt())
+    assert mine.read_text() == "mine"
+
+
 def test_a_number_that_was_edited_in_the_cache_is_never_published(project):
     (file,) = project.cache.glob("measurements/*/measurements.csv")
     file.write_text(file.read_text().replace(",0.", ",0.9"))

@@ -1,13 +1,16 @@
 """Does a new model decide as the old one did?"""
 
 import os
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from repdiff.comparison.diff.request import DiffRequest
 from repdiff.comparison.diff.running import run_diff
 from repdiff.comparison.result import Comparison
-from repdiff.report.diff_files import save_comparison
+from repdiff.readers.location import named_files
+from repdiff.report.diff_files import describe_inputs_shown, save_comparison
 from repdiff.report.verdict import write_notes, write_verdict
 
 
@@ -18,8 +21,13 @@ class Diff(Comparison):
         return "\n".join([*write_verdict(self), *write_notes(self)])
 
     def save(self, folder: str | os.PathLike) -> None:
-        """Write diff.html, diff.json and samples.csv into a folder, which is made if need be."""
+        """Write diff.html, diff.json and samples.csv into a folder, which is made if need be.
+
+        Only the files of an earlier comparison are replaced, and never one that this one read.
+        """
         save_comparison(self, folder)
+        if notice := describe_inputs_shown(self, "examples=0"):
+            print(f"repdiff: {notice}", file=sys.stderr)
 
 
 def diff(
@@ -73,7 +81,8 @@ def diff(
         context: a language model reads a longer text in windows of this many tokens.
         generate: take each text or chat as a prompt, and compare the old model's greedy
             continuation of up to this many tokens.
-        examples: how many of the inputs that changed most are shown. 0 leaves all inputs out.
+        examples: how many of the inputs that changed most the page shows, 24 by default. 0 leaves
+            all inputs out of the result.
 
     Example:
         >>> old = np.random.default_rng(0).normal(size=(500, 3))
@@ -82,4 +91,5 @@ def diff(
         0.162
     """
     request = DiffRequest(**locals())
-    return Diff(**vars(run_diff(request)))
+    files_read = named_files(vars(request).values())
+    return Diff(**vars(replace(run_diff(request), files_read=files_read)))

@@ -1,8 +1,7 @@
 """`repdiff capacity`: the loss–capacity curve of a feature file."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +11,7 @@ import typer
 from repdiff.cli.flags import flag
 from repdiff.cli.terminal import messages_in_flags, print_table, printable, steps
 from repdiff.errors import InputError, suggest
+from repdiff.overwriting import check_folder, check_replaceable, content_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +66,7 @@ def capacity(
       repdiff capacity codes.npy factors.csv --set width_multipliers=2,8,32
     """
     from repdiff.api.capacity import capacity_curve
+    from repdiff.readers.location import named_files
 
     keywords = _parse_settings(settings or [])
     keywords["seeds"] = _parse_numbers("--seeds", seeds, int)
@@ -73,7 +74,7 @@ def capacity(
     keywords |= {"probe": probe, "importance": importance, "pool": pool, "device": device}
     keywords |= {"categorical": _split_list(categorical), "split_seed": split_seed}
     if out is not None:
-        _check_folder(out, force)
+        _check_out_folder(out, force, named_files([features, factors]))
     with messages_in_flags():
         with steps(None) as start:
             start(f"Training {probe} probes")
@@ -142,17 +143,23 @@ def _print_curve(curve: "pd.DataFrame") -> None:
         )
 
 
-def _check_folder(out: Path, force: bool) -> list[Path]:
+def _check_out_folder(out: Path, force: bool, inputs: Collection[Path]) -> list[Path]:
     """Refuse a folder that cannot take the curve, and return the files of an earlier one there."""
-    nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is not a folder. Give --out a folder.")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest} may not be written to. Give --out another folder.")
+    check_folder(out)
     earlier = sorted(file for file in out.glob("curve*") if _CURVE_FILE.fullmatch(file.name))
+    check_replaceable(earlier, _is_of_a_curve, inputs)
     if earlier and not force:
         raise InputError(f"{earlier[0]} is already there. Name another folder, or add --force.")
     return earlier
+
+
+def _is_of_a_curve(file: Path) -> bool:
+    """A curve is known by its table's header, and its figures by lying beside that table."""
+    from repdiff.probes.records import COLUMNS
+
+    header = content_of(file.with_name("curve.csv")).partition(b"\n")[0].rstrip()
+    as_drawn = file.suffix == ".csv" or b"Matplotlib" in content_of(file)
+    return header.startswith(",".join(COLUMNS).encode()) and as_drawn
 
 
 def _write_curve(
@@ -160,12 +167,13 @@ def _write_curve(
 ) -> None:
     """Write every row as CSV, and figures of the mean curve and of each factor's."""
     from repdiff.atomic import atomic
+    from repdiff.readers.location import named_files
     from repdiff.spreadsheets import csv_text
 
     files = {"curve.csv": csv_text(curve).encode()}
     files |= _draw_figures(curve, Path(features).name, Path(factors).name)
     # Asked again, since training takes a while.
-    earlier = _check_folder(out, force)
+    earlier = _check_out_folder(out, force, named_files([features, factors]))
     for name, content in files.items():
         with atomic(out / name) as partial:
             partial.write_bytes(content)

@@ -6,29 +6,23 @@ The library is imported inside the functions, which keeps `repdiff --help` quick
 import math
 import sys
 import textwrap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from repdiff.cli.flags import flag
-from repdiff.errors import InputError, suggest
+from repdiff.errors import InputError
 
 if TYPE_CHECKING:
+    from repdiff.comparison.limits import Limit, Side
     from repdiff.comparison.result import Comparison
 
 _LIMIT = "Exit with 1 if the measure is {} this. Can be repeated."
 _EXAMPLES_LISTED, _LETTERS_LISTED = 5, 48
-
-
-class Limit(NamedTuple):
-    """A measure must not be on one `side` of a value, which is "above" or "below"."""
-
-    side: str
-    measure: str
-    value: float
 
 
 def diff(
@@ -70,7 +64,7 @@ def diff(
         int | None, flag("N", "Compare up to N tokens with which OLD continues each text.")
     ] = None,
     examples: Annotated[
-        int | None, flag("N", "Show N of the inputs that changed most. 0 leaves all inputs out.")
+        int | None, flag("N", "The page shows N inputs; 24 if not given. 0 leaves all inputs out.")
     ] = None,
     fail_above: Annotated[list[str] | None, flag("MEASURE=VALUE", _LIMIT.format("above"))] = None,
     fail_below: Annotated[list[str] | None, flag("MEASURE=VALUE", _LIMIT.format("below"))] = None,
@@ -91,15 +85,15 @@ def diff(
       repdiff diff old.npy new.npy --kind classifier --labels y.csv \\
           --fail-above negative_flip_rate=0.01
     """
-    from repdiff.cli.terminal import messages_in_flags, printable
+    from repdiff.cli.terminal import messages_in_flags
     from repdiff.comparison.diff.request import DiffRequest
     from repdiff.comparison.diff.running import run_diff
-    from repdiff.report.diff_files import check_folder, save_comparison, summary_as_json
+    from repdiff.comparison.limits import check_limits, check_names
+    from repdiff.readers.location import named_files
+    from repdiff.report.diff_files import check_out_folder, save_comparison, summary_as_json
 
     limits = [*_parse_limits("above", fail_above), *_parse_limits("below", fail_below)]
-    _check_measures(limits, _all_measures())
-    if out is not None:
-        check_folder(out)
+    check_names(limits)
     request = DiffRequest(
         old,
         new,
@@ -122,18 +116,26 @@ def diff(
         generate=generate,
         examples=examples,
     )
+    files_read = named_files(vars(request).values())
+    if out is not None:
+        out = check_out_folder(out, files_read)
     # Standard output is for the result, whatever a model's own code prints.
     with messages_in_flags(), redirect_stdout(sys.stderr):
-        found = run_diff(request, lambda plan: _check_measures(limits, plan.measures))
+        found = run_diff(request, lambda plan: check_limits(limits, plan.measures))
+    # Where only the outputs showed that a measure is missing, the work is kept all the same.
+    present = list(found.summary.index)
+    judged = [limit for limit in limits if limit.measure in present]
+    found = replace(found, limits=judged, files_read=files_read)
     if out is not None:
         save_comparison(found, out)
     if as_json:
         print(summary_as_json(found), end="")
     else:
         _print_comparison(found)
-        if out is not None:
-            print(f"\nThe page is {printable(str(out.absolute() / 'diff.html'))}")
-    raise typer.Exit(_report_broken_limits(limits, found))
+    if out is not None:
+        _announce_page(found, out, as_json)
+    check_names(limits, present)
+    raise typer.Exit(_report_failed_limits(found))
 
 
 def _parse_numbers(
@@ -145,7 +147,9 @@ def _parse_numbers(
         raise InputError(f"--{name}: {text!r} is no number. Write it as in {example}.") from None
 
 
-def _parse_limits(side: str, given: Sequence[str] | None) -> list[Limit]:
+def _parse_limits(side: "Side", given: Sequence[str] | None) -> list["Limit"]:
+    from repdiff.comparison.limits import Limit
+
     limits, example = [], "disagreement=0.01"
     for text in given or ():
         measure, _, number = text.partition("=")
@@ -156,38 +160,26 @@ def _parse_limits(side: str, given: Sequence[str] | None) -> list[Limit]:
     return limits
 
 
-def _all_measures() -> list[str]:
-    from repdiff.outputs.registry import KINDS
+def _report_failed_limits(found: "Comparison") -> bool:
+    """Print each limit that fails, and return whether there is one."""
+    from repdiff.report.sentences.limits import describe_limit
 
-    return list({name: None for kind in KINDS.values() for name in kind.measures})
-
-
-def _check_measures(limits: Sequence[Limit], measures: Collection[str]) -> None:
-    """Refuse a limit on a measure that is not there, since it could never fail."""
-    for side, name, _ in limits:
-        if name in measures:
-            continue
-        remedy = suggest(name, measures)
-        if name in _all_measures():
-            remedy = (
-                "It needs labels, equal widths or another kind. "
-                f"Choose from: {', '.join(measures)}."
-            )
-        raise InputError(f"--fail-{side}: there is no measure {name!r} here. {remedy}")
+    failed = [(x, value) for x, value, outcome in found.limit_outcomes() if outcome == "fail"]
+    for limit, value in failed:
+        print(f"repdiff: {describe_limit(limit, value)}", file=sys.stderr)
+    return bool(failed)
 
 
-def _report_broken_limits(limits: Sequence[Limit], found: "Comparison") -> bool:
-    """Print each limit that a value is past, and return whether there is one."""
-    _check_measures(limits, list(found.summary.index))
-    broken = False
-    for side, name, limit in limits:
-        value = found.summary.loc[name, "value"]
-        if not (value <= limit if side == "above" else value >= limit):
-            print(
-                f"repdiff: {name} is {value:.6g}, {side} the limit of {limit:g}.", file=sys.stderr
-            )
-            broken = True
-    return broken
+def _announce_page(found: "Comparison", out: Path, as_json: bool) -> None:
+    from repdiff.cli.terminal import printable
+    from repdiff.report.diff_files import PAGE, describe_inputs_shown
+
+    notice = describe_inputs_shown(found, "--examples 0")
+    if not as_json:
+        place = f"The page is {printable(str(out.absolute() / PAGE))}"
+        print("", *filter(None, [notice, place]), sep="\n")
+    elif notice:
+        print(f"repdiff: {notice}", file=sys.stderr)
 
 
 def _print_comparison(found: "Comparison") -> None:

@@ -35,5 +35,5 @@ def figures(
 
     if folder.name == "measurements" and (folder / "run.json").is_file():
         folder = folder.parent
-    redraw(folder, read_style(style) if style else Style(), out or folder)
+    redraw(folder, read_style(style) if style else Style(), out or folder, [style] if style else [])
     print(f"The report is {(out or folder) / 'report.html'}, beside tables/ and figures/.")

@@ -1,5 +1,6 @@
 """`repdiff init`: a folder with a configuration to edit."""
 
+import os
 import re
 import shlex
 import textwrap
@@ -11,6 +12,7 @@ import typer
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError
+from repdiff.overwriting import check_folder
 
 CLUSTER_PROFILE = Path("profiles/slurm")
 
@@ -45,6 +47,7 @@ def init(
     config = folder / CONFIG
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the experiment.")
+    check_folder(folder)
     if config.exists() or config.is_symlink():
         raise InputError(f"{config} is already there. Edit it, or name another folder.")
     workflow = workflow_folder()
@@ -52,7 +55,7 @@ def init(
     text = source.read_text(encoding="utf-8")
     text += _describe_other_keys(text)
 
-    if not (folder / CLUSTER_PROFILE).exists():
+    if not os.path.lexists(folder / CLUSTER_PROFILE):
         for file in (workflow / CLUSTER_PROFILE).glob("*.yaml"):
             write_text(folder / CLUSTER_PROFILE / file.name, file.read_text(encoding="utf-8"))
     write_text(config, text)

@@ -15,7 +15,7 @@ from repdiff.progress import step_bar
 # Not as part of a file's name, such as runs/C=1.npy.
 _KEYWORD = re.compile(
     r"(?<![\w:,/-])(scaling|pool|subsample|rank_tol|mask|C|kind|data|slices|rows|layers|device"
-    r'|image_size|mean|std)(?:="(\w+)"|=(\d[\d.e+-]*\d|\d)?)'
+    r'|image_size|mean|std|examples)(?:="(\w+)"|=(\d[\d.e+-]*\d|\d)?)'
     r"(?![\w/]|\.\w)"
 )
 

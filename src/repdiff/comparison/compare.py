@@ -9,6 +9,7 @@ import pandas as pd
 from repdiff.comparison.heads import compare_heads_on, split_for_heads
 from repdiff.comparison.intervals import estimate_cka
 from repdiff.comparison.layers import ROUNDING, measure_drift
+from repdiff.comparison.privacy import hide_text_ids
 from repdiff.comparison.records import Record, read_in_step
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
@@ -25,21 +26,26 @@ from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 from repdiff.store.blocks import Block
 
-MOST_EXAMPLES = 24
+DEFAULT_EXAMPLES = 24
 # A sample whose decisions stay is an example only if its output changed by more than this.
 _NOTICEABLE = 100 * ROUNDING
 
 
 def compare_records(
-    old: Record, new: Record, open_data: Callable[[], Dataset], kind: OutputKind
+    old: Record,
+    new: Record,
+    open_data: Callable[[], Dataset],
+    kind: OutputKind,
+    examples: int = DEFAULT_EXAMPLES,
 ) -> Comparison:
     """Read both records in step, and measure how the new one differs from the old one.
 
     `open_data` is called once they have been read, since a loader shows its ids and labels only
-    as it runs. It gives the samples, with their groups as numbers from 0.
+    as it runs. It gives the samples, with their groups as numbers from 0. With no `examples`, the
+    result holds none of the inputs.
     """
     streamed_terms = _read_streams(old, new, kind)
-    data = open_data()
+    data = open_data() if examples else hide_text_ids(open_data())
     kind.check_count(data.count)
     targets, data = _choose_targets(kind, data)
     notes = list(targets.notes if targets else ())
@@ -78,6 +84,8 @@ def compare_records(
         first_drift = OUTPUT if terms["largest_change"].max() > ROUNDING else None
 
     answers = kind.answers(terms, targets, data)
+    if answers.reveal_inputs and not examples:
+        answers = replace(answers, old=None, new=None, label=None)
     changed, change = terms["disagreement"] > 0, terms["change"]
     ranking = np.lexsort((-change, ~changed))
     return Comparison(
@@ -99,7 +107,7 @@ def compare_records(
         ],
         examples=[
             kind.example(terms, answers, data, place)
-            for place in ranking[:MOST_EXAMPLES].tolist()
+            for place in ranking[:examples].tolist()
             if changed[place] or change[place] > _NOTICEABLE
         ],
         data=DataSummary(

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from repdiff.comparison.limits import Limit
 from repdiff.measures.intervals import Estimate
 from repdiff.outputs.examples import Example
 from repdiff.outputs.kind import Note, OutputMeasure
@@ -57,6 +59,8 @@ class Comparison:
         examples: the samples that changed most.
         titles: the old and the new model, as the user named them.
         warnings: the messages of the `ReliabilityWarning`s that the comparison gave.
+        limits: those by which the page and the JSON judge the measures.
+        files_read: the user's files, which saving the comparison must not overwrite.
     """
 
     kind: str
@@ -75,3 +79,10 @@ class Comparison:
     notes: Sequence[Note]
     titles: tuple[str, str] = ("old", "new")
     warnings: Sequence[str] = ()
+    limits: Sequence[Limit] = ()
+    files_read: Sequence[Path] = ()
+
+    def limit_outcomes(self) -> list[tuple[Limit, float, str]]:
+        """List each limit with its measure's value, and with "pass" or "fail"."""
+        values = self.summary["value"]
+        return [(x, values[x.measure], x.outcome(values[x.measure])) for x in self.limits]

@@ -72,12 +72,17 @@ class AlignedOutputs:
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Each sample's answers and any label as a reader is shown them, and the slices they imply."""
+    """Each sample's answers and any label as a reader is shown them, and the slices they imply.
+
+    Attributes:
+        reveal_inputs: they are tokens or texts, from which the inputs could be read.
+    """
 
     old: Any
     new: Any
     label: Any = None
     slices: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    reveal_inputs: bool = False
 
 
 class OutputKind(ABC):

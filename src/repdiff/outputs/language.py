@@ -94,7 +94,7 @@ class LanguageKind(OutputKind):
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
         old, new, label = (list(map(self._decode, terms[name])) for name in _PICKED)
-        return Answers(old, new, label)
+        return Answers(old, new, label, reveal_inputs=True)
 
     def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
         plain = super().example(terms, answers, data, place)

@@ -1,7 +1,8 @@
 """A user's `path` or `path:key`, resolved to a file that exists."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,16 @@ def locate(given: str | os.PathLike[str]) -> Location:
         if os.path.exists(path):  # noqa: PTH110  Likewise, on a long key.
             return Location(Path(path), text[cut + 1 :] or None)
     raise InputError(f"{text or 'An empty path'} does not exist. Check the path.")
+
+
+def named_files(arguments: Iterable[Any]) -> list[Path]:
+    """Return the real path of each argument that is a `path` or `path:key` which exists."""
+    found = []
+    for given in arguments:
+        if isinstance(given, str | os.PathLike):
+            with suppress(InputError):
+                found.append(locate(given).path.resolve())
+    return found
 
 
 def resolve_paths(

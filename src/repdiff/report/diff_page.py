@@ -15,6 +15,7 @@ from repdiff.report import panels
 from repdiff.report.html import render_template
 from repdiff.report.layout import grid, render
 from repdiff.report.numbers import format_number
+from repdiff.report.sentences.limits import describe_limit
 from repdiff.report.settings import Style
 from repdiff.report.style import Theme
 from repdiff.report.verdict import describe_answers, describe_data, write_notes, write_verdict
@@ -24,11 +25,12 @@ _MOST_VALUES = 15
 _LABELS = {"relative_change": "Relative change", "cka_debiased": "Debiased CKA"}
 
 
-def draw_page(found: Comparison) -> str:
-    """Return the page's HTML."""
+def draw_page(found: Comparison, samples_checksum: str = "") -> str:
+    """Return the page's HTML, which notes the checksum of the samples.csv beside it."""
     return render_template(
         _TEMPLATE,
         found=found,
+        samples_checksum=samples_checksum,
         verdict=write_verdict(found),
         notes=write_notes(found),
         data=describe_data(found.data),
@@ -38,6 +40,7 @@ def draw_page(found: Comparison) -> str:
         widest=float(found.slices["high"].max()) if len(found.slices) else 1,
         describe_answers=describe_answers,
         number=format_number,
+        describe_limit=describe_limit,
         version=version("repdiff"),
     )
 

@@ -15,6 +15,7 @@ import zarr
 
 from repdiff.atomic import atomic
 from repdiff.errors import InputError
+from repdiff.overwriting import check_folder, check_replaceable
 from repdiff.store.blocks import Block, check_shapes
 from repdiff.store.zarrs import (
     CHUNK_BYTES,
@@ -29,6 +30,7 @@ from repdiff.store.zarrs import (
 )
 
 FEATURES = "features"
+_NOT_OUR_STORE = "What is not a store of repdiff's stays. Choose another path."
 
 
 class FeatureWriter:
@@ -114,13 +116,18 @@ def open_layers(path: Path) -> dict[str, zarr.Array]:
 @contextmanager
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield where to write a store for `path`. An older one goes only once the new one is whole."""
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another path, or pass overwrite=True.")
-    if path.exists() and not _is_our_store(path):
-        raise InputError(f"{path} is not a store of repdiff's, so it stays. Choose another path.")
+
+    def check() -> None:
+        check_folder(path.parent)
+        check_replaceable([path], _is_our_store, remedy=_NOT_OUR_STORE)
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another path, or pass overwrite=True.")
+
+    check()
     with atomic(path) as partial:
         yield partial
-        if overwrite and path.exists():
+        check()
+        if path.exists():
             shutil.rmtree(path)
 
 
@@ -198,7 +205,11 @@ def _array_name(layer: str) -> str:
 
 
 def _is_our_store(path: Path) -> bool:
+    """Whether it is a store of ours, to which nobody has added a file or an array."""
     try:
-        return is_ours(zarr.open_group(str(path), mode="r"))
+        group = zarr.open_group(str(path), mode="r")
     except (OSError, ValueError):
         return False
+    attributes: Mapping[str, Any] = group.attrs
+    written = {"zarr.json", *(name.partition("/")[0] for name in attributes.get("arrays", ()))}
+    return is_ours(group) and {member.name for member in path.iterdir()} <= written

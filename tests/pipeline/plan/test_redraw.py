@@ -64,6 +64,23 @@ def test_another_folder_is_not_overwritten(results, tmp_path, capsys):
     assert "report.html exists" in message
 
 
+def test_the_results_folder_keeps_a_users_file_and_an_edited_table(results, capsys):
+    (results / "figures").mkdir()
+    (mine := results / "figures/compare.svg").write_text("mine")
+    assert figures(capsys, results, style="formats: [png]")[0] == 0
+    code, message = figures(capsys, results, style="formats: [svg]")
+    assert (code, mine.read_text(), "compare.svg exists" in message) == (2, "mine", True)
+    (edited := results / "tables/compare.tex").write_text("edited")
+    assert (figures(capsys, results)[0], edited.read_text()) == (2, "edited")
+
+
+def test_a_copy_without_its_stamps_is_redrawn(results, capsys):
+    assert figures(capsys, results, style="formats: [png]")[0] == 0
+    shutil.rmtree(results / ".stamps")
+    assert figures(capsys, results, style="{formats: [png], names: {x: Ours}}")[0] == 0
+    assert "| Ours " in (results / "tables/compare.md").read_text()
+
+
 @pytest.mark.parametrize(
     ("style", "said"),
     [

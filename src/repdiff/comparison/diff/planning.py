@@ -15,7 +15,7 @@ from repdiff.models.loading import resolve_model
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.naming import open_saved_outputs, parse_model
 from repdiff.models.spec import ResolvedModel
-from repdiff.outputs.kind import Note, OutputKind
+from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
 from repdiff.outputs.registry import KINDS
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
@@ -46,13 +46,13 @@ class DiffPlan:
     notes: Sequence[Note] = ()
 
     @property
-    def measures(self) -> list[str]:
+    def measures(self) -> dict[str, OutputMeasure]:
         """The measures that the summary can have."""
-        return [
-            name
+        return {
+            name: measure
             for name, measure in self.kind.measures.items()
             if self.samples.have_labels or not measure.needs_labels
-        ]
+        }
 
 
 def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:

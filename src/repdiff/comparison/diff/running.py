@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from repdiff.comparison.compare import compare_records
+from repdiff.comparison.compare import DEFAULT_EXAMPLES, compare_records
 from repdiff.comparison.diff.planning import DiffPlan, plan_diff
 from repdiff.comparison.diff.request import DiffRequest, title_of
 from repdiff.comparison.records import Record, SavedRecord
@@ -15,6 +15,7 @@ from repdiff.comparison.result import Comparison
 from repdiff.errors import ReliabilityWarning, warn
 from repdiff.models.model import ModelHead
 from repdiff.progress import progress_bar
+from repdiff.samples.join import check_count
 
 
 def run_diff(
@@ -22,6 +23,8 @@ def run_diff(
 ) -> Comparison:
     """Plan, record and compare. `check` may refuse the plan before the long work starts."""
     messages: list[str] = []
+    examples = DEFAULT_EXAMPLES if request.examples is None else request.examples
+    check_count("examples", examples, 0)
     with TemporaryDirectory(prefix="repdiff-") as scratch:
         with _collect_warnings(messages):
             plan = plan_diff(request, Path(scratch))
@@ -32,7 +35,8 @@ def run_diff(
             progress_bar("Running the models", passes, "passes") as advance,
         ):
             records = _make_records(plan, Path(scratch), advance)
-            found = compare_records(records["old"], records["new"], plan.samples.finish, plan.kind)
+            old, new = records["old"], records["new"]
+            found = compare_records(old, new, plan.samples.finish, plan.kind, examples)
     titles = title_of(request.old), title_of(request.new)
     return replace(found, notes=[*plan.notes, *found.notes], titles=titles, warnings=messages)
 

@@ -6,7 +6,7 @@ It runs for every network, whatever its adapter declares.
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError, rough_percent, warn
 from repdiff.extraction.infer.dry_run import PAIR, DryRun
 from repdiff.extraction.infer.variants import run_variant
 from repdiff.extraction.layouts import LayerTensor
@@ -94,7 +94,9 @@ def _measure_changes(
 
 
 def _report(dry_run: DryRun, layer: LayerRef, change: float, when: str) -> None:
-    message = f"A row of {layer.name} changes by {100 * change:.2g} % of its typical value {when}"
+    message = (
+        f"A row of {layer.name} changes by {rough_percent(change)} of its typical value {when}"
+    )
     if change > max(_WRONG, 2 * dry_run.tolerance(layer)) and not dry_run.trace.quantised:
         raise InputError(message)
     # Later layers inherit it from the first, so one warning is enough.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError, rough_percent, warn
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.infer.dry_run import DryRun
 from repdiff.extraction.infer.masks import fill_mask, find_masks, fits_an_input
@@ -154,7 +154,7 @@ class PaddingTests:
         )
         warn(
             f"The padding on the {side} that the mask {mask} marks changes {layer.name} by "
-            f"{100 * change:.2g} %. {outcome}"
+            f"{rough_percent(change)}. {outcome}"
         )
 
     def _find_orientation(
@@ -272,6 +272,6 @@ def _warn_of_missing_mask(mask: Mask, effect: _TrimEffect) -> None:
     for layer, change in effect.changed.items():
         warn(
             f"The input {mask} looks padded and has no mask, and that padding changes "
-            f"{layer.name} by {100 * change:.2g} %. Put an attention_mask into each batch, or "
+            f"{layer.name} by {rough_percent(change)}. Put an attention_mask into each batch, or "
             "name one with mask=."
         )

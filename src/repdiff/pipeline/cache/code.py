@@ -20,7 +20,16 @@ from repdiff.pipeline.cache.pins import code_key
 PACKAGE = Path(__file__).resolve().parents[2]
 _OWN_TEXT = Path(__file__).read_bytes() + Path(syntax.__file__).read_bytes()
 # These record what jobs do, and choose their hardware. All else that they decide is a setting.
-_UNHASHED = ("pipeline.cache", "errors", "atomic", "checksums", "user_modules", "settings", "gpus")
+_UNHASHED = (
+    "pipeline.cache",
+    "errors",
+    "atomic",
+    "overwriting",
+    "checksums",
+    "user_modules",
+    "settings",
+    "gpus",
+)
 
 
 @dataclass(frozen=True)

@@ -7,24 +7,28 @@ are withdrawn before new ones arrive, so the folder never mixes the results of t
 import json
 import shutil
 import time
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from repdiff.atomic import atomic, write_text
 from repdiff.checksums import md5_of
 from repdiff.migration.upgrades import STAMP_VERSION, upgrade_stamp
+from repdiff.overwriting import check_replaceable, content_of
 
 STAMPS = ".stamps"
 # Tables and figures are drawn from what this rule publishes, and go with it.
 FOUNDATION = "collect"
+_PUBLISHED_BY = {"measurements": FOUNDATION, "tables": "tables", "report.html": "report"}
+_RUN = ("measurements/run.json", b'"provenance"')
+_REPORT = ("report.html", b": repdiff report</title>")
 
 
 def publish(staged: Path, stamp: Path) -> None:
     """Put the files under `staged` into the results folder that `stamp` belongs to."""
     results = stamp.parents[1]
+    md5s = {name: md5_of(staged / name) for name in staged_files(staged)}
     withdraw(results, _rule_of(stamp))
-    files = sorted(filter(Path.is_file, staged.rglob("*")))
-    md5s = {file.relative_to(staged).as_posix(): md5_of(file) for file in files}
     # The list comes first, so that the next run can withdraw what an interrupted one left.
     unfinished = stamp.with_suffix(".unfinished")
     content = {"format_version": STAMP_VERSION, "finished": time.time(), "files": md5s}
@@ -33,6 +37,36 @@ def publish(staged: Path, stamp: Path) -> None:
         with atomic(results / name) as partial:
             shutil.copyfile(staged / name, partial)
     unfinished.replace(stamp)
+
+
+def staged_files(staged: Path) -> list[str]:
+    """List the files under a folder, by the names under which they are published."""
+    files = sorted(filter(Path.is_file, staged.rglob("*")))
+    return [file.relative_to(staged).as_posix() for file in files]
+
+
+def check_publishable(
+    results: Path, names: Iterable[str], inputs: Collection[Path] = (), *, keep_edits: bool = False
+) -> None:
+    """Refuse to replace a file that no stamp lists or, with `keep_edits`, that was changed since.
+
+    A copy of the results may have lost its stamps, which are hidden. Its `run.json` then shows
+    that the measurements are repdiff's, and its report that all else is.
+    """
+    stamps = list((results / STAMPS).glob("*"))
+    md5s = {name: md5 for stamp in stamps for name, md5 in _read(stamp)["files"].items()}
+
+    def has_lost_stamp(name: str) -> bool:
+        rule = _PUBLISHED_BY.get(name.partition("/")[0], "figures")
+        witness, mark = _RUN if rule == FOUNDATION else _REPORT
+        return rule not in map(_rule_of, stamps) and mark in content_of(results / witness)
+
+    def is_ours(file: Path) -> bool:
+        if (name := file.relative_to(results).as_posix()) not in md5s:
+            return file.is_file() and has_lost_stamp(name)
+        return file.is_file() and (not keep_edits or md5s[name] in (None, md5_of(file)))
+
+    check_replaceable([results / name for name in names], is_ours, inputs)
 
 
 def withdraw(results: Path, rule: str = FOUNDATION) -> None:

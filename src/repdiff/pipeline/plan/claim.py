@@ -15,7 +15,9 @@ from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.cache.locks import SILENCE, Lock, acquire, holding
 from repdiff.pipeline.cache.records import read_record
 from repdiff.pipeline.cache.rules import FOLDERS, TRAINING_RULES
+from repdiff.pipeline.cache.stamps import check_publishable
 from repdiff.pipeline.plan.changes import listed
+from repdiff.pipeline.plan.publishing import PUBLISHING_RULES, sure_files
 from repdiff.pipeline.plan.rule_inputs import RuleInputs
 
 
@@ -47,6 +49,7 @@ def claim(
         written |= {Path(plan.log(job.rule)).parent for job in due}
         written |= {Path(file).parent for file in plan.published() if due}
         require_writable(sorted(written))
+        _check_results(plan, due)
         others = find_claims(plan.cache, lock, due, plan.progress.finished)
         run = {
             "name": plan.config.name,
@@ -58,6 +61,15 @@ def claim(
         }
         register(plan.run_file, run)
     return alive, others
+
+
+def _check_results(plan: RuleInputs, due: Collection[Job]) -> None:
+    """Snakemake deletes whatever has the name of a job's output, so no user's file may have one."""
+    for job in due:
+        if job.rule in (*PUBLISHING_RULES, "study"):
+            rules = PUBLISHING_RULES if job.rule == "study" else [job.rule]
+            names = [name for rule in rules for name in sure_files(plan.config, rule)]
+            check_publishable(Path(plan.path(job)).parents[1], names)
 
 
 def nearest_existing(folder: Path) -> Path:

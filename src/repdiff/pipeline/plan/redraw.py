@@ -2,10 +2,18 @@
 
 import os
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from repdiff.errors import InputError
-from repdiff.pipeline.cache.stamps import STAMPS, listed_files, publish
+from repdiff.overwriting import check_folder
+from repdiff.pipeline.cache.stamps import (
+    STAMPS,
+    check_publishable,
+    listed_files,
+    publish,
+    staged_files,
+)
 from repdiff.pipeline.plan.studies import catalogue
 from repdiff.report.figures import write_figures
 from repdiff.report.measurements import read_logs, read_studies
@@ -29,30 +37,23 @@ def draw(results: Path, style: Style, out: Path, apart: bool = False, processes:
     write_report(studies, style, measurements, figures, report)
 
 
-def redraw(results: Path, style: Style, out: Path) -> None:
+def redraw(results: Path, style: Style, out: Path, inputs: Collection[Path] = ()) -> None:
     """Replace the tables, figures and report in `out`, once all of them are drawn.
 
     The files get stamps as the workflow's do. So those of an earlier style are withdrawn, and the
-    workflow sees that what is there is not its own.
+    workflow sees that what is there is not its own. Files that were edited since, and the
+    `inputs`, are refused.
     """
-    foreign = out.resolve() != results.resolve()
-    if foreign and (out / "measurements").exists():
+    if out.resolve() != results.resolve() and (out / "measurements").exists():
         raise InputError(f"{out} has measurements of its own. Give --out another folder.")
+    check_folder(out)
+    stamps = [stamp for rule in _RULES for stamp in (out / STAMPS).glob(f"{rule}-*")]
+    withdrawn = [name for stamp in stamps for name in listed_files(stamp)]
+    check_publishable(out, [*withdrawn, "report.html"], inputs, keep_edits=True)
     with tempfile.TemporaryDirectory() as folder:
         draw(results, style, Path(folder), apart=True, processes=os.cpu_count() or 1)
         staged = {rule: Path(folder, rule) for rule in _RULES}
-        for part in staged.values() if foreign else ():
-            _refuse_overwriting(part, out)
+        drawn = [name for part in staged.values() for name in staged_files(part)]
+        check_publishable(out, [*withdrawn, *drawn], inputs, keep_edits=True)
         for rule, part in staged.items():
             publish(part, out / STAMPS / f"{rule}-redrawn")
-
-
-def _refuse_overwriting(staged: Path, out: Path) -> None:
-    ours = {name for stamp in (out / STAMPS).glob("*") for name in listed_files(stamp)}
-    for file in sorted(filter(Path.is_file, staged.rglob("*"))):
-        name = file.relative_to(staged).as_posix()
-        if name not in ours and (out / name).exists():
-            raise InputError(
-                f"{out / name} exists, and repdiff has no record of writing it. Move it, or give "
-                "--out another folder."
-            )
