@@ -253,10 +253,10 @@ def test_faulty_texts_are_refused(text, key, message, tmp_path):
         open_texts(f"{tmp_path / 't.csv'}:{key}")
 
 
-def test_a_csv_file_without_a_column_is_still_read_by_lines(tmp_path):
+def test_a_csv_file_without_a_column_is_not_read_by_lines(tmp_path):
     (tmp_path / "t.csv").write_text("id,text\n\na,good\n")
-    with pytest.warns(ReliabilityWarning, match="t.csv:text'"):
-        assert open_texts(str(tmp_path / "t.csv")).values.tolist() == ["id,text", "a,good"]
+    with pytest.raises(InputError, match="t.csv:text'"):
+        open_texts(str(tmp_path / "t.csv"))
 
 
 def test_matching_one_index_leaves_nothing_behind_for_the_next():

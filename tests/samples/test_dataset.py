@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from repdiff import InputError
-from repdiff.samples.metadata import open_metadata
+from repdiff.samples.metadata import open_classes, open_metadata
 from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
 
 TEXTS = pd.Series(["one", "two", "three", "four"], index=[*"wxyz"])
@@ -14,7 +14,8 @@ TEXTS = pd.Series(["one", "two", "three", "four"], index=[*"wxyz"])
 
 def test_a_subset_keeps_each_sample_with_its_id_input_label_group_and_slices():
     about = pd.DataFrame({"y": [3, 2, 1, 0], "g": [*"qqpp"], "site": [*"dcba"]}, index=[*"zyxw"])
-    data = open_metadata(about["y"], about["g"], about[["site"]], 4).attach_to(open_dataset(TEXTS))
+    metadata = open_metadata(about["g"], about[["site"]], 4)
+    data = replace(metadata, labels=open_classes(about["y"], "y", 4)).attach_to(open_dataset(TEXTS))
     part = data.subset(np.array([3, 0, 2])).subset(np.array([0, 1]))
     assert (part.rows.tolist(), part.ids.tolist()) == ([3, 0], ["z", "w"])
     assert (part.labels.tolist(), part.groups.tolist()) == ([3, 0], ["q", "p"])
@@ -40,5 +41,5 @@ def test_texts_that_are_their_own_ids_go_by_their_rows():
 
 
 def test_only_loaders_and_lists_of_batches_need_a_stream():
-    assert all(map(holds_batches, ([np.eye(2)], [["a", "b"]], iter(["a"]))))
+    assert all(map(holds_batches, ([np.eye(2)], [["a", "b", "c"]], iter(["a"]))))
     assert not any(map(holds_batches, ("a.txt", np.eye(2), ["a"], TEXTS, pd.DataFrame([1]))))

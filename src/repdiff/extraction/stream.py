@@ -1,6 +1,6 @@
 """Samples that come as a user's own batches, which can be read only once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from torch.utils.data import DataLoader
 
+from repdiff.errors import InputError
 from repdiff.extraction.batches import TARGETS, BatchCaller
 from repdiff.extraction.order import order_loader, peek_first
 from repdiff.extraction.parts import first_tensor, parts_of
@@ -15,6 +16,9 @@ from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex
+
+# No model is loaded yet, and one that takes any batch will do to count samples.
+_ANY_MODEL = BatchCaller(lambda batch: None, torch.device("cpu"))
 
 
 class BatchStream:
@@ -25,12 +29,9 @@ class BatchStream:
     """
 
     def __init__(self, loader: Any) -> None:
-        # No model is loaded yet, and one that takes any batch will do to count samples.
-        self._caller, order = (
-            BatchCaller(lambda batch: None, torch.device("cpu")),
-            order_loader(loader),
-        )
+        self._caller, order = _ANY_MODEL, order_loader(loader)
         self._first, self._unread = peek_first(order.number_batches(self._caller, whole=True))
+        _refuse_two_lists_of_texts(self._first.inputs)
         self._loader = order.batches
         self._starts = [0]
         self._ids: list[np.ndarray] = []
@@ -93,6 +94,53 @@ class BatchStream:
             else first_tensor(parts_of(inputs).get("pixel_values", inputs))
         )
         return main[row] if main is not None and row < len(main) else None
+
+
+def dataset_of_batch(batch: Mapping[str, Any]) -> Dataset:
+    """Take the samples of one dictionary with a row for each, such as a tokenizer returns."""
+    parts = {key: _as_rows(key, part) for key, part in batch.items() if part is not None}
+    counts = {key: len(part) for key, part in parts.items()}
+    if len(set(counts.values())) != 1:
+        raise InputError(
+            f"data is one batch, whose parts need a row for each sample, but have {counts}. Give a "
+            "list of batches."
+        )
+    count, ids = max(counts.values()), _ANY_MODEL.find_ids(parts)
+
+    def take(rows: np.ndarray) -> dict[str, Any]:
+        return {
+            key: part[rows] if isinstance(part, torch.Tensor) else [part[row] for row in rows]
+            for key, part in parts.items()
+        }
+
+    return Dataset.of(
+        SampleIndex("data", count, None if ids is None else pd.Index(ids)),
+        reader=lambda rows: lambda i, j: take(rows[i:j]),
+        classes=_classes_in(parts, count, second_is_input=False),
+    )
+
+
+def _refuse_two_lists_of_texts(batch: Any) -> None:
+    if isinstance(batch, tuple | list) and len(batch) > 1 and all(map(are_texts, batch[:2])):
+        raise InputError(
+            "A batch of data holds two lists of texts, which may be pairs, or texts and their "
+            "labels. Give a list of pairs, or a list of texts and labels=."
+        )
+
+
+def _as_rows(key: str, part: Any) -> torch.Tensor | Sequence[str]:
+    if are_texts(part):
+        return list(part)
+    try:
+        rows = torch.as_tensor(part)
+    except (ValueError, TypeError, RuntimeError):
+        rows = None
+    if rows is None or not rows.ndim:
+        raise InputError(
+            f"data is one batch, whose {key!r} needs a row of one length for each sample. Call the "
+            'tokenizer with padding=True and return_tensors="pt", or give the texts themselves.'
+        )
+    return rows
 
 
 def _classes_in(batch: Any, count: int, second_is_input: bool) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from repdiff.samples.dataset import Dataset
+from repdiff.samples.texts import Text
 
 _THUMBNAIL_SIDE = 128
 
@@ -60,8 +61,8 @@ class Example:
 def previews(data: Dataset, places: Sequence[int]) -> list[Preview]:
     """Read the samples at some places of the data, and reduce each to what a page can show."""
     return [
-        Preview(str(name), given)
-        if isinstance(given, str)
+        Preview(str(name), str(given))
+        if isinstance(given, Text)
         else Preview(str(name), image=_thumbnail(given))
         for name, given in zip(data.ids[list(places)], data.inputs(places), strict=True)
     ]

@@ -22,8 +22,10 @@ from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.outputs.examples import Answer, Example, previews
+from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
+from repdiff.samples.metadata import open_classes
 
 # The confidence level of every interval of a comparison.
 LEVEL = 0.95
@@ -127,6 +129,14 @@ class OutputKind(ABC):
 
     def check_count(self, samples: int) -> None:  # noqa: B027
         """Refuse too few or too many samples."""
+
+    def open_labels(self, given: Any, count: int | None) -> Source:
+        """Open the user's labels for `count` samples. `read_labels` gets their values.
+
+        They are one class for each sample. A kind with other labels calls `open_label_values`,
+        which leaves them as they are, and names their `columns`.
+        """
+        return open_classes(given, "labels", count)
 
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         """Turn labels into targets, or refuse them. They are the user's, or else `from_data`."""

@@ -16,7 +16,7 @@ from repdiff.readers.missing_labels import (
 )
 from repdiff.readers.opening import open_unchecked
 from repdiff.readers.roles import label_values
-from repdiff.readers.source import Source, as_text, check_held
+from repdiff.readers.source import Role, Source, as_text, check_held
 
 
 def open_labels(
@@ -43,6 +43,15 @@ def open_labels(
     return sources
 
 
+def open_label_values(given: Any, name: str, count: int | None) -> Source:
+    """Open labels that need not be classes, and leave their values as they are.
+
+    They are a vector, an array with more axes, or a vector of lists where those differ in length
+    or are sets. A table gives the names of its `columns`. A missing value is NaN or None.
+    """
+    return _load_labels(given, name, count, "values")
+
+
 def open_groups(given: Any, name: str, count: int | None) -> Source:
     """Open the group of each sample, as whole numbers or text."""
     source = _load_labels(given, name, count)
@@ -56,7 +65,7 @@ def open_groups(given: Any, name: str, count: int | None) -> Source:
     return replace(source, values=values.astype(np.int64) if values.dtype.kind == "f" else values)
 
 
-def _load_labels(given: Any, name: str, count: int | None) -> Source:
+def _load_labels(given: Any, name: str, count: int | None, role: Role = "labels") -> Source:
     """Load labels into memory. Lists become a vector of objects, and masked values become None."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
@@ -64,10 +73,11 @@ def _load_labels(given: Any, name: str, count: int | None) -> Source:
         ids = open_unchecked(pd.Series(0, given.index), name, "labels", count)
         return replace(ids, values=_load_labels(given.tolist(), name, count).values)
     if isinstance(given, list | tuple) and _are_lists(given):
-        return Source.of(name, np.fromiter(given, object))
+        cells = (cell.tolist() if hasattr(cell, "detach") else cell for cell in given)
+        return Source.of(name, np.fromiter(cells, object))
     if np.ma.is_masked(given):
         given = np.where(given.mask, np.array(None), as_text(given.data).astype(object))
-    source = open_unchecked(given, name, "labels", count)
+    source = open_unchecked(given, name, role, count)
     check_held(int(np.prod(source.values.shape)), source.name)
     return replace(source, values=np.asarray(source.values[...]))
 

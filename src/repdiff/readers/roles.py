@@ -14,7 +14,7 @@ from repdiff.readers.columns import split_columns, with_ids
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, printed_rounding
 from repdiff.readers.pooling import pooled_rows
-from repdiff.readers.source import Role, Source, as_text, check_held, format_names
+from repdiff.readers.source import ANNOTATIONS, Role, Source, as_text, check_held, format_names
 from repdiff.readers.suspect_columns import warn_if_label_column
 from repdiff.readers.table import Table, choices_of
 from repdiff.rows import EPS64, load, precision
@@ -140,29 +140,31 @@ def from_table(table: Table, role: Role) -> Source:
             f"column holds the {role}, pick it, as in "
             f"{table.how(table.names[-1], 'frame[name].to_numpy()')}."
         )
-    if role == "labels" and len(data) > 1:
-        data = _label_columns(table, data)
+    if role in ANNOTATIONS and len(data) > 1:
+        data = _label_columns(table, data, role)
     if role == "features":
         data = _beside_text(table, data)
     for at in (at for at in (ids, *data) if at is not None and at in table.faults):
         raise InputError(table.faults[at])
-    if role == "labels" and len(data) > 1:
+    if role in ANNOTATIONS and len(data) > 1:
         columns = [table.columns[at] for at in data]
         source = _join_columns(table, data, columns, [table.names[at] for at in data])
-    elif role == "labels":
+    elif role in ANNOTATIONS:
         source = Source(str(table.origin), table.columns[data[0]], EPS64)
     else:
         source = (_features if role == "features" else _factors)(table, data)
     return source if ids is None else with_ids(source, table, ids, index)
 
 
-def _label_columns(table: Table, data: Sequence[int]) -> list[int]:
-    """Choose the column named "label", or else all of them if each holds only 0 and 1."""
+def _label_columns(table: Table, data: Sequence[int], role: Role) -> list[int]:
+    """Choose the column named "label", or else all: of classes, only if each holds 0 and 1."""
     names = [table.names[at] for at in data]
     named = [name for name in names if plain_name(name) in ("label", "labels")]
     if len(named) == 1:
         return [data[names.index(named[0])]]
-    columns = (table.columns[at] for at in data)
+    columns = [table.columns[at] for at in data]
+    if role == "values" and all(column.ndim == 1 and column.dtype != object for column in columns):
+        return list(data)
     if all(np.isin(column[~pd.isna(column)], (0, 1, -1, -100)).all() for column in columns):
         return list(data)
     raise InputError(

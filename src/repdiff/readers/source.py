@@ -15,7 +15,10 @@ from repdiff.rows import precision
 # An array that a format makes us hold in memory: 4 GiB as float64.
 MOST_HELD_VALUES = 1 << 29
 
-Role = Literal["features", "labels", "factors", "targets", "texts"]
+# "values" are labels that need not be classes, and may fill several columns.
+Role = Literal["features", "labels", "values", "factors", "targets", "texts"]
+# What people say of samples may have gaps, and lists of any length.
+ANNOTATIONS = ("labels", "values")
 ID_ARRAYS = ("sample_ids", "sample_id", "ids", "id", "index")
 _LISTED = 20
 

@@ -12,7 +12,7 @@ from repdiff.readers.cells import PrintedLists, are_printed, is_list, stack_cell
 from repdiff.readers.column_names import names_ids
 from repdiff.readers.ids import is_text
 from repdiff.readers.location import Location
-from repdiff.readers.source import Role, format_names
+from repdiff.readers.source import ANNOTATIONS, Role, format_names
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _ALLOWED = {"header": ("yes", "no"), "decimal": ("point", "comma"), "sep": tuple(SEPARATORS)}
@@ -122,10 +122,11 @@ def table_of(
     printed: list[list[str]] = [[] for _ in names]
     table = Table(origin, names, columns, True, faults, printed, joined, any(index.names), own)
     for at, cells in enumerate(columns):
-        if cells.dtype != object or (indexed and at == 0):
+        # Among texts, a list is a chat or a pair.
+        if cells.dtype != object or (indexed and at == 0) or role == "texts":
             continue
         if not is_text(cells) and any(map(is_list, cells)):
-            columns[at], fault = stack_cells(cells, ragged=role == "labels")
+            columns[at], fault = stack_cells(cells, ragged=role in ANNOTATIONS)
         elif role == "features" and not names_ids(names[at]) and are_printed(cells[:200]):
             lists = PrintedLists()
             lists.extend(cells, range(len(cells)))

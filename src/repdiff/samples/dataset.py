@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Dataset:
         groups: each sample's patient, video or the like, if samples are not independent.
         slices: by name, the columns by whose values results are broken down.
         texts_are_ids: the texts serve as their own ids, to match the rows of their table.
+        lengths: each waveform's length. Only those of one length share a batch.
+        batch_size: the most samples that a model is shown at once, if the user has set that.
     """
 
     index: SampleIndex
@@ -47,6 +50,8 @@ class Dataset:
     groups: np.ndarray | None = None
     slices: Mapping[str, pd.Categorical] = field(default_factory=dict)
     texts_are_ids: bool = False
+    lengths: np.ndarray | None = None
+    batch_size: int | None = None
 
     @classmethod
     def of(cls, index: SampleIndex, **known: Any) -> "Dataset":
@@ -72,7 +77,7 @@ class Dataset:
         """Keep the samples at these places, in this order."""
         columns: dict[str, Any] = {
             name: values[places]
-            for name in ("rows", "labels", "classes", "is_test", "groups")
+            for name in ("rows", "labels", "classes", "is_test", "groups", "lengths")
             if (values := getattr(self, name)) is not None
         }
         slices = {name: column[places] for name, column in self.slices.items()}
@@ -86,22 +91,31 @@ class Dataset:
         return self.subset(np.sort(np.random.RandomState(0).permutation(self.count)[:most]))
 
     def batches(self, size: int) -> Iterator[Batch]:
-        """Read the inputs in order. A batch numbers its samples by their places."""
+        """Read the inputs in order, `size` at a time unless the user has set a `batch_size`.
+
+        A batch numbers its samples by their places.
+        """
         assert self.reader is not None
-        read = self.reader(self.rows)
-        for start in range(0, self.count, size):
-            stop = min(start + size, self.count)
-            yield Batch(read(start, stop), np.arange(start, stop))
+        read, size = self.reader(self.rows), self.batch_size or size
+        cuts = [] if self.lengths is None else np.flatnonzero(np.diff(self.lengths)) + 1
+        for first, end in pairwise([0, *cuts, self.count]):
+            for start in range(first, end, size):
+                stop = min(start + size, end)
+                yield Batch(read(start, stop), np.arange(start, stop))
 
     def first_inputs(self) -> Any:
         """Read a few inputs, to try a model on."""
-        return next(self.batches(3)).inputs
+        assert self.reader is not None
+        return self.reader(self.rows)(0, min(3, self.count))
 
     def inputs(self, places: Sequence[int]) -> list[Any]:
         """Read single inputs, to be shown. None stands for one that cannot be had."""
         if self.reader is None:
             return [None] * len(places)
-        return [self.reader(self.rows[[place]])(0, 1)[0] for place in places]
+        batches = (self.reader(self.rows[[place]])(0, 1) for place in places)
+        return [
+            x.get("pixel_values", [None])[0] if isinstance(x, Mapping) else x[0] for x in batches
+        ]
 
     def rows_in(self, source: Source, *, named: bool = True) -> np.ndarray:
         """Find the row of `source` for each sample, by id where both have ids and else by order.

@@ -50,10 +50,10 @@ class Metadata:
         return Metadata(labels, groups, {k: x for k, x in self.slices.items() if x.ids is None})
 
 
-def open_metadata(labels: Any, groups: Any, slices: Any, count: int | None) -> Metadata:
+def open_metadata(groups: Any, slices: Any, count: int | None) -> Metadata:
     """Open those that are not None. `count` is the number of samples in all, if it is known."""
     return Metadata(
-        None if labels is None else open_classes(labels, "labels", count),
+        None,
         None if groups is None else open_groups(groups, "groups", count),
         {} if slices is None else _open_slices(slices, count),
     )
@@ -63,7 +63,10 @@ def open_classes(given: Any, name: str, count: int | None) -> Source:
     """Open labels that give each sample one class, or none."""
     (source,) = open_labels([(given, name, count)])
     if source.values.ndim > 1:
-        raise InputError(f"{source.name} has several labels for each sample. Give one class each.")
+        raise InputError(
+            f"{source.name} has several labels for each sample. Give one class each, or in a diff "
+            'pass kind="multilabel" or kind="tagging".'
+        )
     if unlabelled(source.values).all():
         raise InputError(f"No sample of {source.name} has a label. Leave it out.")
     return source

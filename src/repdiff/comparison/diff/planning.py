@@ -1,7 +1,7 @@
 """Open what was given, and refuse every mistake that can be seen before the long work starts."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 
-_FOR_MODELS_THAT_RUN = ("layers", "device", "image_size", "mean", "std")
+_FOR_MODELS_THAT_RUN = ("layers", "device", "batch_size", "image_size", "mean", "std")
 _WITHOUT_HEAD = {
     ModelHead.CLASSES: "no classes",
     ModelHead.NEXT_TOKEN: "no head for the next token",
@@ -64,7 +64,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     samples = open_samples(request, saved.values())
     resolved = {side: _resolve(request, side, scratch) for side in opened if side not in saved}
     kind = _choose_kind(request.kind, [model.info for model in resolved.values()])
-    kind.check_request(saved=bool(saved), labelled=samples.metadata.labels is not None)
+    kind.check_request(saved=bool(saved), labelled=request.labels is not None)
     infos = {side: describe_saved_outputs(source) for side, source in saved.items()}
     if resolved:
         # Saved outputs need no torch.
@@ -86,8 +86,9 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     else:
         _refuse_options_for_running(request)
         plan = DiffPlan(kind(**infos), samples, saved)
+    samples = samples.with_labels(request.labels, plan.kind.open_labels)
     _check_samples(plan.kind, samples)
-    return plan
+    return replace(plan, samples=samples)
 
 
 def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:

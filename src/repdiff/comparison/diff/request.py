@@ -1,12 +1,13 @@
 """The arguments of `repdiff.diff`, and the samples that they name."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from repdiff.comparison.units import number_groups
 from repdiff.errors import InputError
+from repdiff.readers.location import locate
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import check_count, choose_reference
@@ -59,6 +60,14 @@ class DiffSamples:
 
     inputs: "Dataset | BatchStream"
     metadata: Metadata
+    saved: Sequence[Source] = ()
+
+    def with_labels(self, given: Any, read: Callable[[Any, int | None], Source]) -> "DiffSamples":
+        """Add any labels, as `read` opens them given the number of samples."""
+        if given is None:
+            return self
+        labels = read(given, _count_all(self.inputs))
+        return _checked(replace(self, metadata=replace(self.metadata, labels=labels)))
 
     @property
     def have_labels(self) -> bool:
@@ -75,35 +84,63 @@ class DiffSamples:
 
 
 def open_samples(request: DiffRequest, saved: Collection[Source]) -> DiffSamples:
-    """Open the data and the files about them, and refuse files whose rows do not match."""
+    """Open the data, the groups and the slices, and refuse files whose rows do not match.
+
+    What the labels may be depends on the kind of output, so they are added by `with_labels`.
+    """
+    if isinstance(request.labels, str | os.PathLike):
+        locate(request.labels)  # A mistyped path is refused before any model is fetched.
     inputs = _open_inputs(request, saved)
-    count = inputs.index.count if isinstance(inputs, Dataset) else inputs.count
-    metadata = open_metadata(request.labels, request.groups, request.slices, count)
-    if isinstance(inputs, Dataset):
-        _check_rows(inputs, metadata, saved)
-    elif (preview := inputs.preview()) is not None:
-        # A loader's ids show only as it runs, but the number of its samples is known.
-        _check_rows(preview, metadata.without_ids(), [x for x in saved if x.ids is None])
-    return DiffSamples(inputs, metadata)
+    metadata = open_metadata(request.groups, request.slices, _count_all(inputs))
+    return _checked(DiffSamples(inputs, metadata, tuple(saved)))
 
 
 def _open_inputs(request: DiffRequest, saved: Collection[Source]) -> "Dataset | BatchStream":
-    if request.rows is not None:
-        check_count("rows", request.rows, 2)
-    if request.data is None:
+    for name, least in (("rows", 2), ("batch_size", 1)):
+        if getattr(request, name) is not None:
+            check_count(name, getattr(request, name), least)
+    given = request.data
+    if given is None:
         if len(saved) < len(request.models):
             raise InputError(
                 "A model needs data= to run on: a folder of images, a file of texts, a column such "
                 "as reviews.csv:text, or an array."
             )
-        return choose_samples(open_dataset(choose_reference(saved)), request.rows)
-    if not holds_batches(request.data):
-        return choose_samples(open_dataset(request.data), request.rows)
+        data = open_dataset(choose_reference(saved))
+    elif isinstance(given, Mapping):
+        from repdiff.extraction.stream import dataset_of_batch  # Only batches need torch.
+
+        data = dataset_of_batch(given)
+    elif holds_batches(given):
+        return _open_stream(request)
+    else:
+        data = open_dataset(given, count=next((source.count for source in saved), None))
+    return replace(choose_samples(data, request.rows), batch_size=request.batch_size)
+
+
+def _open_stream(request: DiffRequest) -> "BatchStream":
+    from repdiff.extraction.stream import BatchStream
+
     if request.rows is not None:
         raise InputError("rows= cannot draw from a loader. Give it a Subset of the data set.")
-    from repdiff.extraction.stream import BatchStream  # Only a loader needs torch.
-
+    if request.batch_size is not None:
+        raise InputError("batch_size= cannot change a loader's batches. Set the loader's own.")
     return BatchStream(request.data)
+
+
+def _count_all(inputs: "Dataset | BatchStream") -> int | None:
+    """Count the samples that files about them must have, whether or not all are drawn."""
+    return inputs.index.count if isinstance(inputs, Dataset) else inputs.count
+
+
+def _checked(samples: DiffSamples) -> DiffSamples:
+    inputs, metadata, saved = samples.inputs, samples.metadata, samples.saved
+    if isinstance(inputs, Dataset):
+        _check_rows(inputs, metadata, saved)
+    elif (preview := inputs.preview()) is not None:
+        # A loader's ids show only as it runs, but the number of its samples is known.
+        _check_rows(preview, metadata.without_ids(), [x for x in saved if x.ids is None])
+    return samples
 
 
 def _check_rows(data: Dataset, metadata: Metadata, saved: Collection[Source]) -> None:

@@ -11,7 +11,7 @@ from repdiff.readers.numerals import (
     is_truth,
     mostly_numbers,
 )
-from repdiff.readers.source import Role
+from repdiff.readers.source import ANNOTATIONS, Role
 
 
 def header_evidence(first: list[str], body: list[list[str]]) -> bool:
@@ -92,7 +92,7 @@ def is_header(
             f"are samples. Pass {where.adding('header=yes')} to confirm that."
         )
     # Labels often begin with 0, and a wrong guess shows in their number.
-    if spare in (0, 1) or (role == "labels" and len(cells) == 1 and not unlike):
+    if spare in (0, 1) or (role in ANNOTATIONS and len(cells) == 1 and not unlike):
         return spare == 1
     raise InputError(
         f"{shown}, which may be the names of the columns or a sample. Pass "

@@ -30,7 +30,7 @@ from repdiff.readers.numerals import (
     python_spelling,
     value_of,
 )
-from repdiff.readers.source import Role, check_held
+from repdiff.readers.source import ANNOTATIONS, Role, check_held
 from repdiff.readers.table import Table, choices_of
 from repdiff.readers.word_vectors import read_printed_vectors, vector_shape
 
@@ -149,7 +149,7 @@ def _read_text_columns(where: Location, file: TextIO, layout: CsvLayout) -> Tabl
     except csv.Error as error:
         raise csv.Error(f"line {layout.lines_above + reader.line_num}: {error}") from error
     table = Table(where, names, [], layout.header is not None)
-    chosen = table.positions(choices_of(where).take)
+    chosen = table.positions(choices_of(where).take) or ([0] if len(names) == 1 else [])
     for at, column in enumerate(zip(*rows, strict=True)):
         typed = np.array(column, object)
         if at not in chosen:
@@ -263,7 +263,7 @@ def _parse_table(
             for line, text in compress(block, bad[:, faulty]):
                 if at in faults:
                     break
-                if not is_missing(cell := cells_of(text)[at]) or role != "labels":
+                if not is_missing(cell := cells_of(text)[at]) or role not in ANNOTATIONS:
                     faults[at] = _describe_bad_cell(where, line, names[at], cell, layout.comma)
     matrix = np.frombuffer(held).reshape(len(lines), len(numeric))
     columns = dict(zip(numeric, matrix.T, strict=True))
@@ -275,7 +275,7 @@ def _parse_table(
             line, cause = column.fault
             faults[at] = f"{where.path}, line {line}, column {names[at]!r}, {cause}"
     for at, cells in texts.items():
-        columns[at], row = _convert_column(cells, layout.comma, at in ids, role == "labels")
+        columns[at], row = _convert_column(cells, layout.comma, at in ids, role in ANNOTATIONS)
         if row is not None:
             faults[at] = _describe_bad_cell(where, lines[row], names[at], cells[row], layout.comma)
     first = last[0]
