@@ -255,7 +255,7 @@ def test_faulty_texts_are_refused(text, key, message, tmp_path):
 
 def test_a_csv_file_without_a_column_is_not_read_by_lines(tmp_path):
     (tmp_path / "t.csv").write_text("id,text\n\na,good\n")
-    with pytest.raises(InputError, match="t.csv:text'"):
+    with pytest.raises(InputError, match=r"t\.csv:text'"):
         open_texts(str(tmp_path / "t.csv"))
 
 
