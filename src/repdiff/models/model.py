@@ -20,10 +20,16 @@ _SORTED_BATCHES = 128
 
 
 class ModelHead(Enum):
-    """What a model computes on top of its features."""
+    """What a model computes on top of its features.
+
+    `CLASSES` is a row of scores for each sample, `POSITIONS` such a row for each of its tokens or
+    pixels, and `VALUES` real numbers in any shape.
+    """
 
     NONE = auto()
     CLASSES = auto()
+    POSITIONS = auto()
+    VALUES = auto()
     NEXT_TOKEN = auto()
 
 
