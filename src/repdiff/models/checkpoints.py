@@ -2,7 +2,7 @@
 
 import argparse
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,26 @@ from torch import Tensor, nn
 from repdiff.errors import InputError
 from repdiff.models.spec import ModelSpec
 
-_HOLDERS = ("state_dict", "model_state_dict", "model", "net", "network")
+# The first is the moving average in a checkpoint of timm's, which its loader prefers.
+_HOLDERS = ("state_dict_ema", "state_dict", "model_state_dict", "model", "net", "network")
+_TIMMS_HOLDERS = ("state_dict_ema", "model_ema")
 # What DataParallel, torch.compile and training frameworks put before each name.
 _PREFIXES = ("module.", "_orig_mod.", "model.", "net.", "network.")
 _REMEDY = "Save it with torch.save(model.state_dict(), path), or as safetensors."
 
 
-def read_state(path: Path) -> dict[str, Tensor]:
-    """Read the tensors of a checkpoint onto the CPU, wherever in the file they are."""
-    state = _read(path)
+def read_state(path: Path, preferred: Sequence[str] = ()) -> dict[str, Tensor]:
+    """Read the tensors of a checkpoint onto the CPU, wherever in the file they are.
+
+    `preferred` are further keys under which to look, before the usual ones.
+    """
+    state, holders = _read(path), (*preferred, *_HOLDERS)
     while isinstance(state, Mapping):
-        inner = next((state[key] for key in _HOLDERS if isinstance(state.get(key), Mapping)), None)
+        inner = next((state[key] for key in holders if isinstance(state.get(key), Mapping)), None)
         if inner is None:
-            if found := {str(k): v for k, v in state.items() if isinstance(v, Tensor)}:
+            # torch's AveragedModel keeps its count of steps beside the weights.
+            tensors = ((str(k), v) for k, v in state.items() if isinstance(v, Tensor))
+            if found := {name: values for name, values in tensors if name != "n_averaged"}:
                 return found
             keys = ", ".join(map(str, state)) or "none"
             raise InputError(f"{path} has no weights under the keys it holds ({keys}). {_REMEDY}")
@@ -75,7 +82,8 @@ def load_checkpoint(
     """Load the spec's file, if it has one. Weights saved in 16 bits make that the model's own."""
     if spec.file is None:
         return
-    state = read_state(spec.file) if state is None else state
+    if state is None:
+        state = read_state(spec.file, _TIMMS_HOLDERS if hasattr(model, "pretrained_cfg") else ())
     saved = {value.dtype for value in state.values() if value.is_floating_point()}
     if spec.dtype == "own" and saved in ({torch.float16}, {torch.bfloat16}):
         model.to(saved.pop())

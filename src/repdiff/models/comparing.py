@@ -10,7 +10,7 @@ from torch import nn
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.language import MOST_TOKENS
-from repdiff.models.loading import load_model
+from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
 from repdiff.models.model import Model, ModelHead
 from repdiff.models.network import NetworkModel
@@ -30,6 +30,7 @@ def load_models(
     Returns:
         The models, and the names of each that has borrowed a preprocessing and of its lender.
     """
+    refuse_shared_weights([model.spec for model in models])
     use = _use_for(head, inputs, device)
     if head is ModelHead.NEXT_TOKEN:
         models = [replace(x, spec=replace(x.spec, max_tokens=MOST_TOKENS)) for x in models]

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -17,8 +18,10 @@ from repdiff.errors import InputError
 # Configuration and vocabularies. A repository's code is never fetched, and never run.
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.jinja"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 EXPORTS = ("model.onnx", "onnx/model.onnx")
 _ROOT = PurePosixPath()
+_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
@@ -49,16 +52,31 @@ def fetch(
             place(file, out / folder / file.name)
         return bool(files)
 
-    folders, found = [_ROOT], not weights
+    folders, holders = [_ROOT], []
     for folder in folders:
         copy(folder, _DESCRIPTIONS)
-        found |= weights and any(copy(folder, [pattern]) for pattern in _WEIGHTS)
+        adapted = (out / folder / "adapter_config.json").is_file()
+        for formats in (_WEIGHTS, ADAPTER_WEIGHTS if adapted else ()):
+            if weights and any(copy(folder, [pattern]) for pattern in formats):
+                holders.append(folder)
         folders += [inner for inner in _module_folders(name, out, folder) if inner not in folders]
-    if not found and at_once:
-        found = any(copy(path.parent, [f"{path.name}*"]) for path in map(PurePosixPath, EXPORTS))
-    if not found:
+    # The weights of a sentence model's projection do not stand for those of its transformer.
+    for export in map(PurePosixPath, EXPORTS if at_once and _ROOT not in holders else ()):
+        if copy(export.parent, [f"{export.name}*"]):
+            holders.append(export.parent)
+            break
+    if weights and not holders:
         raise InputError(f"{name} has no {' or '.join(_WEIGHTS)}. Name a PyTorch model.")
     return {"repository": name, "revision": revision, "commit": snapshot.name}
+
+
+def holds_weights(folder: Path) -> bool:
+    """Check for the weights of a whole torch model, and not only for those of an adapter."""
+    return any(any(folder.glob(pattern)) for pattern in _WEIGHTS)
+
+
+def is_repository_name(name: str) -> bool:
+    return _REPOSITORY.fullmatch(name) is not None
 
 
 def fetch_weights(repository: str, revision: str, to: Path) -> dict[str, Any]:

@@ -4,11 +4,13 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
+from itertools import combinations
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
 
+from repdiff.errors import InputError
 from repdiff.gpus import device_for
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.registry import ADAPTERS
@@ -31,10 +33,31 @@ def resolve_model(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 def load_model(model: ResolvedModel, use: ModelUse) -> Model:
     """Build the model, with its weights."""
     spec, adapter = model.spec, ADAPTERS[model.spec.adapter]
-    may_draw_weights = adapter.needs_inputs and not adapter.python_type
+    may_draw_weights = adapter.needs_inputs and not adapter.python_types
     seed = _seeded_by_name(spec.name, use.device) if may_draw_weights else nullcontext()
     with seed, spec.build_errors():
         return import_module(adapter.module).load(spec, model.info, use)
+
+
+def refuse_shared_weights(specs: Sequence[ModelSpec]) -> None:
+    """Refuse two modules of which one was made by changing the other, which is then lost."""
+    from torch import nn  # A file of features is read without it.
+
+    from repdiff.models.copies import share_weights
+
+    for a, b in combinations([x for x in specs if isinstance(x.source, nn.Module)], 2):
+        if (a.file or b.file) and share_weights(a.source, b.source):
+            raise InputError(
+                f"{a.title} and {b.title} share weights and cannot be copied, so a checkpoint "
+                "would change both. Have the function build new modules on each call."
+            )
+        inner = [x.source.base_model.model if x.adapter == "peft" else x.source for x in (a, b)]
+        if inner[0] is inner[1] and a.source is not b.source:
+            raise InputError(
+                f"{a.title} and {b.title} are one module, since PEFT puts its adapter into the "
+                "model that it is given. Give the base model's folder or name, or give PEFT a "
+                "copy.deepcopy of it."
+            )
 
 
 def load_entry(spec: ModelSpec, device: str, modality: str = "image") -> Model:

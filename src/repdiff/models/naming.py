@@ -28,7 +28,7 @@ _FORMS = (
 def open_saved_outputs(given: Any, name: str) -> Source | None:
     """Open what was given as saved outputs, or return None if it names a model."""
     if not isinstance(given, str | os.PathLike):
-        is_model = callable(given) or _adapter_for_object(given)
+        is_model = callable(given) or adapter_for_object(given)
         return None if is_model else open_input(given, name, "features")
     word = os.fspath(given)
     if _adapter_for_prefix(word) or _adapter_for_suffix(word):
@@ -64,7 +64,7 @@ def parse_model(
     spec = ModelSpec(name, "", in_config=False, dtype="own", **pixels)
     if isinstance(given, str | os.PathLike):
         return _parse_word(os.fspath(given), spec)
-    if (adapter := _adapter_for_object(given)) is None:
+    if (adapter := adapter_for_object(given)) is None:
         raise InputError(
             f"model is a {type(given).__name__}, not a torch.nn.Module. Build the network, and "
             "load the weights into it."
@@ -83,7 +83,7 @@ def _parse_word(word: str, spec: ModelSpec) -> ModelSpec:
     if ADAPTERS[adapter].source_is_file:
         return replace(spec, adapter=adapter, file=Path(source).expanduser())
     if adapter == "huggingface":
-        # It takes no checkpoint, since a folder of weights is a model of its own.
+        # What follows an @ is a revision, since a folder of weights is a model of its own.
         return replace(spec, adapter=adapter, source=source)
     source, file = _split_checkpoint(source)
     return replace(
@@ -116,12 +116,12 @@ def _adapter_for_suffix(word: str) -> str | None:
     return next((name for name, end in suffixes if end and word.lower().endswith(end)), None)
 
 
-def _adapter_for_object(given: Any) -> str | None:
+def adapter_for_object(given: Any) -> str | None:
     """An object cannot come from a library that was never imported, so this imports none."""
     for name, adapter in ADAPTERS.items():
-        module, _, kind = (adapter.python_type or "").partition(":")
-        if module in sys.modules and isinstance(given, getattr(sys.modules[module], kind)):
-            return name
+        for module, kind in (each.split(":") for each in adapter.python_types):
+            if isinstance(given, getattr(sys.modules.get(module), kind, ())):
+                return name
     return None
 
 

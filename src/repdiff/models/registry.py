@@ -27,7 +27,7 @@ class Adapter:
         layer: the layer that the studies read unless they are given others.
         prefix: a command names its models as `prefix:SOURCE`, or `prefix:SOURCE@CHECKPOINT`.
         suffix: a command names its models by a path that ends so.
-        python_type: its models are objects of this `module:Class`. The first that fits is taken.
+        python_types: its models are objects of such a `module:Class`. The first that fits is taken.
         source_is_file: the source is a path, which becomes the spec's `file`.
         fetch: the `module:function(name, revision, out)` that downloads a model for the workflow.
         images_only: its models take no texts, which the planner then refuses.
@@ -40,7 +40,7 @@ class Adapter:
     layer: str = OUTPUT
     prefix: str | None = None
     suffix: str | None = None
-    python_type: str | None = None
+    python_types: tuple[str, ...] = ()
     source_is_file: bool = False
     fetch: str | None = None
     images_only: bool = False
@@ -106,5 +106,10 @@ ADAPTERS = {
         needs_inputs=False,
     ),
     "onnx": Adapter(f"{_HERE}.onnx", suffix=".onnx", source_is_file=True),
-    "module": Adapter(f"{_HERE}.module", python_type="torch.nn:Module"),
+    "gguf": Adapter(f"{_HERE}.gguf", suffix=".gguf", source_is_file=True),
+    "peft": Adapter(f"{_HERE}.peft", python_types=("peft:PeftModel", "peft:PeftMixedModel")),
+    "quanto": Adapter(
+        f"{_HERE}.quanto", python_types=("optimum.quanto:QuantizedTransformersModel",)
+    ),
+    "module": Adapter(f"{_HERE}.module", python_types=("torch.nn:Module",)),
 }

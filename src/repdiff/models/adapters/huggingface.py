@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from repdiff.errors import InputError
 from repdiff.models import hub
-from repdiff.models.adapters import onnx
+from repdiff.models.adapters import onnx, peft, quanto
 from repdiff.models.adapters.transformers_parts.saved import read_vocabulary
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
@@ -14,7 +15,8 @@ from repdiff.readers.file_errors import require_extra
 
 def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     if spec.folder is None:
-        hub.fetch(spec.source, None, scratch, at_once=True)
+        name, _, revision = spec.source.partition("@")
+        hub.fetch(name, revision or None, scratch, at_once=True)
     spec = replace(spec, folder=(folder := spec.folder or scratch))
     if (export := _find_lone_export(folder)) is not None:
         return onnx.resolve(replace(spec, adapter="onnx", file=export), scratch)
@@ -26,22 +28,39 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
         vocabulary = partial(read_vocabulary, folder)
         info = ModelInfo(spec.title, "embedding", ModelHead.NONE, read_vocabulary=vocabulary)
         return ResolvedModel(spec, info)
+    if peft.holds_adapter(folder):
+        return peft.resolve(spec, scratch)
     return ResolvedModel(spec, transformers.describe_folder(spec, folder))
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
-    """An entry's checkpoint is a folder of weights, and `folder` then only preprocesses."""
+    """An entry's checkpoint is a folder of weights, and `folder` then only preprocesses.
+
+    If that checkpoint is an adapter alone, `folder` is its base model.
+    """
     from repdiff.models.adapters import sentence_transformers, transformers
 
+    assert spec.folder is not None
     weights = spec.file or spec.folder
-    assert weights is not None
     if use.head is ModelHead.NONE and sentence_transformers.holds_embedder(weights):
         return sentence_transformers.load_folder(weights, spec, info, use)
+    if peft.holds_adapter(weights):
+        on_entry = hub.holds_weights(spec.folder) and not hub.holds_weights(weights)
+        base = spec.folder if on_entry else peft.find_base(weights, None)
+        return peft.load(replace(spec, folder=base, file=weights), info, use)
+    if quanto.holds_quantised(weights):
+        return quanto.load(spec, info, use)
     return transformers.load_folder(weights, spec, info, use)
 
 
 def _find_lone_export(folder: Path) -> Path | None:
-    """The ONNX file of a folder that has no weights for torch."""
-    if any(any(folder.rglob(pattern)) for pattern in ("*.safetensors", "*.bin")):
+    """The ONNX file of a folder that has no weights for torch, unless in its later modules."""
+    if any(any(folder.glob(pattern)) for pattern in ("*.safetensors", "*model*.bin")):
         return None
-    return next((folder / name for name in hub.EXPORTS if (folder / name).is_file()), None)
+    if usual := [folder / name for name in hub.EXPORTS if (folder / name).is_file()]:
+        return usual[0]
+    exports = sorted([*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")])
+    if len(exports) > 1:
+        names = ", ".join(str(each.relative_to(folder)) for each in exports)
+        raise InputError(f"{folder} holds several ONNX files ({names}). Give the path of one.")
+    return next(iter(exports), None)

@@ -1,5 +1,6 @@
 """Models of text, images or sound from the transformers library."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -58,9 +59,18 @@ def describe(
     )
 
 
-def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
-    """Layers are named from the base model or tower, so that a head on it changes no name."""
-    whole, missing = read_model(folder, spec, use)
+def load_folder(
+    folder: Path,
+    spec: ModelSpec,
+    info: ModelInfo,
+    use: ModelUse,
+    read: Callable[[], tuple[Any, Collection[str]]] | None = None,
+) -> Model:
+    """Layers are named from the base model or tower, so that a head on it changes no name.
+
+    `read` stands in for `read_model` where another library has to load the weights.
+    """
+    whole, missing = read() if read else read_model(folder, spec, use)
     network, root = _choose_parts(whole, use)
     check_weights(folder, whole, network, missing, use)
     argument = main_input(root.forward, use.modality)

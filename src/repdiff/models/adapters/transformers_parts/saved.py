@@ -10,6 +10,13 @@ from repdiff.errors import InputError
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.spec import ModelSpec, ModelUse
 
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json")
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+
+
+def has_preprocessing(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (*_TOKENIZER_FILES, *_PROCESSOR_FILES))
+
 
 def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
     """Read the id of each token, or return None if the folder has no tokenizer."""
