@@ -143,8 +143,8 @@ def test_an_infinite_kl_is_doubted_and_is_null_in_json(tmp_path):
     assert "kl is infinite" in (tmp_path / "diff.html").read_text()
 
 
-def test_independent_probabilities_are_doubted():
-    with pytest.warns(ReliabilityWarning, match="do not sum to 1"):
+def test_independent_probabilities_are_refused_as_those_of_a_classifier():
+    with pytest.raises(InputError, match='kind="multilabel"'):
         classifiers(expit(OLD), expit(NEW))
 
 

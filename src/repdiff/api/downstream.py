@@ -65,15 +65,19 @@ def compare_predictions(
     y: Any = None,
     measures: str | Sequence[str] | None = None,
     options: Settings | None = None,
+    *,
+    scores: str | None = None,
 ) -> dict[str, float]:
     """Measure how the class probabilities of an old model, p, differ from those of a new one, q.
 
     Args:
-        p, q: of shape (n, classes), in any form that `compare` takes. Rows must sum to 1.
+        p, q: of shape (n, classes), in any form that `compare` takes. Rows must sum to 1, or
+            to 100 or 255 for percent or bytes.
         y: the true class of each row, as the number or the name of its column.
         measures: by default disagreement, kl and js, and with y also negative_flip_rate,
             positive_flip_rate, mcnemar_p, error_consistency and capa. See docs/measures.md.
         options: settings by measure, such as ``{"capa": {"probabilities": False}}``.
+        scores: "logits" to accept logits, or "probabilities" to rescale rows of any sum.
 
     Example:
         >>> p, q = [[0.9, 0.1], [0.6, 0.4]], [[0.8, 0.2], [0.3, 0.7]]
@@ -83,4 +87,4 @@ def compare_predictions(
     if measures is None:
         measures = [*WITHOUT_TRUTH, *(() if y is None else WITH_TRUTH)]
     settings = resolve_settings(measures, options, resolve=resolve_prediction_options)
-    return compare_probabilities(p, q, y, settings)
+    return compare_probabilities(p, q, y, settings, scores)

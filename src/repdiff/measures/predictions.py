@@ -4,11 +4,11 @@ Every measure is a function of the means of some terms, of which each row has it
 be reduced a batch at a time, and an interval needs only the terms.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
 from scipy.stats import binom
 
 from repdiff.measures.discrepancy import probability_differences
@@ -21,6 +21,7 @@ def class_terms(
     q: np.ndarray,
     truth: np.ndarray | None = None,
     decisions: tuple[np.ndarray, np.ndarray] | None = None,
+    logs: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Terms:
     """Compute each row's terms.
 
@@ -28,8 +29,11 @@ def class_terms(
         truth: the column of each row's true class, or −1. It adds the term `labelled`, and terms
             that have a meaning only in the rows that are.
         decisions: the column that each model chose, if that need not be its most likely one.
+        logs: the logarithms of p and q, if they are known where the probabilities underflow.
     """
-    change, middle, rows = probability_differences(p, q), (p + q) / 2, np.arange(len(p))
+    with np.errstate(divide="ignore"):
+        log_p, log_q = logs or (np.log(p), np.log(q))
+    change, rows = probability_differences(p, q), np.arange(len(p))
     old, new = decisions or (p.argmax(axis=1), q.argmax(axis=1))
     terms = {
         "old": old,
@@ -38,8 +42,9 @@ def class_terms(
         "confidence_new": q[rows, new],
         "change": change,
         "disagreement": old != new,
-        "kl": np.maximum(rel_entr(p, q).sum(axis=1), 0),
-        "js": np.maximum((rel_entr(p, middle) + rel_entr(q, middle)).sum(axis=1) / 2, 0),
+        "kl": _kl(p, log_p, log_q),
+        # The bound is exact. It keeps rounding from giving equal rows more than 0.
+        "js": _js(p, q, log_p, log_q).clip(0, math.log(2) * change.clip(max=1)),
     }
     if truth is None:
         return terms
@@ -47,10 +52,33 @@ def class_terms(
         **terms,
         **correctness_terms(old == truth, new == truth),
         "labelled": truth >= 0,
-        "overlap": np.sum(p * q, axis=1),
+        "overlap": _dot(p, q),
         "belief_old": p[rows, truth],
         "belief_new": q[rows, truth],
     }
+
+
+def _kl(p: np.ndarray, log_p: np.ndarray, log_q: np.ndarray) -> np.ndarray:
+    """A class that p rules out adds nothing, and one that only q rules out adds infinity."""
+    with np.errstate(invalid="ignore"):
+        gaps = log_p - log_q
+        kl = _dot(p, gaps)
+    if not np.isfinite(kl).all():
+        kl = _dot(p, np.where(np.isfinite(gaps), gaps, 0))
+        kl[(gaps == np.inf).any(axis=1)] = np.inf
+    return kl.clip(0)
+
+
+def _js(p: np.ndarray, q: np.ndarray, log_p: np.ndarray, log_q: np.ndarray) -> np.ndarray:
+    """Probabilities too small for a float add nothing, so their logarithms can be held finite."""
+    least = np.finfo(p.dtype).tiny
+    log_middle, floor = np.log(np.maximum((p + q) / 2, least)), math.log(least)
+    from_p, from_q = (np.maximum(logs, floor) - log_middle for logs in (log_p, log_q))
+    return (_dot(p, from_p) + _dot(q, from_q)) / 2
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)
 
 
 def correctness_terms(old: np.ndarray, new: np.ndarray) -> Terms:

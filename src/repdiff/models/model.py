@@ -65,6 +65,7 @@ class ModelInfo:
         head: the head that it has. None if it does not say.
         classes: the names of its outputs, if it has any.
         independent: each output is a label or a number of its own, and no choice among classes.
+        scores: "logits" or "probabilities", if the model or the user says which it gives.
         read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
             It is a function because loading a tokenizer takes time.
         preprocessing: its own or what it has borrowed. None while it has neither.
@@ -82,6 +83,7 @@ class ModelInfo:
     head: ModelHead | None = None
     classes: Sequence[str] | None = None
     independent: bool = False
+    scores: str | None = None
     read_vocabulary: Callable[[], Mapping[str, int] | None] = lambda: None
     preprocessing: Preprocessing | None = None
     required_inputs: int = 1

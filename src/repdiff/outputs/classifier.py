@@ -25,7 +25,8 @@ from repdiff.outputs.kind import (
     Targets,
     join_terms,
 )
-from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
+from repdiff.outputs.probabilities import ClassRows, as_probabilities
+from repdiff.outputs.scales import find_scales
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 
@@ -34,6 +35,7 @@ class ClassifierKind(OutputKind):
     """A decision is the most likely class. A target is the column of the true class, or −1."""
 
     measures = AGREEMENT | CORRECTNESS
+    reads_scores = True
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
@@ -47,21 +49,23 @@ class ClassifierKind(OutputKind):
         return Targets(columns, lent, (Note("classes_from_folders"),) if lent else ())
 
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
-        old_logits, new_logits = not are_probabilities(old), not are_probabilities(new)
+        before, after = find_scales([old, new], [self.old.scores, self.new.scores])
         reordered = self.classes.reordered
         return AlignedOutputs(
-            as_probabilities(old, logits=old_logits),
-            as_probabilities(new, logits=new_logits, order=self.classes.order),
-            alike=not reordered and old_logits == new_logits and old.width == new.width,
+            as_probabilities(old, before),
+            as_probabilities(new, after, self.classes.order if reordered else None),
+            alike=not reordered and before.is_like(after) and old.width == new.width,
             notes=(Note("classes_reordered"),) if reordered else (),
         )
 
-    def terms(self, old: Rows, new: Rows, targets: Targets | None) -> Terms:
+    def terms(self, old: ClassRows, new: ClassRows, targets: Targets | None) -> Terms:
         batches, start = [], 0
-        for p, q in zip(normalised_blocks(old), normalised_blocks(new), strict=True):
-            truth = None if targets is None else targets.values[start : start + len(p)]
-            batches.append(class_terms(p, q, truth))
-            start += len(p)
+        for p, q in zip(old.blocks(), new.blocks(), strict=True):
+            stop = start + len(p.decisions)
+            truth = None if targets is None else targets.values[start:stop]
+            decisions, logs = (p.decisions, q.decisions), (p.logs, q.logs)
+            batches.append(class_terms(p.probabilities, q.probabilities, truth, decisions, logs))
+            start = stop
         return join_terms(batches)
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:

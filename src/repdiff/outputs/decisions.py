@@ -40,7 +40,9 @@ def summarise_agreement(
     summary = {"disagreement": intervals.share(terms["disagreement"], LEVEL, groups, sizes)}
     for name in ("kl", "js"):
         if np.isfinite(terms[name]).all():
-            summary[name] = intervals.positive_mean(terms[name], LEVEL, groups, sizes)
+            found = intervals.positive_mean(terms[name], LEVEL, groups, sizes)
+            ends = np.minimum([found.value, found.low, found.high], AGREEMENT[name].bounds[1])
+            summary[name] = Estimate(*ends.tolist())
         else:
             summary[name] = _without_interval(math.inf)
     return summary

@@ -98,6 +98,7 @@ class OutputKind(ABC):
         decisions: what its decisions are called, in the plural.
         head: what models compute on top of their features. With `NONE` the outputs are features,
             and the comparison adds their CKA and, given labels, the measures of fitted heads.
+        reads_scores: its outputs are logits or probabilities, so `scores=` applies to them.
         streamed: its outputs are too large to store. `terms` then gets each batch's
             `Block.outputs` in place of the `Rows` of all samples, and adds `largest_change`, the
             largest change within each sample.
@@ -106,6 +107,7 @@ class OutputKind(ABC):
     measures: ClassVar[Mapping[str, OutputMeasure]]
     decisions: ClassVar[str] = "decisions"
     head: ClassVar[ModelHead] = ModelHead.CLASSES
+    reads_scores: ClassVar[bool] = False
     streamed: ClassVar[bool] = False
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:

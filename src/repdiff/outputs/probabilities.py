@@ -1,74 +1,127 @@
-"""Read a classifier's scores, which are logits or probabilities, as probabilities."""
+"""Read a model's scores as probabilities, once `scales.find_scales` has said what they are."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit
 
-from repdiff.errors import InputError, warn
-from repdiff.rows import Rows, checked_blocks
+from repdiff.errors import InputError
+from repdiff.outputs.scales import Scale
+from repdiff.rows import Rows
 
-# Probabilities in half precision, or printed with two digits, sum to 1 no better than this.
-_SLACK = 0.03
-
-
-def are_probabilities(scores: Rows) -> bool:
-    """Tell from their values whether scores are probabilities. If not, they are logits."""
-    summing_to_one, low, high, whole = 0, np.inf, -np.inf, True
-    for block in checked_blocks(scores):
-        summing_to_one += int(_sum_to_one(block).sum())
-        low, high = min(low, block.min()), max(high, block.max())
-        whole = whole and bool((block % 1 == 0).all())
-    bounded = bool(low >= 0 and high <= 1)
-    if scores.width == 1 and whole and not bounded:
-        raise InputError(
-            f"{scores.name} holds whole numbers, which look like predicted classes. Give the "
-            "scores of all classes, or np.eye(classes)[predicted]."
-        )
-    if scores.width == 1:
-        return bounded
-    if summing_to_one > scores.count / 2:
-        return True
-    if bounded:
-        warn(
-            f"The values of {scores.name} lie between 0 and 1 but do not sum to 1, and were taken "
-            "for logits. If each is the probability of its own label, compare one at a time."
-        )
-    return False
+# Blocks of so many values stay in the processor's cache through the many steps of a divergence.
+_CACHED_VALUES = 1 << 15
 
 
-def as_probabilities(scores: Rows, *, logits: bool, order: np.ndarray | None = None) -> Rows:
+class Distributions(NamedTuple):
+    """Some samples' probabilities of each class, in float64.
+
+    Attributes:
+        logs: their logarithms, which stay finite where the softmax of finite logits underflows.
+        decisions: the class with the highest score, or the first of several. They come from the
+            scores, since a softmax can round two that differ to the same probability.
+    """
+
+    probabilities: np.ndarray
+    logs: np.ndarray
+    decisions: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ClassRows(Rows):
+    """Rows of the probabilities of classes, which also give their `Distributions`."""
+
+    distributions: Callable[[int, int], Distributions] = field(kw_only=True)
+
+    def blocks(self) -> Iterator[Distributions]:
+        step = max(1, _CACHED_VALUES // self.width)
+        for start in range(0, self.count, step):
+            yield self.distributions(start, min(start + step, self.count))
+
+
+def as_probabilities(scores: Rows, scale: Scale, order: np.ndarray | None = None) -> ClassRows:
     """Give each class its probability, with the columns in `order`.
 
-    A single score is that of the second of two classes.
+    A single score is that of the second of two classes. Rows of probabilities are rescaled to sum
+    to 1, and one that is far from its total is refused as it is read.
     """
+
+    def distributions(start: int, stop: int) -> Distributions:
+        block = scores.read(start, stop).astype(np.float64)
+        if scores.width == 1:
+            return two_classes(block[:, 0], scale)
+        block = block if order is None else block[:, order]
+        if scale.total is None:
+            return _from_logits(scores, start, block, scale)
+        return _from_probabilities(scores, start, block, scale)
+
+    return ClassRows(
+        scores.name,
+        scores.count,
+        max(2, scores.width),
+        scores.eps,
+        lambda start, stop: distributions(start, stop).probabilities,
+        scores.origin,
+        distributions=distributions,
+    )
+
+
+def as_label_probabilities(scores: Rows, scale: Scale, order: np.ndarray | None = None) -> Rows:
+    """Give each of several independent labels its probability, with the columns in `order`."""
 
     def read(start: int, stop: int) -> np.ndarray:
         block = scores.read(start, stop).astype(np.float64)
-        if scores.width == 1:
-            return np.hstack([expit(-block), expit(block)] if logits else [1 - block, block])
-        block = softmax(block, axis=1) if logits else block
-        return block if order is None else block[:, order]
+        block = block if order is None else block[:, order]
+        return expit(block) if scale.total is None else (block / scale.total.value).clip(0, 1)
 
-    return replace(scores, width=max(2, scores.width), read=read)
+    return replace(scores, read=read)
 
 
-def normalised_blocks(probabilities: Rows) -> Iterator[np.ndarray]:
-    """Yield every row once, rescaled to sum to 1, and refuse a row that is far from that."""
-    start = 0
-    for block in checked_blocks(probabilities):
-        sums = block.sum(axis=1, dtype=np.float64)
-        if not (valid := _sum_to_one(block)).all():
-            row = int(np.argmin(valid))
-            raise InputError(
-                f"Row {probabilities.origin(start + row)} of {probabilities.name} holds no "
-                f"probabilities: its sum is {sums[row]:.3g} and its least value "
-                f"{block[row].min():.3g}. If these are logits, pass their softmax."
-            )
-        start += len(block)
-        yield block / sums[:, None]
+def two_classes(scores: np.ndarray, scale: Scale) -> Distributions:
+    """Turn each score, in an array of any shape, into a last axis for "no" and "yes"."""
+    if scale.total is None:
+        logits = np.stack([-scores, scores], axis=-1)
+        return Distributions(expit(logits), log_expit(logits), (scores > 0).astype(np.intp))
+    yes = (scores / scale.total.value).clip(0, 1)
+    return _with_logs(np.stack([1 - yes, yes], axis=-1), (yes > 0.5).astype(np.intp))
 
 
-def _sum_to_one(block: np.ndarray) -> np.ndarray:
-    return (np.abs(block.sum(axis=1, dtype=np.float64) - 1) <= _SLACK) & (block >= 0).all(axis=1)
+def _from_logits(scores: Rows, start: int, logs: np.ndarray, scale: Scale) -> Distributions:
+    if scale.factor != 1:
+        logs *= scale.factor
+    decisions = logs.argmax(axis=1)
+    highest = logs[np.arange(len(logs)), decisions]
+    if np.isinf(highest).any():
+        raise InputError(
+            f"Row {scores.origin(start + int(highest.argmin()))} of {scores.name} masks every "
+            "class with −inf. Remove that sample from every input."
+        )
+    logs -= highest[:, None]
+    probabilities = np.exp(logs)
+    sums = np.einsum("ij->i", probabilities)[:, None]
+    probabilities /= sums
+    logs -= np.log(sums)
+    return Distributions(probabilities, logs, decisions)
+
+
+def _from_probabilities(scores: Rows, start: int, block: np.ndarray, scale: Scale) -> Distributions:
+    assert scale.total is not None
+    block -= scale.zero
+    if not (valid := scale.total.is_met_by(block)).all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"Row {scores.origin(start + row)} of {scores.name} holds no probabilities of classes, "
+            f"as most others do: its sum is {block[row].sum():.3g} and its least value "
+            f"{block[row].min():.3g}. Fix or remove that sample. If classes were left out, "
+            'pass scores="probabilities" to rescale each row. If each column is a label of its '
+            'own, pass kind="multilabel".'
+        )
+    decisions, block = block.argmax(axis=1), block.clip(0)
+    return _with_logs(block / block.sum(axis=1, keepdims=True), decisions)
+
+
+def _with_logs(probabilities: np.ndarray, decisions: np.ndarray) -> Distributions:
+    with np.errstate(divide="ignore"):
+        return Distributions(probabilities, np.log(probabilities), decisions)

@@ -17,6 +17,7 @@ from repdiff.models.naming import open_saved_outputs, parse_model
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
 from repdiff.outputs.registry import KINDS
+from repdiff.outputs.scales import SCORES
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
@@ -75,7 +76,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
         loaded = load(resolved, kind, samples.inputs, request)
         layers = choose_layers(list(loaded.infos.values()), request.layers)
         plan = DiffPlan(
-            loaded.kind(**infos, **loaded.infos),
+            loaded.kind(**_with_scores(request, loaded.kind, {**infos, **loaded.infos})),
             samples,
             saved,
             loaded.models,
@@ -85,7 +86,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
         )
     else:
         _refuse_options_for_running(request)
-        plan = DiffPlan(kind(**infos), samples, saved)
+        plan = DiffPlan(kind(**_with_scores(request, kind, infos)), samples, saved)
     samples = samples.with_labels(request.labels, plan.kind.open_labels)
     _check_samples(plan.kind, samples)
     return replace(plan, samples=samples)
@@ -123,6 +124,20 @@ def _choose_kind(asked: str | None, models: Collection[ModelInfo]) -> type[Outpu
                 'kind="embedding".'
             )
     return kind
+
+
+def _with_scores(
+    request: DiffRequest, kind: type[OutputKind], infos: Mapping[str, ModelInfo]
+) -> Mapping[str, ModelInfo]:
+    """Pass on what the user says of the scores, to each side that does not say it itself."""
+    if request.scores is None:
+        return infos
+    check_choice("scores", request.scores, SCORES)
+    if not kind.reads_scores:
+        raise InputError("scores= applies only to the scores of classes or labels. Remove it.")
+    if all(info.scores not in (None, request.scores) for info in infos.values()):
+        raise InputError(f"Both models declare that they give no {request.scores}. Remove scores=.")
+    return {side: replace(x, scores=x.scores or request.scores) for side, x in infos.items()}
 
 
 def _refuse_options_for_running(request: DiffRequest) -> None:

@@ -20,7 +20,9 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
             "give a depth of 8, 14, 20, …, a checkpoint, and the mean and std that it was trained "
             "on, as in cifar_resnet:20@model.pt --mean 0.5,0.5,0.5 --std 0.25,0.25,0.25."
         )
-    return ResolvedModel(spec, ModelInfo(spec.title, "classifier", ModelHead.CLASSES))
+    return ResolvedModel(
+        spec, ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
+    )
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:

@@ -42,7 +42,7 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     if spec.file is not None:
         with seeded(0):
             outputs = count_saved_classes(_build(spec), spec.file)
-        info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+        info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
         return ResolvedModel(replace(spec, outputs=outputs), info)
     fetch(spec.source, None, scratch)
     config = json.loads((scratch / "config.json").read_bytes())
@@ -55,7 +55,7 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 def describe(spec: ModelSpec, classes: int | None) -> ModelInfo:
     """In timm, a model of no classes is a backbone."""
     if classes:
-        return ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+        return ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
     return ModelInfo(spec.title, "embedding", ModelHead.NONE)
 
 

@@ -44,7 +44,7 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
 
 
 def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
-    info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES)
+    info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
     if spec.file is not None:
         with seeded(0):
             outputs = count_saved_classes(_build(replace(spec, file=None)), spec.file)

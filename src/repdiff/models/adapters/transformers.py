@@ -44,7 +44,7 @@ def describe(
     spec: ModelSpec, config: Any, architecture: str, folder: Path | str | None
 ) -> ModelInfo:
     """Read what a config declares for the class `architecture`. `folder` may have a tokenizer."""
-    info = ModelInfo(spec.title, read_vocabulary=partial(read_vocabulary, folder))
+    info = ModelInfo(spec.title, scores="logits", read_vocabulary=partial(read_vocabulary, folder))
     if architecture in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values():
         return replace(info, kind="language", head=ModelHead.NEXT_TOKEN)
     if not any(task in architecture for task in _CLASSIFIERS):

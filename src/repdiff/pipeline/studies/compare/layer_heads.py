@@ -9,9 +9,10 @@ import numpy as np
 
 from repdiff.comparison.fitting import Predictions
 from repdiff.comparison.heads import fit_with_floor
-from repdiff.errors import warn
+from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
-from repdiff.outputs.probabilities import are_probabilities, as_probabilities, normalised_blocks
+from repdiff.outputs.probabilities import as_probabilities
+from repdiff.outputs.scales import find_scales
 from repdiff.pipeline.jobs.heads import get_predictions, put_predictions
 from repdiff.pipeline.jobs.tasks import DownstreamTask, read_groups, read_tasks
 from repdiff.pipeline.studies.compare.layers import SCORES, open_split
@@ -29,7 +30,7 @@ class OwnOutputs:
     """What a model itself says of the test samples, in a task's classes, and what is true."""
 
     labels: np.ndarray
-    probabilities: np.ndarray
+    log_probabilities: np.ndarray
     truth: np.ndarray
     groups: np.ndarray | None
 
@@ -73,7 +74,7 @@ def fit_heads(
         for number, task in enumerate(tasks):
             put_rows(store, f"task{number}-labels", task.labels["test"])
             if classes and (relabel := _own_labels(classes, task)) is not None:
-                own = _own_outputs(features, relabel, task, read_groups(labels, "test"))
+                own = _own_outputs(model, features, relabel, task, read_groups(labels, "test"))
                 for name, values in vars(own).items():
                     if values is not None:
                         put_rows(store, f"task{number}-own-{name}", values)
@@ -119,16 +120,22 @@ def _load(source: Source, order: np.ndarray | None = None) -> Rows:
 
 
 def _own_outputs(
-    features: Path, relabel: np.ndarray, task: DownstreamTask, groups: np.ndarray | None
+    model: str, features: Path, relabel: np.ndarray, task: DownstreamTask, groups: np.ndarray | None
 ) -> OwnOutputs:
     """A task's class has the probabilities of all the model's classes that it joins."""
     scores = read_features(features / SCORES)[0]
     rows = as_rows(scores, "the model's own scores")
-    probabilities = as_probabilities(rows, logits=not are_probabilities(rows))
-    own = np.concatenate(list(normalised_blocks(probabilities)))
-    joined = np.zeros((len(task.groups), len(own)))
-    np.add.at(joined, relabel, own.T)
-    return OwnOutputs(relabel[scores.argmax(axis=1)], joined.T, task.labels["test"], groups)
+    try:
+        own = as_probabilities(rows, *find_scales([rows], [None])).distributions(0, rows.count)
+    except InputError as error:
+        raise InputError(
+            f"{model} lists classes, but its scores are neither plainly logits nor probabilities "
+            f"that sum to 1: they run from {scores.min():.3g} to {scores.max():.3g}. Have it "
+            "return its logits, or remove its classes."
+        ) from error
+    joined = np.full((len(task.groups), rows.count), -np.inf)
+    np.logaddexp.at(joined, relabel, own.logs.T)
+    return OwnOutputs(relabel[own.decisions], joined.T, task.labels["test"], groups)
 
 
 def _own_labels(classes: Sequence[Sequence[str]], task: DownstreamTask) -> np.ndarray | None:

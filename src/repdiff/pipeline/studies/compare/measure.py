@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
@@ -85,6 +86,8 @@ def _of_task(a: TaskHeads, b: TaskHeads, task: str, measures: Sequence[str]) -> 
 
 def _measure_own_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
     """Take the measures of `compare_predictions`. A model decides before its classes are joined."""
-    terms = class_terms(old.probabilities, new.probabilities, old.truth, (old.labels, new.labels))
+    logs = old.log_probabilities, new.log_probabilities
+    p, q = map(np.exp, logs)
+    terms = class_terms(p, q, old.truth, (old.labels, new.labels), logs)
     settings = {name: resolve_prediction_options(name, None) for name in WITHOUT_TRUTH | WITH_TRUTH}
-    return measure_predictions(terms, old.probabilities.shape[1], settings, old.groups)
+    return measure_predictions(terms, p.shape[1], settings, old.groups)
