@@ -9,6 +9,8 @@ from repdiff.errors import InputError
 
 EPS32 = float(np.finfo(np.float32).eps)
 EPS64 = float(np.finfo(np.float64).eps)
+# Two orders of summation in float32 differ by less, as a share of a typical row's length.
+ROUNDING = 100 * EPS32
 BLOCK_VALUES = 1 << 21
 MOST_VALUES = 1 << 29
 

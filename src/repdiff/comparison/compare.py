@@ -8,9 +8,9 @@ import pandas as pd
 
 from repdiff.comparison.heads import compare_heads_on, split_for_heads
 from repdiff.comparison.intervals import estimate_cka
-from repdiff.comparison.layers import ROUNDING, measure_drift
+from repdiff.comparison.layers import measure_drift
 from repdiff.comparison.privacy import hide_text_ids
-from repdiff.comparison.records import Record, read_in_step
+from repdiff.comparison.records import Record, RecordedLayer, read_in_step
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
 from repdiff.errors import InputError, warn
@@ -22,7 +22,7 @@ from repdiff.models.model import ModelHead
 from repdiff.outputs.decisions import summarise_correctness
 from repdiff.outputs.kind import LEVEL, Answers, Note, OutputKind, Summary, Targets, join_terms
 from repdiff.outputs.registry import name_of
-from repdiff.rows import Rows
+from repdiff.rows import ROUNDING, Rows
 from repdiff.samples.dataset import Dataset
 from repdiff.store.blocks import Block
 
@@ -75,8 +75,8 @@ def compare_records(
         notes.append(Note("held_out", (len(heads.train), len(heads.test), heads.share)))
 
     drift = measure_drift(
-        {name: old_rows[name] for name in old.compared},
-        {name: new_rows[name] for name in new.compared},
+        {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old.compared},
+        {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new.compared},
     )
     first_drift = drift.first
     if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:
@@ -117,7 +117,14 @@ def compare_records(
             labelled=targets is not None,
         ),
         notes=notes,
+        worst_layer=drift.worst,
+        layers_averaged=drift.averaged,
     )
+
+
+def _with_rows(layer: RecordedLayer, rows: Rows) -> RecordedLayer:
+    """Outputs that were brought into another form no longer have the recorded positions."""
+    return layer if rows is layer.rows else RecordedLayer(rows)
 
 
 def _read_streams(old: Record, new: Record, kind: OutputKind) -> Terms | None:

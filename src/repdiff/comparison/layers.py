@@ -1,62 +1,142 @@
-"""How far each layer has moved from one model to another, and which is the first that has."""
+"""How far each layer has moved from one model to another, where that begins and where it grows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from repdiff.comparison.positions import BUCKETS
+from repdiff.comparison.records import RecordedLayer
 from repdiff.comparison.similarity import resolve_settings
 from repdiff.errors import InputError, ReliabilityWarning
 from repdiff.measures.representation import Representation
 from repdiff.measures.sweep import sweep
-from repdiff.rows import EPS32, Rows, checked_blocks
+from repdiff.rows import ROUNDING, Rows, checked_blocks
 
-# Two orders of summation in float32 differ by less, as a share of a typical row's length.
-ROUNDING = 100 * EPS32
+# Single positions do not average their rounding out, and a sketch has many chances to be large.
+_POSITION_ROUNDING = 1e-4
 SIMILARITY, CHANGE = "cka_debiased", "relative_change"
+
+
+class AddedError(NamedTuple):
+    """A layer of the old model, with the relative change `before` it and at its own output."""
+
+    layer: str
+    before: float
+    after: float
 
 
 @dataclass(frozen=True)
 class Drift:
-    """The measures of pairs of layers. Only layers that are `paired` one to one have a `first`."""
+    """The measures of pairs of layers. Only layers that are `paired` one to one have the rest.
+
+    Attributes:
+        first: the first layer that differs by more than rounding.
+        worst: of the layers that do, the one at which the relative change rises most.
+        averaged: the layers whose positions do not correspond, so that their means were compared.
+    """
 
     table: pd.DataFrame
     paired: bool
     first: str | None
+    worst: AddedError | None
+    averaged: Sequence[str]
 
 
-def measure_drift(old: Mapping[str, Rows], new: Mapping[str, Rows]) -> Drift:
+class _Change(NamedTuple):
+    """A layer's relative change, which layers of different widths lack."""
+
+    value: float | None
+    drifted: bool
+    averaged: bool = False
+
+
+def measure_drift(old: Mapping[str, RecordedLayer], new: Mapping[str, RecordedLayer]) -> Drift:
     """Compare equally many layers one to one, and otherwise each with every other."""
     paired = len(old) == len(new)
     pairs = list(zip(old, new, strict=True) if paired else product(old, new))
-    a, b = ({name: Representation(rows) for name, rows in side.items()} for side in (old, new))
+    a, b = ({name: Representation(x.rows) for name, x in side.items()} for side in (old, new))
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
         similarities = sweep([(a[i], b[j]) for i, j in pairs], resolve_settings(SIMILARITY, None))
-    rows, first = [], None
+    changes = {i: _measure_change(old[i], new[j]) for i, j in pairs} if paired else {}
+    rows = []
     for i, j in pairs:
         # A layer that is constant, such as an embedding of positions, has no CKA.
         value = similarities[a[i], b[j]][SIMILARITY]
         rows.append((i, j, SIMILARITY, np.nan if isinstance(value, InputError) else value))
-        largest = np.inf
-        if paired and old[i].width == new[j].width:
-            overall, largest = _measure_change(old[i], new[j])
-            rows.append((i, j, CHANGE, overall))
-        if paired and first is None and largest > ROUNDING:
-            first = i
-    columns = ["layer_old", "layer_new", "measure", "value"]
-    return Drift(pd.DataFrame(rows, columns=columns), paired, first)
+        if paired and (change := changes[i].value) is not None:
+            rows.append((i, j, CHANGE, change))
+    return Drift(
+        pd.DataFrame(rows, columns=["layer_old", "layer_new", "measure", "value"]),
+        paired,
+        next((layer for layer, change in changes.items() if change.drifted), None),
+        _find_worst(changes),
+        [layer for layer, change in changes.items() if change.averaged],
+    )
 
 
-def _measure_change(old: Rows, new: Rows) -> tuple[float, float]:
-    """Return the typical and the largest move of a row, as shares of a typical row's length."""
+def _find_worst(changes: Mapping[str, _Change]) -> AddedError | None:
+    before, rises = 0.0, []
+    for layer, (after, drifted, _) in changes.items():
+        if after is not None:
+            if drifted and after > before:
+                rises.append(AddedError(layer, before, after))
+            before = after
+    return max(rises, key=lambda rise: rise.after - rise.before, default=None)
+
+
+def _measure_change(old: RecordedLayer, new: RecordedLayer) -> _Change:
+    if old.rows.width != new.rows.width:
+        return _Change(None, drifted=True)
+    a, b = old.positions, new.positions
+    size, typical_move, largest_move = _measure_moves(old.rows, new.rows)
+    # A mean can be 0 by construction, as after an instance norm. It then rounds as positions do.
+    typical = max((_typical_length(x.drawn) for x in (a, b) if x is not None), default=0.0)
+    drifted = largest_move > ROUNDING * max(size, typical)
+    of_rows = typical_move / size if size else np.inf if typical_move else 0.0
+    if a is None or b is None or old.pooling != new.pooling:
+        return _Change(of_rows, drifted)
+    if a.grid != b.grid:
+        return _Change(of_rows, drifted, averaged=True)
+    drifted = drifted or _any_position_moved(a.sketches, b.sketches, typical)
+    if a.tokens != b.tokens and None not in (a.tokens, b.tokens):
+        return _Change(of_rows, drifted, averaged=True)
+    return _Change(_mean_relative_change(a.drawn, b.drawn), drifted)
+
+
+def _measure_moves(old: Rows, new: Rows) -> tuple[float, float, float]:
+    """Return the root mean square of the old rows' lengths and of their moves, and the largest."""
     size = moved = largest = 0.0
     for a, b in zip(checked_blocks(old), checked_blocks(new), strict=True):
         a = a.astype(np.float64)
         moves = np.square(b - a).sum(axis=1)
         size, moved, largest = size + np.vdot(a, a), moved + moves.sum(), max(largest, moves.max())
-    if not size:
-        return (np.inf, np.inf) if moved else (0.0, 0.0)
-    return float(np.sqrt(moved / size)), float(np.sqrt(largest * old.count / size))
+    return (size / old.count) ** 0.5, (moved / old.count) ** 0.5, largest**0.5
+
+
+def _mean_relative_change(old: np.ndarray, new: np.ndarray) -> float:
+    """A position that was 0, up to rounding, has its move measured against a typical one."""
+    moves = np.linalg.norm(new.astype(np.float64) - old, axis=1)
+    if not (typical := _typical_length(old)):
+        return np.inf if moves.any() else 0.0
+    lengths = np.linalg.norm(old.astype(np.float64), axis=1)
+    return float(np.mean(moves / np.where(lengths > ROUNDING * typical, lengths, typical)))
+
+
+def _any_position_moved(old: Rows, new: Rows, typical: float) -> bool:
+    """Each bucket rounds by its own length, and no finer than a typical position does."""
+    for a, b in zip(checked_blocks(old), checked_blocks(new), strict=True):
+        moves = np.abs(b[:, :BUCKETS] - a[:, :BUCKETS])
+        if (moves > _POSITION_ROUNDING * np.maximum(a[:, BUCKETS:], typical)).any():
+            return True
+    return False
+
+
+def _typical_length(positions: np.ndarray) -> float:
+    """Return the median length of those that are not 0, which no massive token moves."""
+    lengths = np.linalg.norm(positions.astype(np.float64), axis=1)
+    return float(np.median(lengths[lengths > 0])) if lengths.any() else 0.0

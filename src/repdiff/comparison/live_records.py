@@ -4,13 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from repdiff.comparison.live_positions import PositionLog
 from repdiff.comparison.records import RecordedLayer
 from repdiff.errors import error_context
 from repdiff.models.layers import layers_to_read
-from repdiff.models.model import Model, read_blocks
+from repdiff.models.model import Model, ShowsPositions, read_blocks
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
 from repdiff.samples.batch import Batch
@@ -32,14 +34,21 @@ class LiveRecord:
     store: Path
     advance: Callable[[int], Any]
 
+    @cached_property
+    def _positions(self) -> PositionLog:
+        return PositionLog(self.store.with_suffix(".sketches"))
+
     @contextmanager
     def stream(self) -> Iterator[Iterator[Block]]:
         layers = list(layers_to_read(self.model.info, self.compared).values())
+        model = self.model
+        if isinstance(model, ShowsPositions):
+            model = model.observed_by(self._positions)
         with (
             open_writer(self.store, {}) as writer,
             # Two models may share modules, so each is held from before either runs.
-            self.model.evaluating(),
-            closing(read_blocks(self.model, self.batches, layers, self.advance)) as blocks,
+            model.evaluating(),
+            closing(read_blocks(model, self.batches, layers, self.advance)) as blocks,
         ):
 
             def store(block: Block) -> Block:
@@ -55,7 +64,8 @@ class LiveRecord:
             source = open_input(arrays[stored_as], f"{name} of {self.model.info.name}", "features")
             rows = pooled_rows(f"{name} of {self.model.info.name}", source.values, source.eps)
             attributes: Mapping[str, Any] = arrays[stored_as].attrs
-            layers[name] = RecordedLayer(rows, attributes.get("taken", {}))
+            positions = self._positions.open(stored_as)
+            layers[name] = RecordedLayer(rows, attributes.get("taken", {}), positions)
         return layers
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from repdiff.comparison.positions import Positions, reduce_saved
 from repdiff.extraction.names import OUTPUT
 from repdiff.models.model import ModelInfo
 from repdiff.readers.pooling import pooled_rows
@@ -18,10 +19,20 @@ from repdiff.store.blocks import Block, join_blocks
 
 @dataclass(frozen=True)
 class RecordedLayer:
-    """A layer's row for each sample. `taken` says which tensor it is, and how it was read."""
+    """A layer's row for each sample.
+
+    Attributes:
+        taken: says which tensor it is, and how it was read.
+        positions: what is kept of its tokens or pixels, if the rows were pooled from any.
+    """
 
     rows: Rows
     taken: Mapping[str, str] = field(default_factory=dict)
+    positions: Positions | None = None
+
+    @property
+    def pooling(self) -> str:
+        return self.taken.get("pooling", "mean")
 
 
 class Record(Protocol):
@@ -52,7 +63,10 @@ class SavedRecord:
     def open_layers(self, data: Dataset) -> dict[str, RecordedLayer]:
         source, order = self.source, data.rows_in(self.source, named=False)
         rows = pooled_rows(source.name, source.values, source.eps, order, self.pool)
-        return {OUTPUT: RecordedLayer(rows)}
+        if self.pool == "flatten" or source.values.ndim < 3:
+            return {OUTPUT: RecordedLayer(rows)}
+        flat = pooled_rows(source.name, source.values, source.eps, order, "flatten")
+        return {OUTPUT: RecordedLayer(rows, positions=reduce_saved(flat, source.values.shape[1:]))}
 
 
 def describe_saved_outputs(source: Source) -> ModelInfo:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from repdiff.comparison.layers import AddedError
 from repdiff.comparison.limits import Limit
 from repdiff.measures.intervals import Estimate
 from repdiff.outputs.examples import Example
@@ -57,6 +58,8 @@ class Comparison:
         layers_paired: the layers were compared one to one, and not each with every other.
         layers_taken: for each layer of each model that ran, which tensor it is and how it was read.
         examples: the samples that changed most.
+        worst_layer: the layer that adds most error, if any has drifted.
+        layers_averaged: the layers whose tokens or pixels do not correspond between the models.
         titles: the old and the new model, as the user named them.
         warnings: the messages of the `ReliabilityWarning`s that the comparison gave.
         limits: those by which the page and the JSON judge the measures.
@@ -77,6 +80,8 @@ class Comparison:
     examples: Sequence[Example]
     data: DataSummary
     notes: Sequence[Note]
+    worst_layer: AddedError | None = None
+    layers_averaged: Sequence[str] = ()
     titles: tuple[str, str] = ("old", "new")
     warnings: Sequence[str] = ()
     limits: Sequence[Limit] = ()

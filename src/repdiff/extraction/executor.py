@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -20,6 +21,16 @@ from repdiff.extraction.scores import Scores
 from repdiff.store.blocks import Block, join_blocks
 
 
+class PositionObserver(Protocol):
+    """Sees the tokens or pixels of the layers that have any, with their padding marked."""
+
+    def start_pass(self, rows: np.ndarray, call: ModelCall) -> None:
+        """Note that the next layers belong to this call, which has the samples `rows`."""
+
+    def see(self, layer: str, tensor: LayerTensor) -> None:
+        """Take what is needed of the tensor now, since the network may go on to change it."""
+
+
 def run_plan(
     plan: ExtractionPlan,
     modules: ModuleTable,
@@ -27,17 +38,16 @@ def run_plan(
     masks: Sequence[Mask],
     ids: np.ndarray,
     scores: Scores | None = None,
+    observer: PositionObserver | None = None,
 ) -> Block:
     """Read the plan's layers for one batch, whose padding `masks` mark."""
     if len(ids) != call.count:
         raise InputError(f"A batch has {call.count} samples and {len(ids)} ids. Check the ids.")
     groups = _split_into_passes(plan, call.count, masks)
+    run_pass = partial(_run_pass, plan, modules, scores=scores, observer=observer)
     if groups is None:
-        return _run_pass(plan, modules, call, masks, ids, scores)
-    blocks = [
-        _run_pass(plan, modules, *_select_and_trim(plan, call, masks, rows), ids[rows], scores)
-        for rows in groups
-    ]
+        return run_pass(call, masks, ids)
+    blocks = [run_pass(*_select_and_trim(plan, call, masks, rows), ids[rows]) for rows in groups]
     if plan.row_per_position:
         return join_blocks(blocks)
     return join_blocks(blocks, np.argsort(np.concatenate(groups)))
@@ -86,6 +96,7 @@ def _run_pass(
     masks: Sequence[Mask],
     ids: np.ndarray,
     scores: Scores | None,
+    observer: PositionObserver | None,
 ) -> Block:
     plans = {each.layer: each for each in plan.layers}
     position_counts: list[Any] = []
@@ -96,8 +107,12 @@ def _run_pass(
         tensor = _mark_registers(mark_padding(own, tensor, masks), own.registers)
         if own.pool == "positions":
             position_counts.append(tensor.count_real())
+        if observer is not None and tensor.grid:
+            observer.see(layer.name, tensor)
         return pool_layer(layer.name, tensor, own.pool)
 
+    if observer is not None:
+        observer.start_pass(ids, call)
     rows, result = capture_layers(modules, list(plans), call.run, pool)
     if plan.row_per_position:
         # `sample:k` is the k-th real position of a sample, wherever its padding is.

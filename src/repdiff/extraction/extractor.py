@@ -10,7 +10,7 @@ import numpy as np
 
 from repdiff.errors import ReliabilityWarning, check_choice, warn
 from repdiff.extraction.batches import BatchCaller
-from repdiff.extraction.executor import run_plan
+from repdiff.extraction.executor import PositionObserver, run_plan
 from repdiff.extraction.hooks import ModuleTable
 from repdiff.extraction.infer.blocks import outline_network
 from repdiff.extraction.infer.encoders import choose_part_to_run
@@ -41,6 +41,7 @@ class Extractor:
     Args:
         dtype: "float32" widens weights of 16 bits, and "own" leaves them as they are.
         scores: reads the network's own scores from its result, if blocks are to hold them.
+        observer: sees the positions of each layer before they are pooled, but not in the dry run.
     """
 
     def __init__(
@@ -50,9 +51,10 @@ class Extractor:
         pool: Pool | Mapping[str, Pool] = "mean",
         dtype: str = "float32",
         scores: Scores | None = None,
+        observer: PositionObserver | None = None,
     ) -> None:
         check_choice("dtype", dtype, DTYPES)
-        self._caller, self._declared = caller, declared
+        self._caller, self._declared, self._observer = caller, declared, observer
         self._pool, self._dtype, self._scores = pool, dtype, scores
         root = caller.network if declared.root is None else declared.root
         self._modules = ModuleTable.of(root, caller.network if declared.whole_output else root)
@@ -74,7 +76,7 @@ class Extractor:
         caller, builder = self._planned[tuple(layers)]
         call = caller.make_call(inputs)
         plan, masks = builder.plan_batch(call)
-        return run_plan(plan, self._modules, call, masks, ids, self._scores)
+        return run_plan(plan, self._modules, call, masks, ids, self._scores, self._observer)
 
     def survey(self, inputs: Any) -> list[SurveyedLayer]:
         """List each call of a module on these inputs, and how it would be read."""

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from repdiff.extraction.outline import Outline
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.store.blocks import Block, join_blocks
+
+if TYPE_CHECKING:
+    from repdiff.extraction.executor import PositionObserver
 
 # How many batches of texts are sorted together, and so how many blocks are held at once.
 _SORTED_BATCHES = 128
@@ -113,6 +116,14 @@ class Model(Protocol):
 
         A model that was loaded with a head also puts its own scores into the block's `outputs`.
         """
+
+
+@runtime_checkable
+class ShowsPositions(Protocol):
+    """A model that pools its layers, and can show their tokens or pixels before it does."""
+
+    def observed_by(self, observer: "PositionObserver") -> Model:
+        """Return the same model, whose forward passes the observer sees."""
 
 
 @dataclass(frozen=True)

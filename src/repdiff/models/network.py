@@ -12,6 +12,7 @@ from torch import nn
 
 from repdiff.devices import choose_device
 from repdiff.extraction.batches import BatchCaller
+from repdiff.extraction.executor import PositionObserver
 from repdiff.extraction.extractor import Extractor
 from repdiff.extraction.modes import exact_float32, find_device
 from repdiff.extraction.outline import Outline
@@ -41,6 +42,7 @@ class NetworkModel:
         errors: encloses the work on each batch, to name the model in any error.
         torch_modes: so does this, since torch's modes must not hold for the caller between batches.
             Only a caller that is within `exactly` throughout can do without.
+        observer: sees the positions of each layer before they are pooled.
     """
 
     info: ModelInfo
@@ -53,6 +55,7 @@ class NetworkModel:
     saved_preprocessing: Callable[[], Preprocessing | None] = lambda: None
     errors: Callable[[], AbstractContextManager[Any]] = nullcontext
     torch_modes: Callable[[torch.device], AbstractContextManager[Any]] = exact_float32
+    observer: PositionObserver | None = None
     # One for each `evaluating` context that is open, with the innermost last.
     _extractors: list[Extractor] = field(default_factory=list, init=False, repr=False)
 
@@ -84,6 +87,9 @@ class NetworkModel:
         with self.errors(), self._new_extractor() as extractor, exact_float32(self.caller.device):
             return extractor.outline(self._preprocessing.prepare(inputs), leave_out)
 
+    def observed_by(self, observer: PositionObserver) -> "NetworkModel":
+        return replace(self, observer=observer)
+
     def with_info(self, **changes: Any) -> "NetworkModel":
         return replace(self, info=replace(self.info, **changes))
 
@@ -94,7 +100,7 @@ class NetworkModel:
     def _new_extractor(self) -> Extractor:
         given = self._preprocessing
         declared = replace(self.declared, masks=given.masks, fixed_padding=given.fixed_padding)
-        return Extractor(self.caller, declared, self.pool, self.dtype, self.scores)
+        return Extractor(self.caller, declared, self.pool, self.dtype, self.scores, self.observer)
 
 
 def wrap_network(

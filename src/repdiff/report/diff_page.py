@@ -34,7 +34,7 @@ def draw_page(found: Comparison, samples_checksum: str = "") -> str:
         verdict=write_verdict(found),
         notes=write_notes(found),
         data=describe_data(found.data),
-        figure=_draw_layers(found.layers, found.layers_paired, found.first_drift),
+        figure=_draw_layers(found),
         slices=_slice_tables(found.slices),
         overall=found.decisions.rate.value,
         widest=float(found.slices["high"].max()) if len(found.slices) else 1,
@@ -56,10 +56,10 @@ def _slice_tables(slices: pd.DataFrame) -> list[tuple[str, int, pd.DataFrame]]:
     return tables
 
 
-def _draw_layers(layers: pd.DataFrame, paired: bool, first_drift: str | None) -> str | None:
+def _draw_layers(found: Comparison) -> str | None:
     """Return the SVG of the layers' measures, or None if there is too little to draw."""
-    cells = layers.rename(columns={"layer_old": "layer_a", "layer_new": "layer_b", "value": "mean"})
-    cells = cells.assign(a="Old model", b="New model", se=math.nan)
+    names = {"layer_old": "layer_a", "layer_new": "layer_b", "value": "mean"}
+    cells = found.layers.rename(columns=names).assign(a="Old model", b="New model", se=math.nan)
     if cells["mean"].isna().all() or len(cells.drop_duplicates(["layer_a", "layer_b"])) < 2:
         return None
     theme = Theme(Style(width=8, font="sans"))
@@ -71,7 +71,9 @@ def _draw_layers(layers: pd.DataFrame, paired: bool, first_drift: str | None) ->
         # The browser draws the letters, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph")
         figure = (
-            _draw_by_depth(cells, first_drift, theme) if paired else _draw_all_pairs(cells, theme)
+            _draw_by_depth(cells, found, theme)
+            if found.layers_paired
+            else _draw_all_pairs(cells, theme)
         )
         svg = render(figure, ["svg"])["svg"].decode()
     start, end = svg.index("<metadata>"), svg.index("</metadata>") + len("</metadata>")
@@ -79,7 +81,7 @@ def _draw_layers(layers: pd.DataFrame, paired: bool, first_drift: str | None) ->
     return svg[svg.index("<svg") : start] + svg[end:]
 
 
-def _draw_by_depth(cells: pd.DataFrame, first_drift: str | None, theme: Theme) -> Figure:
+def _draw_by_depth(cells: pd.DataFrame, found: Comparison, theme: Theme) -> Figure:
     layers = list(cells["layer_a"].unique())
     measures = [name for name in _LABELS if name in set(cells["measure"])]
     height = 2 + panels.tallest_label(layers, theme)
@@ -87,8 +89,15 @@ def _draw_by_depth(cells: pd.DataFrame, first_drift: str | None, theme: Theme) -
     for ax, name in zip(axes, measures, strict=True):
         panels.by_layer(ax, cells[cells["measure"] == name], layers, 7 / len(axes), theme)
         ax.set_ylabel(_LABELS[name])
-        if first_drift is not None:
-            ax.axvline(layers.index(first_drift), color=theme.style.cycle[1], linestyle="--")
+        if found.first_drift is not None:
+            ax.axvline(layers.index(found.first_drift), color="0.6", linestyle=":", zorder=0)
+        if found.worst_layer is not None:
+            place, colour = layers.index(found.worst_layer.layer), theme.style.cycle[1]
+            ax.axvline(place, color=colour, linestyle="--")
+            if name == "relative_change":
+                # With many layers, its own tick may be among those that are left out.
+                label = panels.layer_labels(layers, theme)[place]
+                ax.set_title(f"{label} adds most error", color=colour, size=theme.small)
     return figure
 
 

@@ -41,7 +41,7 @@ def write_verdict(found: Comparison) -> list[str]:
         *_judge(found),
         *describe_perplexity(found.summary),
         *describe_kept_head(found.summary),
-        describe_drift(found),
+        *describe_drift(found),
         *describe_slices(found.slices, found.decisions.rate.value),
     ]
 
