@@ -20,7 +20,7 @@ dependencies:
   - safetensors >=0.4.5
   - scikit-learn >=1.6
   - scipy >=1.14
-  - sentence-transformers >=5.2
+  - sentence-transformers >=5.4
   - threadpoolctl >=3.5
   - timm >=1.0.26
   - torchvision >=0.26

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from repdiff.errors import InputError
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
+from repdiff.extraction.modes import LengthsOnCpu
 from repdiff.extraction.parts import (
     Key,
     find_graph_index,
@@ -45,7 +47,7 @@ class BatchCaller:
     Attributes:
         forward: calls the network with a batch, in place of our own matching of its arguments.
         ids, mask: the keys or positions of those parts of a batch, if the user names them.
-        dtype: the type in which the network gets real numbers.
+        dtype: the type in which a torch module gets real numbers. A function gets them as they are.
     """
 
     network: Any
@@ -65,6 +67,11 @@ class BatchCaller:
         function = self.network.forward if self.network is self.module else self.network
         return list(inspect.signature(function).parameters.values())
 
+    @cached_property
+    def _may_pack_on_gpu(self) -> bool:
+        recurrent = (isinstance(module, nn.RNNBase) for module in self.module.modules())
+        return self.device.type != "cpu" and any(recurrent)
+
     def make_call(self, batch: Any) -> ModelCall:
         """Prepare the call, whose inputs go to the device only when it runs."""
         function, inputs = self._bind(batch)
@@ -76,7 +83,12 @@ class BatchCaller:
                 return part.clone().apply(lambda each: move(key, each))
             if not isinstance(part, Tensor):
                 return part
-            return part.to(self.device, self.dtype if part.is_floating_point() else part.dtype)
+            casts = part.is_floating_point() and self.network is self.module
+            return part.to(self.device, self.dtype if casts else part.dtype)
+
+        def run(given: Any) -> Any:
+            with LengthsOnCpu() if self._may_pack_on_gpu else nullcontext():
+                return function(map_parts(given, move))
 
         masks = self._possible_masks(batch)
         if is_graph_batch(batch):
@@ -85,7 +97,7 @@ class BatchCaller:
             count = _count_samples(self.texts_or_batch(batch))
         else:
             count = _count_samples(inputs)
-        return ModelCall(lambda x: function(map_parts(x, move)), inputs, count, masks, self.mask)
+        return ModelCall(run, inputs, count, masks, self.mask)
 
     def count_samples(self, batch: Any) -> int:
         inputs = self.texts_or_batch(batch)

@@ -118,6 +118,9 @@ def record_calls(
 
     with ExitStack() as hooks:
         for path, module in network.named_modules():
+            # A scripted part takes no hooks, and the layers around it do.
+            if path and isinstance(module, torch.jit.ScriptModule):
+                continue
             hooks.enter_context(_hook(module, True, lambda _: starts.append(clock())))
             hooks.enter_context(_hook(module, False, partial(end, path)))
         return calls, run()

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
 
 from repdiff.devices import cpu_float32, true_float32
 from repdiff.errors import InputError
@@ -26,7 +27,9 @@ def evaluation_mode(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Hold evaluation mode on `device`. A model that is spread over devices stays where it is."""
     with ExitStack() as undo:
         for module in model.modules():
-            undo.callback(setattr, module, "training", module.training)
+            # A frozen TorchScript module has no mode.
+            if hasattr(module, "training"):
+                undo.callback(setattr, module, "training", module.training)
         for tensor in () if is_spread(model) else _tensors(model):
             if tensor.device != device:
                 _set_until_undone(undo, tensor, "data", tensor.data.to(device))
@@ -81,6 +84,21 @@ def exact_float32(device: torch.device) -> Iterator[None]:
         undo.enter_context(_without_tf32() if device.type == "cuda" else cpu_float32())
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             yield
+
+
+class LengthsOnCpu(TorchFunctionMode):
+    """A context in which sequences can be packed by lengths that are on a GPU.
+
+    torch wants them on the CPU, where a model's own loop leaves them. Other models compare them
+    with tensors on the GPU, and nothing in a batch says which kind it is.
+    """
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: dict | None = None
+    ) -> Any:
+        if getattr(function, "__name__", "") == "_pack_padded_sequence":
+            args = (args[0], args[1].cpu(), *args[2:])
+        return function(*args, **(kwargs or {}))
 
 
 @contextmanager

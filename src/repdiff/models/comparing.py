@@ -9,12 +9,12 @@ from torch import nn
 
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
+from repdiff.models.borrowing import share_preprocessing
 from repdiff.models.language import MOST_TOKENS
 from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
 from repdiff.models.model import Model, ModelHead
 from repdiff.models.network import NetworkModel
-from repdiff.models.preprocessing import share_preprocessing
 from repdiff.models.spec import ModelUse, ResolvedModel
 
 

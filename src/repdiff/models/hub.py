@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.utils import tqdm
 
 from repdiff.errors import InputError
@@ -68,6 +68,16 @@ def fetch(
     if weights and not holders:
         raise InputError(f"{name} has no {' or '.join(_WEIGHTS)}. Name a PyTorch model.")
     return {"repository": name, "revision": revision, "commit": snapshot.name}
+
+
+def find_file(name: str, file: str) -> Path | None:
+    """Fetch one file of a repository, or return None if it has none or cannot be reached."""
+    if not is_repository_name(name):
+        return None
+    try:
+        return Path(hf_hub_download(name, file))
+    except (OSError, EntryNotFoundError, RepositoryNotFoundError):
+        return None
 
 
 def holds_weights(folder: Path) -> bool:

@@ -72,6 +72,7 @@ class ModelInfo:
         read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
             It is a function because loading a tokenizer takes time.
         preprocessing: its own or what it has borrowed. None while it has neither.
+        borrowed: what it has from another model, such as "tokenizer" and "pooling".
         required_inputs: how many arguments it must be called with.
         output_shape: the shape of its result for one sample.
         final_layer: the layer that holds its class scores, or else its embedding.
@@ -89,6 +90,7 @@ class ModelInfo:
     scores: str | None = None
     read_vocabulary: Callable[[], Mapping[str, int] | None] = lambda: None
     preprocessing: Preprocessing | None = None
+    borrowed: Sequence[str] = ()
     required_inputs: int = 1
     output_shape: tuple[int, ...] | None = None
     final_layer: str = OUTPUT

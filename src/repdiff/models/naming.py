@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from repdiff.samples.opening import is_zarr_folder
 _FUNCTION = re.compile(r"([^:@]+):\w+(\.\w+)*(@.+)?")
 _FORMS = (
     "Give hf:NAME, timm:NAME, torchvision:NAME, module:function, a folder from save_pretrained, "
-    "an .onnx file, or a file of saved outputs."
+    "an .onnx, .pt2 or TorchScript file, or a file of saved outputs."
 )
 
 
@@ -31,7 +32,7 @@ def open_saved_outputs(given: Any, name: str) -> Source | None:
         is_model = callable(given) or adapter_for_object(given)
         return None if is_model else open_input(given, name, "features")
     word = os.fspath(given)
-    if _adapter_for_prefix(word) or _adapter_for_suffix(word):
+    if _adapter_for_prefix(word) or _adapter_for_file(word):
         return None
     function = _FUNCTION.fullmatch(word)
     try:
@@ -76,7 +77,7 @@ def _parse_word(word: str, spec: ModelSpec) -> ModelSpec:
     path = Path(word.removeprefix("hf:")).expanduser()
     if path.is_dir():
         return replace(spec, adapter="huggingface", folder=path)
-    adapter = _adapter_for_prefix(word) or _adapter_for_suffix(word)
+    adapter = _adapter_for_prefix(word) or _adapter_for_file(word)
     if adapter is None:
         return _parse_function(word, spec)
     source = word.removeprefix(f"{ADAPTERS[adapter].prefix}:")
@@ -111,9 +112,24 @@ def _adapter_for_prefix(word: str) -> str | None:
     return next((name for name, each in ADAPTERS.items() if source and each.prefix == prefix), None)
 
 
-def _adapter_for_suffix(word: str) -> str | None:
-    suffixes = ((name, each.suffix) for name, each in ADAPTERS.items())
-    return next((name for name, end in suffixes if end and word.lower().endswith(end)), None)
+def _adapter_for_file(word: str) -> str | None:
+    """Go by the end of the path, or else by what the file holds: a .pt file may be anything."""
+    for name, adapter in ADAPTERS.items():
+        if adapter.suffix and word.lower().endswith(adapter.suffix):
+            return name
+    members = _list_archive(Path(word).expanduser())
+    return next((name for name, x in ADAPTERS.items() if x.archive_member in members), None)
+
+
+def _list_archive(path: Path) -> set[str]:
+    """List the names of the files in a zip archive, or none for anything else."""
+    try:
+        if not path.is_file():
+            return set()
+        with zipfile.ZipFile(path) as archive:
+            return {member.rpartition("/")[2] for member in archive.namelist()}
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return set()
 
 
 def adapter_for_object(given: Any) -> str | None:

@@ -1,6 +1,6 @@
 """The `Model` of every adapter that runs a torch module, or any other function of tensors."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -20,11 +20,32 @@ from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
 from repdiff.extraction.scores import Scores, class_scores
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
+from repdiff.models.sentence_pooling import SentencePooling
 from repdiff.models.spec import ModelSpec, ModelUse
 from repdiff.samples.batch import Batch
 from repdiff.store.blocks import Block, join_blocks
 
 _AS_GIVEN = Preprocessing(lambda inputs: inputs)
+
+
+@dataclass(frozen=True)
+class InputNeeds:
+    """What a network asks of a preprocessing, which it may have to borrow.
+
+    Attributes:
+        preprocessed: the modalities that it cannot take without one.
+        image_size, channels: the height and width, and the channels, if it takes no others.
+        pooling: its own, which the network itself does not apply.
+        borrows_pooling: without one, it may be the bare transformer of a SentenceTransformer.
+        fit: adapts a preprocessing to the network, as to its fixed length.
+    """
+
+    preprocessed: Collection[str] = ()
+    image_size: Sequence[int] | None = None
+    channels: int | None = None
+    pooling: SentencePooling | None = None
+    borrows_pooling: bool = False
+    fit: Callable[[Preprocessing], Preprocessing] = lambda given: given
 
 
 @dataclass(frozen=True)
@@ -37,8 +58,6 @@ class NetworkModel:
         dtype: "float32", or "own" to leave the weights as they are.
         scores: reads the block's `outputs` from the network's result.
         scores_layer: the layer whose rows are the block's `outputs`, in place of `scores`.
-        saved_preprocessing: loads the preprocessing that was saved beside a network that has none
-            of its own. It gives None if there is none.
         errors: encloses the work on each batch, to name the model in any error.
         torch_modes: so does this, since torch's modes must not hold for the caller between batches.
             Only a caller that is within `exactly` throughout can do without.
@@ -52,7 +71,7 @@ class NetworkModel:
     dtype: str = "float32"
     scores: Scores | None = None
     scores_layer: str | None = None
-    saved_preprocessing: Callable[[], Preprocessing | None] = lambda: None
+    needs: InputNeeds = field(default_factory=InputNeeds)
     errors: Callable[[], AbstractContextManager[Any]] = nullcontext
     torch_modes: Callable[[torch.device], AbstractContextManager[Any]] = exact_float32
     observer: PositionObserver | None = None

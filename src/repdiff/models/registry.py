@@ -27,6 +27,7 @@ class Adapter:
         layer: the layer that the studies read unless they are given others.
         prefix: a command names its models as `prefix:SOURCE`, or `prefix:SOURCE@CHECKPOINT`.
         suffix: a command names its models by a path that ends so.
+        archive_member: or by the path of a zip archive that holds a file of this name.
         python_types: its models are objects of such a `module:Class`. The first that fits is taken.
         source_is_file: the source is a path, which becomes the spec's `file`.
         fetch: the `module:function(name, revision, out)` that downloads a model for the workflow.
@@ -40,6 +41,7 @@ class Adapter:
     layer: str = OUTPUT
     prefix: str | None = None
     suffix: str | None = None
+    archive_member: str | None = None
     python_types: tuple[str, ...] = ()
     source_is_file: bool = False
     fetch: str | None = None
@@ -106,6 +108,18 @@ ADAPTERS = {
         needs_inputs=False,
     ),
     "onnx": Adapter(f"{_HERE}.onnx", suffix=".onnx", source_is_file=True),
+    "torchscript": Adapter(
+        f"{_HERE}.torchscript",
+        archive_member="constants.pkl",
+        python_types=("torch.jit:ScriptModule",),
+        source_is_file=True,
+    ),
+    "torch_export": Adapter(
+        f"{_HERE}.torch_export",
+        suffix=".pt2",
+        python_types=("torch.export:ExportedProgram", "torch.export._unlift:_StatefulGraphModule"),
+        source_is_file=True,
+    ),
     "gguf": Adapter(f"{_HERE}.gguf", suffix=".gguf", source_is_file=True),
     "peft": Adapter(f"{_HERE}.peft", python_types=("peft:PeftModel", "peft:PeftMixedModel")),
     "quanto": Adapter(

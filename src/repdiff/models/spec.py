@@ -1,14 +1,14 @@
 """The one way to name a model, and what a model is loaded for."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from repdiff.errors import error_context
+from repdiff.errors import InputError, error_context, is_out_of_memory
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.samples.join import SampleIndex
 
@@ -56,14 +56,26 @@ class ModelSpec:
         remedy = f"Check its {given} checkpoint."
         return error_context(self.title, cause="could not be built", remedy=remedy)
 
-    def run_errors(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def run_errors(self) -> Iterator[None]:
         """Report whatever goes wrong while the model runs as a fault of the input."""
         if self.in_config:
             cause, also = "failed on a batch", "or lower its batch_size"
         else:
             cause, also = "failed on the data", "with this preprocessing"
         remedy = f"Check that it takes inputs of this kind and size, {also}."
-        return error_context(self.title, cause=cause, remedy=remedy)
+        try:
+            with error_context(self.title, cause=cause, remedy=remedy):
+                yield
+        except Exception as error:
+            # The workflow tells a job's lack of memory by the error itself.
+            if self.in_config or not is_out_of_memory(error):
+                raise
+            detail = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
+            raise InputError(
+                f"{self.title} ran out of memory ({detail}). Give a smaller batch_size=, or a "
+                "loader of smaller batches."
+            ) from error
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from repdiff.report.sentences.layers import describe_drift
 
 _SLICES_NAMED = 3
 _NOTES = {
-    "borrowed_preprocessing": "{} uses the preprocessing of {}.",
+    "borrowed_preprocessing": "{} uses the preprocessing of {}: its {}.",
     "vocabularies_differ": (
         "The vocabularies differ, so the models are compared as embeddings of each text."
     ),

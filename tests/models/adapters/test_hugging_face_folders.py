@@ -396,8 +396,10 @@ def test_a_sentence_transformer_with_random_weights_or_foreign_code_is_refused(
         features(folder, TEXTS)
 
 
-def test_another_kind_of_sentence_model_runs_its_transformer_with_a_warning(embedder):
+def test_another_kind_of_sentence_model_runs_only_if_it_is_no_more_than_a_transformer(embedder):
     model, folder = embedder
     edit(folder / "config_sentence_transformers.json", model_type="SparseEncoder")
-    with pytest.warns(ReliabilityWarning, match="only its transformer is run"):
-        close(features(folder, TEXTS), states(model.transformers_model.eval()))
+    with pytest.raises(InputError, match="holds a SparseEncoder"):
+        features(folder, TEXTS)
+    (file := folder / "modules.json").write_text(json.dumps(json.loads(file.read_text())[:1]))
+    close(features(folder, TEXTS), states(model.transformers_model.eval()))

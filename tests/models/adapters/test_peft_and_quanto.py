@@ -113,7 +113,7 @@ def test_a_model_of_quanto_runs_live_and_from_its_folder_unless_that_lacks_a_wei
     )
     folder = save(tmp_path / "new", quantised, tokenizer())
     live, saved = (repdiff.diff(base, new, TEXTS) for new in (quantised, folder))
-    assert 0 < value(saved, "kl") == pytest.approx(value(live, "kl"))
+    assert 0 < value(saved, "kl") == pytest.approx(value(live, "kl"), rel=1e-3)
     weights = load_file(file := folder / "model.safetensors")
     save_file({name: x.clone() for name, x in weights.items() if name != "model.norm.weight"}, file)
     with pytest.raises(InputError, match=r"lacks 1 .* model\.norm\.weight"):

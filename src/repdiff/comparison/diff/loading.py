@@ -59,6 +59,7 @@ def load_for_kind(
     else:
         second_is_input = any(model.info.required_inputs > 1 for model in loaded)
         batches = partial(data.batches, second_is_input=second_is_input)
-    notes = tuple(Note("borrowed_preprocessing", names) for names in borrowings)
+    borrowed = {model.info.name: " and ".join(model.info.borrowed) for model in loaded}
+    notes = tuple(Note("borrowed_preprocessing", (a, b, borrowed[a])) for a, b in borrowings)
     infos = {side: model.info for side, model in models.items()}
     return LoadedModels(kind, models, infos, batches, notes)

@@ -5,7 +5,6 @@ Each library's adapter is imported only for a module of that library, since impo
 
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from repdiff.extraction.plan import Declaration
 from repdiff.extraction.texts import is_sentence_model
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
-from repdiff.models.network import wrap_network
+from repdiff.models.network import InputNeeds, wrap_network
 from repdiff.models.preprocessing import copy_tensors, preprocessing_from_spec
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 
@@ -39,19 +38,18 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     module, declared = spec.source, Declaration()
     config = getattr(module, "config", None)
-    folder = module.name_or_path or None if _is_from_transformers(module) else None
+    own = _own_preprocessing(spec, info, use)
     if use.head is ModelHead.NONE and getattr(config, "is_encoder_decoder", False):
         spec = replace(spec, source=module.get_encoder())
     if is_sentence_model(module):
         declared = Declaration(getattr(module, "transformers_model", None), whole_output=True)
-    model = wrap_network(spec.source, spec, info, use, _own_preprocessing(spec, use), declared)
-    if config is None:
-        return model
-    saved = partial(load_saved_preprocessing, folder, config, spec, info, use)
-    return replace(model, saved_preprocessing=saved)
+    model = wrap_network(spec.source, spec, info, use, own, declared)
+    preprocessed = ("text",) if _is_from_transformers(module) else ()
+    needs = InputNeeds(preprocessed, borrows_pooling=not is_sentence_model(module))
+    return replace(model, needs=needs)
 
 
-def _own_preprocessing(spec: ModelSpec, use: ModelUse) -> Preprocessing | None:
+def _own_preprocessing(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Preprocessing | None:
     module, images = spec.source, use.raw and use.modality == "image"
     if is_sentence_model(module):
         return Preprocessing(copy_tensors, sentence_model=module)
@@ -59,7 +57,12 @@ def _own_preprocessing(spec: ModelSpec, use: ModelUse) -> Preprocessing | None:
         from repdiff.models.adapters.timm import published_preprocessing
 
         return published_preprocessing(module, spec)
-    return preprocessing_from_spec(spec) if images and spec.mean else None
+    if images and spec.mean:
+        return preprocessing_from_spec(spec)
+    if not (use.raw and _is_from_transformers(module)):
+        return None
+    folder, argument = module.name_or_path or None, module.main_input_name
+    return load_saved_preprocessing(folder, module.config, spec, info, use, argument)
 
 
 def _is_from_transformers(module: Any) -> bool:

@@ -64,7 +64,9 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     assert spec.file is not None
     adapter, base, spec = spec.file, spec.folder, _with_adapted_config(spec)
     # The adapter names its layers within the whole model, whichever part of that is wanted.
-    whole = replace(use, head=_describe(spec).head) if use.head is ModelHead.NONE else use
+    whole = (
+        replace(use, head=_describe(spec).head or use.head) if use.head is ModelHead.NONE else use
+    )
     spec = replace(spec, folder=_preprocessing_folder(spec))
     read = partial(_read_adapted, base, adapter, spec, whole)
     return transformers.load_folder(adapter, spec, info, use, read)

@@ -1,12 +1,13 @@
 """Models of the sentence-transformers library, with their pooling, projection and prompt."""
 
-import json
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.extraction.plan import Declaration
+from repdiff.models.adapters import peft
 from repdiff.models.adapters.transformers_parts.pretrained import (
     check_weights,
     loading_options,
@@ -17,26 +18,26 @@ from repdiff.models.images import pillow_images
 from repdiff.models.modalities import Inputs
 from repdiff.models.model import Model, ModelInfo, Preprocessing
 from repdiff.models.network import wrap_network
+from repdiff.models.sentence_pooling import has_pooling, list_modules, model_type
 from repdiff.models.spec import ModelSpec, ModelUse
 
-_MODULES = "modules.json"
-_EMBEDDER = "SentenceTransformer"
 # Of a model's `arguments`, these go to the library, and the others change its transformer's config.
 _KEYWORDS = ("prompts", "default_prompt_name", "truncate_dim")
 
 
 def holds_embedder(folder: Path) -> bool:
-    """Check whether the folder holds a model that gives one embedding for each sample."""
-    if not (folder / _MODULES).is_file():
-        return False
-    about = folder / "config_sentence_transformers.json"
-    kind = json.loads(about.read_bytes()).get("model_type") if about.is_file() else None
-    if kind not in (None, _EMBEDDER):
-        warn(
-            f"{folder} holds a {kind} of sentence-transformers, and only its transformer is run. "
-            "For all of it, load it in a function of yours, and name that under `function`."
+    """Check whether the folder holds a model that gives one embedding for each sample.
+
+    The library's other models are run by transformers, so they must be no more than a transformer.
+    """
+    if has_pooling(folder) or not (folder / "modules.json").is_file():
+        return has_pooling(folder)
+    if len(list_modules(folder)) > 1:
+        raise InputError(
+            f"{folder} holds a {model_type(folder)} of sentence-transformers, whose modules after "
+            "the transformer repdiff does not run. Save its outputs, and compare those."
         )
-    return kind in (None, _EMBEDDER)
+    return False
 
 
 def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
@@ -48,17 +49,13 @@ def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -
         )
     from sentence_transformers import SentenceTransformer
 
-    modules = json.loads((folder / _MODULES).read_bytes())
-    for kind in (module["type"] for module in modules):
-        if not kind.startswith("sentence_transformers."):
-            raise InputError(
-                f"{folder} needs the code of {kind}, which repdiff never runs. If you trust that "
-                "code, load the model in a function of yours, and name that under `function`."
-            )
+    modules = list_modules(folder)
     first = folder / modules[0]["path"]
     own = {name: value for name, value in spec.arguments.items() if name in _KEYWORDS}
     changes = {name: value for name, value in spec.arguments.items() if name not in own}
-    config = read_config(first, changes) if modules[0]["type"].endswith(".Transformer") else None
+    config = None
+    if modules[0]["type"].endswith(".Transformer"):
+        config = _read_transformers_config(first, spec, changes)
     if changes and config is None:
         raise InputError(f"its arguments can only be {', '.join(_KEYWORDS)}. Remove the others.")
     model = SentenceTransformer(
@@ -93,6 +90,15 @@ def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -
 
     preprocessing = Preprocessing(prepare, sentence_model=model)
     return wrap_network(model, spec, info, use, preprocessing, Declaration(part, whole_output=True))
+
+
+def _read_transformers_config(folder: Path, spec: ModelSpec, changes: dict[str, Any]) -> Any:
+    """The library applies an adapter itself, once the base model is in the hub's cache."""
+    if not peft.holds_adapter(folder):
+        return read_config(folder, changes)
+    with TemporaryDirectory(prefix="repdiff-") as scratch:
+        base = peft.find_base(folder, None if spec.in_config else Path(scratch))
+        return read_config(base, changes)
 
 
 def _add_hidden_state(module: Any, args: Any, features: dict[str, Any]) -> None:

@@ -23,13 +23,13 @@ from repdiff.models.adapters.transformers_parts.pretrained import (
     read_config,
     read_model,
 )
-from repdiff.models.adapters.transformers_parts.saved import read_vocabulary
+from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
 from repdiff.models.adapters.transformers_parts.sounds import load_feature_extractor
 from repdiff.models.adapters.transformers_parts.texts import TextTokenizer, load_tokenizer
 from repdiff.models.adapters.transformers_parts.towers import Embedder, find_tower, has_towers
 from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
-from repdiff.models.network import wrap_network
+from repdiff.models.network import InputNeeds, wrap_network
 from repdiff.models.spec import ModelSpec, ModelUse
 
 _CLASSIFIERS = tuple(f"For{task}Classification" for task in ("Sequence", "Image", "Audio"))
@@ -54,7 +54,7 @@ def describe(
         info,
         kind="classifier",
         head=ModelHead.CLASSES,
-        classes=_class_names(config),
+        classes=class_names(config),
         independent=independent or config.num_labels == 1,
     )
 
@@ -80,12 +80,13 @@ def load_folder(
             "yours, and name that under `function`."
         )
     assert spec.folder is not None
-    layouts = {}
+    # The library promises samples × tokens × features for the result, and not for inner layers.
+    layouts = {"output": "ntd"} if MODALITIES[argument] == "text" else {}
     # Only texts are ever padded for the sake of their batch, so other padding is fixed.
-    if MODALITIES[argument] == "text":
+    if MODALITIES[argument] != "audio" and not (spec.in_config or has_preprocessing(spec.folder)):
+        preprocessing = None
+    elif MODALITIES[argument] == "text":
         preprocessing = _text_preprocessing(network, root, spec, use)
-        # The library promises samples × tokens × features for the result, and not for inner layers.
-        layouts = {"output": "ntd"}
     elif MODALITIES[argument] == "image":
         prepare = load_processor(spec.folder, root.config)
         apart = keeps_proportions(prepare)
@@ -94,10 +95,11 @@ def load_folder(
         prepare = load_feature_extractor(spec.title, spec.folder, argument)
         preprocessing = Preprocessing(prepare, fixed_padding=True)
     declared = Declaration(root, whole_output=use.head is ModelHead.NONE, layouts=layouts)
-    return wrap_network(network, spec, info, use, preprocessing, declared)
+    model = wrap_network(network, spec, info, use, preprocessing, declared)
+    return replace(model, needs=InputNeeds(preprocessed=("text", "image")))
 
 
-def _class_names(config: Any) -> list[str] | None:
+def class_names(config: Any) -> list[str] | None:
     names = [str(config.id2label[at]) for at in range(config.num_labels)]
     if names == [f"LABEL_{at}" for at in range(config.num_labels)]:
         return None

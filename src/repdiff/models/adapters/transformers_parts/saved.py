@@ -1,4 +1,4 @@
-"""The tokenizer or image processor that was saved beside a module or an export.
+"""The tokenizer, image processor or feature extractor that was saved with a module or an export.
 
 transformers is imported only when there is one, since neither needs that library otherwise.
 """
@@ -6,27 +6,38 @@ transformers is imported only when there is one, since neither needs that librar
 from pathlib import Path
 from typing import Any
 
-from repdiff.errors import InputError
+from repdiff.models import hub
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.spec import ModelSpec, ModelUse
+from repdiff.readers.file_errors import require_extra
 
-_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json")
-_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
+# Older folders have only these, which the model's config tells how to read.
+_VOCABULARY = ("vocab.txt", "vocab.json", "spiece.model", "tokenizer.model")
+_PROCESSOR = ("preprocessor_config.json", "processor_config.json")
 
 
-def has_preprocessing(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (*_TOKENIZER_FILES, *_PROCESSOR_FILES))
+def has_preprocessing(folder: Path | str) -> bool:
+    return has_tokenizer(folder) or _find_file(folder, _PROCESSOR) is not None
+
+
+def has_tokenizer(folder: Path | str) -> bool:
+    """Check a folder, or the repository of the hub that has this name."""
+    if _find_file(folder, _TOKENIZER):
+        return True
+    return bool(_find_file(folder, _VOCABULARY) and _find_file(folder, ("config.json",)))
 
 
 def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
     """Read the id of each token, or return None if the folder has no tokenizer."""
-    if folder is None:
+    if folder is None or not has_tokenizer(folder):
         return None
+    require_extra(f"the tokenizer in {folder}", "transformers", "transformers")
     import transformers
 
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    # Which of these it raises for missing files depends on the architecture.
+    # The fault is reported where the tokenizer is loaded for use. Token ids as data need none.
     except (OSError, ValueError, TypeError):
         return None
     knows_words = len(tokenizer) > len(set(tokenizer.all_special_tokens))
@@ -34,21 +45,48 @@ def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
 
 
 def load_saved_preprocessing(
-    folder: Path | str | None, config: Any, spec: ModelSpec, info: ModelInfo, use: ModelUse
+    folder: Path | str | None,
+    config: Any,
+    spec: ModelSpec,
+    info: ModelInfo,
+    use: ModelUse,
+    argument: str,
 ) -> Preprocessing | None:
-    """Texts cannot do without it. For images there may be none, and `image_size` replaces it."""
-    if use.modality == "text" and folder is None:
-        raise InputError(
-            "it has no tokenizer, and the other model has none to lend. Save one beside it with "
-            "save_pretrained, or give token ids as the data."
-        )
-    if folder is None or (use.modality == "image" and spec.image_size):
+    """Load the folder's preprocessing for these inputs, or return None if it has none.
+
+    `image_size` replaces an image processor. Sound goes to the model's `argument`.
+    """
+    if folder is None or not _preprocesses(folder, use.modality):
         return None
-    from repdiff.models.adapters.transformers_parts import images, texts
+    if use.modality == "image" and spec.image_size:
+        return None
+    require_extra(f"the preprocessing in {folder}", "transformers", "transformers")
+    from repdiff.models.adapters.transformers_parts import images, sounds, texts
 
     if use.modality == "image":
-        return Preprocessing(images.load_processor(folder, config))
+        prepare = images.load_processor(folder, config)
+        apart = images.keeps_proportions(prepare)
+        return Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
+    if use.modality == "audio":
+        prepare = sounds.load_feature_extractor(spec.title, folder, argument)
+        return Preprocessing(prepare, fixed_padding=True)
     # A decoder that classifies looks for the padding token of its config.
+    config = config and config.get_text_config()
     has_padding = getattr(config, "pad_token_id", None) is not None
-    classifies = has_padding and info.head is ModelHead.CLASSES
+    classifies = has_padding and info.head in (ModelHead.CLASSES, ModelHead.VALUES)
     return texts.load_tokenizer(spec, folder, config, classifies).as_preprocessing()
+
+
+def _preprocesses(folder: Path | str, modality: str) -> bool:
+    if modality == "text":
+        return has_tokenizer(folder)
+    if (file := _find_file(folder, _PROCESSOR)) is None:
+        return False
+    hears = "sampling_rate" in file.read_text(encoding="utf-8")
+    return hears == (modality == "audio")
+
+
+def _find_file(folder: Path | str, names: tuple[str, ...]) -> Path | None:
+    if Path(folder).is_dir():
+        return next((file for name in names if (file := Path(folder, name)).is_file()), None)
+    return next(filter(None, (hub.find_file(str(folder), name) for name in names)), None)

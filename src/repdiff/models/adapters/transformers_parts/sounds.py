@@ -16,7 +16,7 @@ _SILENCE = 0.1
 
 
 def load_feature_extractor(
-    title: str, folder: Path, argument: str
+    title: str, folder: Path | str, argument: str
 ) -> Callable[[Inputs], dict[str, Any]]:
     """Waveforms go through the feature extractor, and frames go to `argument` as they are."""
 

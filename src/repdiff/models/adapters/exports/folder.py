@@ -1,0 +1,62 @@
+"""What the files beside an export declare: its kind, classes, preprocessing and pooling."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
+from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.models.sentence_pooling import has_pooling
+from repdiff.models.spec import ModelSpec
+from repdiff.readers.file_errors import require_extra
+
+# The outputs of a model without a head, in transformers and in sentence-transformers.
+_FEATURES = {"last_hidden_state", "pooler_output", "token_embeddings", "sentence_embedding"}
+
+
+def find_folder(file: Path) -> Path:
+    """Find the folder that describes an export. The hub keeps exports in `onnx` within that."""
+    own = file.absolute().parent
+    folders = [own, own.parent] if own.name == "onnx" else [own]
+    marks = (has_pooling, has_preprocessing, lambda folder: (folder / "config.json").is_file())
+    return next((folder for has in marks for folder in folders if has(folder)), own)
+
+
+def read_export_config(folder: Path | None) -> Any:
+    """Read the config of transformers, or return None. An export needs none of the model's code."""
+    about = _read_json(folder)
+    if "model_type" not in about:
+        return None
+    require_extra(f"{folder}/config.json", "transformers", "transformers")
+    import transformers
+
+    kinds: Any = transformers.CONFIG_MAPPING
+    known = about["model_type"] in kinds
+    return (kinds[about["model_type"]] if known else transformers.PreTrainedConfig).from_dict(about)
+
+
+def describe_export(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
+    """The config may be that of another head than the export has, so its outputs count first."""
+    info = ModelInfo(spec.title, read_vocabulary=partial(read_vocabulary, spec.folder))
+    if (outputs and _FEATURES.issuperset(outputs)) or (spec.folder and has_pooling(spec.folder)):
+        return replace(info, kind="embedding", head=ModelHead.NONE)
+    if (config := read_export_config(spec.folder)) is None:
+        # A config of timm's names the classes so.
+        names = _read_json(spec.folder).get("label_names")
+        return replace(info, classes=names if isinstance(names, list) else None)
+    from repdiff.models.adapters.transformers import class_names, describe
+
+    declared = describe(spec, config, next(iter(config.architectures or ()), ""), spec.folder)
+    if declared.head is ModelHead.NONE:
+        return replace(info, classes=class_names(config))
+    return declared
+
+
+def _read_json(folder: Path | None) -> dict[str, Any]:
+    if folder is None or not (file := folder / "config.json").is_file():
+        return {}
+    about = json.loads(file.read_bytes())
+    return about if isinstance(about, dict) else {}

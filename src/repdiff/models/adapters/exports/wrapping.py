@@ -1,0 +1,107 @@
+"""From a `Graph` to a model, whose preprocessing is fitted to what the graph takes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from repdiff.errors import InputError
+from repdiff.extraction.parts import first_tensor, map_parts
+from repdiff.models.adapters.exports.folder import describe_export, find_folder, read_export_config
+from repdiff.models.adapters.exports.graph import Graph
+from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
+from repdiff.models.modalities import Inputs
+from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
+from repdiff.models.network import InputNeeds, NetworkModel, wrap_network
+from repdiff.models.preprocessing import limit_tokens, preprocessing_from_spec
+from repdiff.models.sentence_pooling import read_pooling
+from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
+
+
+def require_file(spec: ModelSpec) -> None:
+    if spec.file is None or not spec.file.is_file():
+        raise InputError(f"{spec.file} does not exist. Check the path.")
+
+
+def resolve_export(spec: ModelSpec, graph: Graph) -> ResolvedModel:
+    """The graph becomes the spec's `source`, and the folder that describes it its `folder`."""
+    folder = None if spec.file is None else find_folder(spec.file)
+    spec = replace(spec, source=graph, folder=folder)
+    return ResolvedModel(spec, describe_export(spec, graph.outputs))
+
+
+def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel:
+    config = read_export_config(spec.folder)
+    # No token of a language model sees the padding that follows it.
+    pad = 0 if use.head is ModelHead.NEXT_TOKEN else getattr(config, "pad_token_id", None)
+    graph = replace(spec.source, pad=pad, preprocessed=use.raw)
+    if graph.length == 1 and any(port.is_cache for port in graph.ports):
+        raise InputError(
+            "it reads one token at a time, after those in its cache. Give the export that reads "
+            "a whole prompt, such as decoder_model.onnx."
+        )
+    if not use.raw:
+        return wrap_network(graph, spec, info, use)
+    own: Preprocessing | None
+    if graph.main.takes_texts:
+        return wrap_network(graph, spec, info, use, Preprocessing(list))
+    if use.modality == "text":
+        graph.require_inputs([x.name for x in graph.ports if x.role or x is graph.main])
+    if use.modality == "image" and spec.mean:
+        own = preprocessing_from_spec(spec)
+    else:
+        own = load_saved_preprocessing(spec.folder, config, spec, info, use, graph.main.name)
+    main = graph.main
+    channels, height, width = map(main.size, (3, 1, 2) if main.channels_last else (1, 2, 3))
+    needs = InputNeeds(
+        preprocessed=("text",),
+        image_size=(height, width) if height and width else None,
+        channels=channels if channels in (1, 3) else None,
+        pooling=read_pooling(spec.folder) if use.head is ModelHead.NONE else None,
+        borrows_pooling=True,
+        fit=partial(_fit, graph, use),
+    )
+    return replace(wrap_network(graph, spec, info, use, own), needs=needs)
+
+
+def _fit(graph: Graph, use: ModelUse, given: Preprocessing) -> Preprocessing:
+    """Fit a preprocessing to the graph, and tell the graph how that one pads."""
+    if use.modality == "image" and graph.main.dtype is torch.uint8:
+        return replace(given, prepare=partial(_as_bytes, given.prepare))
+    if use.modality != "text" or graph.length is None:
+        return given
+    tokenizer = given.tokenizer or getattr(given.sentence_model, "tokenizer", None)
+    graph.pad = getattr(given.prepare, "pad", getattr(tokenizer, "pad_token_id", graph.pad))
+    graph.pad_left = getattr(given.prepare, "left", False)
+    return limit_tokens(given, graph.length)
+
+
+def _as_bytes(prepare: Callable[[Inputs], Any], inputs: Inputs) -> Any:
+    """Resize and crop as `prepare` does, and undo its scaling, which the graph does itself.
+
+    That scaling is linear in each channel, so a black and a white image show it.
+    """
+
+    def centre_of_plain(colour: str) -> Tensor:
+        first = inputs[0]
+        if isinstance(first, np.ndarray):
+            plain: Inputs = np.full_like(first[None], 255 * (colour == "white"))
+        else:
+            plain = [Image.new(first.mode, first.size, colour)]
+        made = first_tensor(prepare(plain))
+        assert made is not None
+        return made[:, :, made.shape[2] // 2, made.shape[3] // 2, None, None].float()
+
+    black, white, batch = centre_of_plain("black"), centre_of_plain("white"), prepare(inputs)
+
+    def undo(key: Any, part: Any) -> Any:
+        if not isinstance(part, Tensor) or part.ndim != 4:
+            return part
+        return (255 * (part - black) / (white - black)).round().clamp(0, 255).to(torch.uint8)
+
+    return map_parts(batch, undo)

@@ -1,0 +1,153 @@
+"""An export of a transformer runs with the tokenizer, classes and pooling that lie beside it."""
+
+import copy
+
+import pytest
+import torch
+
+import repdiff
+from repdiff import InputError, ReliabilityWarning
+
+hf = pytest.importorskip("transformers")
+pytest.importorskip("onnxruntime")
+
+from exported_models import export, export_text  # noqa: E402
+from tiny_texts import TEXTS, WORDS, alone, bert, llama, mean_kl, save, tokenizer, value  # noqa: E402
+
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.xdist_group("transformers"),
+    pytest.mark.filterwarnings("ignore:An interval from"),
+]
+OTHER_WORDS = [*WORDS[:5], *WORDS[:4:-1]]
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def sentence_model(folder, body, **options):
+    library = pytest.importorskip("sentence_transformers")
+    from sentence_transformers.sentence_transformer import modules
+
+    parts = [
+        modules.Transformer(str(save(folder, body, tokenizer())), max_seq_length=8),
+        modules.Pooling(8, "max", include_prompt=False),
+        modules.Dense(8, 6),
+        modules.Normalize(),
+    ]
+    prompt = {"prompts": {"query": "h g "}, "default_prompt_name": "query"}
+    return library.SentenceTransformer(modules=parts, device="cpu", **prompt, **options)
+
+
+def test_a_model_borrows_a_tokenizer_only_if_it_has_none(tmp_path):
+    old = save(tmp_path / "old", model := bert(), tokenizer())
+    file = export_text(tmp_path / "new/model.onnx", model)
+    for new in (file, save(tmp_path / "weights", model), model):
+        found = repdiff.diff(old, new, TEXTS)
+        assert value(found, "kl") < 1e-9
+        assert ": its tokenizer." in repr(found)
+    save(tmp_path / "new", words := tokenizer(OTHER_WORDS))
+    loaded = type(model).from_pretrained(save(tmp_path / "weights", words))
+    for new in (file, loaded):
+        found = repdiff.diff(old, new, TEXTS)
+        assert value(found, "kl") == pytest.approx(mean_kl(alone(model), alone(model, words)), 1e-3)
+        assert "uses the preprocessing" not in repr(found)
+
+
+def test_the_config_beside_an_export_gives_its_kind_and_its_classes(tmp_path):
+    old = bert(id2label={0: "no", 1: "maybe", 2: "yes"})
+    new = bert(id2label={0: "yes", 1: "maybe", 2: "no"})
+    state = old.state_dict()
+    new.load_state_dict({k: v.flip(0) if "classifier" in k else v for k, v in state.items()})
+    for name, model in {"old": old, "new": new}.items():
+        (save(tmp_path / name, model, tokenizer()) / "model.safetensors").unlink()
+        export_text(tmp_path / name / "onnx/model.onnx", model)
+    found = repdiff.diff(tmp_path / "old", tmp_path / "new", TEXTS)
+    assert (found.kind, value(found, "disagreement")) == ("classifier", 0)
+
+
+def test_an_export_of_the_body_alone_has_no_head_whatever_its_config_says(tmp_path):
+    folder = save(tmp_path, model := bert(), tokenizer())
+    file = export_text(folder / "body.onnx", model.bert, ["last_hidden_state", "pooler_output"])
+    found = repdiff.diff(torch.stack([x.mean(0) for x in alone(model.bert)]), file, TEXTS)
+    assert (found.kind, found.first_drift) == ("embedding", None)
+
+
+def test_an_export_of_one_length_and_other_names_pads_short_texts_and_cuts_long_ones(tmp_path):
+    old = save(tmp_path / "old", model := bert(), tokenizer())
+    names = ["input_word_ids:0", "input_mask:0", "segment_ids:0"]
+    file = export_text(tmp_path / "long.onnx", model, names=names, length=12)
+    assert value(repdiff.diff(old, file, TEXTS), "kl") < 1e-9
+    with pytest.warns(ReliabilityWarning, match="only the first 6 tokens"):
+        found = repdiff.diff(old, export_text(tmp_path / "short.onnx", model, length=6), TEXTS)
+    cut = model(
+        **tokenizer()(TEXTS, max_length=6, truncation=True, padding=True, return_tensors="pt")
+    )
+    assert value(found, "kl") == pytest.approx(mean_kl(alone(model), cut[0].detach()), 1e-3)
+
+
+def test_a_decoder_runs_with_an_empty_cache_or_at_one_length(tmp_path):
+    old = save(tmp_path / "old", model := llama(num_hidden_layers=1), tokenizer())
+
+    def with_cache(inner, ids, mask, keys, values):
+        (cache := hf.DynamicCache()).update(keys, values, 0)
+        positions = (mask.cumsum(1) - 1)[:, keys.shape[2] :]
+        logits = inner(ids, mask, positions, cache).logits
+        return logits, cache.layers[0].keys, cache.layers[0].values
+
+    past = {f"past_key_values.0.{part}": torch.randn(2, 2, 3, 4) for part in ("key", "value")}
+    inputs = {"input_ids": torch.ones(2, 5).long(), "attention_mask": torch.ones(2, 8).long()}
+    axes = {name: {0: "axis0", 2: "past"} for name in past}
+    axes["attention_mask"] = {0: "axis0", 1: "all"}
+    outputs = ["logits", "present.0.key", "present.0.value"]
+    cached = export(tmp_path / "a.onnx", model, inputs | past, outputs, with_cache, (0, 1), axes)
+    model.config.use_cache = False
+    for new in (cached, export_text(tmp_path / "b.onnx", model, length=12)):
+        found = repdiff.diff(old, new, TEXTS)
+        assert (value(found, "disagreement"), value(found, "kl")) == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_an_export_takes_its_prompt_pooling_and_projection_from_its_folder(tmp_path):
+    model = sentence_model(tmp_path / "body", body := bert(hf.BertModel), truncate_dim=5)
+    model.save(str(folder := tmp_path / "new"), create_model_card=False)
+    (folder / "model.safetensors").unlink()
+    export_text(folder / "onnx/model.onnx", body, ["last_hidden_state", "pooler_output"])
+    stored = model.encode(TEXTS)
+    with pytest.warns(ReliabilityWarning, match="only the first 8 tokens"):
+        found = repdiff.diff(stored, folder, TEXTS)
+    assert (found.first_drift, value(found, "cosine")) == (None, pytest.approx(1))
+
+
+@pytest.mark.filterwarnings("ignore:.*only the first 8 tokens")
+def test_an_export_with_a_tokenizer_borrows_only_the_pooling(tmp_path):
+    model = sentence_model(tmp_path / "body", body := bert(hf.BertModel))
+    file = export_text(save(tmp_path / "new", tokenizer()) / "m.onnx", body, ["states"], length=9)
+    found = repdiff.diff(model, file, TEXTS, layers="output")
+    assert found.first_drift is None
+    assert ": its pooling." in repr(found)
+
+
+@pytest.mark.filterwarnings("ignore:.*only the first 8 tokens")
+def test_a_sentence_model_runs_with_its_adapter(tmp_path):
+    peft = pytest.importorskip("peft")
+    old = sentence_model(tmp_path / "body", bert(hf.BertModel))
+    new = copy.deepcopy(old)
+    new.add_adapter(peft.LoraConfig(target_modules=["value"], init_lora_weights=False))
+    new.save(str(tmp_path / "new"), create_model_card=False)
+    cosine = (old.encode(TEXTS) * new.encode(TEXTS)).sum(1).mean()
+    for each in (new, tmp_path / "new"):
+        found = repdiff.diff(old, each, TEXTS)
+        assert found.first_drift == "encoder.layer.0"
+        assert value(found, "cosine") == pytest.approx(cosine, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_a_program_of_torch_export_takes_texts_and_needs_a_tokenizer_for_them(tmp_path):
+    old = save(tmp_path / "old", model := bert(), tokenizer())
+    batch = tokenizer()(TEXTS[:2], padding="max_length", max_length=12, return_tensors="pt")
+    torch.export.save(torch.export.export(model, (), dict(batch)), file := tmp_path / "m.pt2")
+    assert value(repdiff.diff(old, file, TEXTS), "kl") < 1e-9
+    with pytest.raises(InputError, match="has no tokenizer, and the other model has none"):
+        repdiff.diff(file, file, TEXTS, kind="classifier")
