@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from repdiff.checksums import digest
+from repdiff.pipeline.cache.behaviour import Behaviour, needs_observing
 from repdiff.pipeline.cache.code import Code, job_code
 from repdiff.pipeline.cache.pins import keyed_settings
 from repdiff.pipeline.cache.records import Finished
@@ -61,8 +63,11 @@ class Job:
 
     def adopting(self, key: str) -> "Job":
         """Return this job under the key that an earlier release gave it."""
+        return replace(self.under(key), adopted_for=self.key)
+
+    def under(self, key: str) -> "Job":
         spec = json.dumps(json.loads(self.spec) | {"key": key}, sort_keys=True)
-        return replace(self, key=key, spec=spec, adopted_for=self.key)
+        return replace(self, key=key, spec=spec, adopted_for="")
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class JobBook:
     keep_models: bool
     registries: Mapping[str, Mapping[str, str]]
     adopt: Callable[[Job, Code], Job]
+    behaviour: Behaviour
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)
     _code: dict[tuple[str, ...], Code] = field(default_factory=dict)
 
@@ -123,9 +129,36 @@ class JobBook:
         job = Job(rule, name, key, text, tuple(needs), tuple(files), lineage)
         if registry:
             job = self.adopt(job, found)
+        if needs_observing(rule, told, found):
+            job = self._as_the_code_behaves(job)
         if self.keep_models and rule in TRAINING_RULES:
             job = self._keep_model(job)
         return self.jobs.setdefault((rule, job.entry), job)
+
+    def _as_the_code_behaves(self, job: Job) -> Job:
+        """Return the job under the key of the work that the user's code reproduces, or a free one.
+
+        Each further thing that the same text has computed has the next key of a series.
+        """
+        taken: list[Job] = []
+        free, own_key = [], job.adopted_for or job.key
+        for number in count():
+            key = follow_key(self.finished.cache, digest([own_key, number]))
+            each = job.under(key) if number else job
+            if self.behaviour.is_taken(each.key, each.place):
+                taken.insert(0, each)
+                continue
+            free.append(each)
+            # An adopted model may have been deleted, though later ones of the series were not.
+            if number:
+                break
+        files = {file.identity: file.path for file in job.files}
+        verdicts = {x: self.behaviour.reproduces(json.loads(x.spec), files) for x in taken}
+        reproduced = (x for x in taken if verdicts[x])
+        adopted = (
+            x for x in taken if verdicts[x] is None and self.behaviour.adopts(json.loads(x.spec))
+        )
+        return next(chain(reproduced, adopted, free))
 
     def _keep_model(self, job: Job) -> Job:
         """Put the latest model of the job's lineage in its place, unless its own is finished."""

@@ -25,6 +25,7 @@ from typing import Any
 from repdiff.atomic import atomic
 from repdiff.errors import InputError, ReliabilityWarning, describe_error
 from repdiff.migration.releases import users_modules
+from repdiff.pipeline.cache.behaviour import needs_observing, note_behaviour, stop_observer
 from repdiff.pipeline.cache.code import Code, is_ours, job_code
 from repdiff.pipeline.cache.digests import identity_of
 from repdiff.pipeline.cache.locks import checkpoint_of, entry_lock, holding, is_held
@@ -108,6 +109,9 @@ def cached(snakemake: Any) -> Iterator[Run]:
             warnings.catch_warnings(record=True) as caught,
         ):
             warnings.simplefilter("always", ReliabilityWarning)
+            if needs_observing(spec["rule"], spec["settings"], code):
+                note_behaviour(run.cache, spec, run.files)
+                stop_observer()
             yield run
         unreliable = [str(w.message) for w in caught if issubclass(w.category, ReliabilityWarning)]
         for message in dict.fromkeys(str(w.message) for w in caught):

@@ -43,6 +43,8 @@ def list_reasons(job: Job, record: Mapping[str, Any], scripts: Path, cache: Path
     }
     if not any(kinds.values()):
         kinds["loaded by your code"] = list(changed_files(cache, record["key"]))
+    if not any(kinds.values()) and record["key"] != job.key:
+        kinds["computes something else"] = [e for e in spec["entries"] if not is_ours(e)]
     return [f"{kind}: {listed(found)}" for kind, found in kinds.items() if found]
 
 

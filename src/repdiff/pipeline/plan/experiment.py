@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from repdiff.pipeline.cache.behaviour import Behaviour
 from repdiff.pipeline.cache.jobs import Job, JobBook
 from repdiff.pipeline.cache.progress import Progress, progress
 from repdiff.pipeline.cache.records import Finished, read_record
@@ -27,7 +28,8 @@ class Plan:
         self.results = Path("results") / config.name
         self.data = DataFolder(Path(config.data_dir), self.cache, config.verify_checksums)
         finished, adoption = Finished(self.cache), Adoption(self.cache)
-        self.book = JobBook(scripts, finished, config.keep_models, REGISTRIES, adoption.adopt)
+        keep, behaviour = config.keep_models, Behaviour(self.cache, lenient=config.keep_models)
+        self.book = JobBook(scripts, finished, keep, REGISTRIES, adoption.adopt, behaviour)
         # For each study, the job that measures it and a book of all that it needs.
         self.studies: dict[str, tuple[Job, JobBook]] = {}
         self._add_jobs()

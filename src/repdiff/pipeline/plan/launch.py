@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from repdiff.errors import InputError, describe_error
+from repdiff.pipeline.cache.behaviour import stop_observer
 from repdiff.pipeline.cache.claims import Claim
 from repdiff.pipeline.cache.experiments import new_run_file, run_lock
 from repdiff.pipeline.cache.jobs import Job
@@ -48,6 +49,7 @@ class LaunchedPlan(RuleInputs):
         self, given: Mapping[str, Any], scripts: Path, workflow: SnakemakeWorkflow
     ) -> None:
         super().__init__(resolve(given), scripts)
+        stop_observer()
         self._given, self._workflow = dict(given), workflow
         self.run_file = new_run_file(self.cache, self.results)
         self.lifeline = str(run_lock(self.run_file))
