@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import log_loss, mutual_info_score
 
 import repdiff
-from repdiff import InputError, ReliabilityWarning, data_curve, description_length, disentanglement
+from repdiff import InputError, data_curve, description_length, disentanglement
 from repdiff.comparison.fitting import fit_head
 from repdiff.measures.heads import Head
 from repdiff.rows import as_rows
@@ -66,11 +66,46 @@ def test_what_has_no_score_is_refused(codes, factors, more, message):
         disentanglement(codes, factors, *more)
 
 
-def test_continuous_factors_and_tiny_codes_get_a_warning():
-    with pytest.warns(ReliabilityWarning, match="Put it into bins"):
-        disentanglement(X, X[:, :2])
-    with pytest.warns(ReliabilityWarning, match="Rescale"):
-        disentanglement(1e-7 * GRID, GRID)
+@pytest.mark.parametrize("rows", [60, 600])
+def test_a_continuous_factor_scores_as_its_bins_do(rows):
+    codes, factors = X[:rows], X[:rows, :2]
+    edges = [np.histogram_bin_edges(factor, 7)[1:-1] for factor in factors.T]
+    binned = np.column_stack([np.digitize(*each) for each in zip(factors.T, edges, strict=True)])
+    asked = ["mig", "modularity"], {"mig": {"bins": 7}, "modularity": {"bins": 7}}
+    found = disentanglement(codes, factors, *asked)
+    assert found == pytest.approx(disentanglement(codes, binned, *asked))
+    assert found["mig"] > 0.7
+
+
+def test_many_whole_numbers_are_classes_or_a_quantity_as_the_user_says():
+    factors = np.indices((120, 5)).reshape(2, -1).T
+    with pytest.raises(InputError, match="categorical"):
+        disentanglement(factors, factors)
+    assert disentanglement(factors, factors, categorical=[])["mig"] == pytest.approx(1)
+    found = disentanglement(factors, factors, categorical=[0])["mig"]
+    assert found == pytest.approx((np.log(20) / np.log(120) + 1) / 2)
+    with pytest.raises(InputError, match="Unknown factor"):
+        disentanglement(factors, factors, categorical=["size"])
+
+
+def test_no_score_depends_on_how_classes_are_spelt_or_numbered(rng):
+    classes = np.indices((30, 4, 5)).reshape(3, -1).T[:, :2]
+    codes, other = classes + 0.3 * X[:, :2], rng.permutation(30)[classes]
+    found = disentanglement(codes, pd.DataFrame(classes).map("c{}".format))
+    assert disentanglement(codes, pd.DataFrame(other).map("c{}".format)) == pytest.approx(found)
+    assert disentanglement(codes, other, categorical=[0, 1]) == pytest.approx(found)
+    explained = [
+        [code.groupby(own).transform("mean").var() / code.var() for own in classes.T]
+        for code in map(pd.Series, codes.T)
+    ]
+    assert found["sap"] == pytest.approx(np.ptp(explained, axis=0).mean())
+
+
+@pytest.mark.parametrize("scale", [1e-7, 1e-200, 1e200])
+def test_no_score_depends_on_the_size_of_the_codes(scale):
+    assert disentanglement(scale * X, GRID.repeat(5, axis=0)) == pytest.approx(
+        disentanglement(X, GRID.repeat(5, axis=0))
+    )
 
 
 def test_a_curve_ends_at_the_loss_of_a_head_on_all_training_rows():

@@ -65,13 +65,17 @@ def disentanglement(
     factors: Any,
     measures: str | Sequence[str] = ("mig", "sap", "modularity", "irs"),
     options: Settings | None = None,
+    *,
+    categorical: Sequence[str | int] | None = None,
 ) -> dict[str, float]:
     """Score how far each code stands for one factor. Higher is better for all four measures.
 
     Args:
         codes, factors: n × d and n × K, as the features and factors of `capacity_curve`. "mig" and
-            "modularity" take each distinct value of a factor as a class.
+            "modularity" take each value of a factor as a class, or put a continuous one into bins.
         options: by measure, such as ``{"mig": {"bins": 10}}``; docs/probes.md lists them.
+        categorical: names or positions of the factors whose numbers stand for classes in no order.
+            Factors of text always do.
 
     Example:
         >>> factors = np.indices((4, 5)).reshape(2, -1).T
@@ -79,7 +83,7 @@ def disentanglement(
         1.0
     """
     settings = resolve_settings(measures, options, resolve=resolve_score_options)
-    return usability.scores_of(codes, factors, settings)
+    return usability.scores_of(codes, factors, settings, categorical)
 
 
 def data_curve(

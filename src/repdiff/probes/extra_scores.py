@@ -16,14 +16,12 @@ from repdiff.probes.data_curves import (
     loss_and_accuracy,
     probabilities_by_size,
 )
-from repdiff.probes.disentanglement import OF_CLASSES, SCORES, bin_numbers, compute_score
+from repdiff.probes.disentanglement import SCORES, FactorValues, bin_numbers, compute_score
 from repdiff.probes.problem import Problem, Settings
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.readers.factors import MEAN
 from repdiff.rows import as_rows
 
-# A factor with more values than this is continuous, and is put into so many bins for OF_CLASSES.
-_MOST_VALUES, _BINS = 100, 20
 _TEMPERATURES = 2.0 ** np.arange(-4, 10.5, 0.5)
 
 
@@ -41,12 +39,8 @@ def disentanglement(
     if min(codes.shape[1], factors.shape[1]) < 2 or not np.ptp(factors, axis=0).all():
         warn("MIG, SAP, modularity and IRS need 2 features and 2 factors that vary: left out.")
     else:
-        classes = factors.copy()
-        for at, factor in enumerate(factors.T):
-            if at not in problem.classes and len(np.unique(factor)) > _MOST_VALUES:
-                classes[:, at] = bin_numbers(factor, _BINS)
+        targets = FactorValues(factors, list(problem.classes))
         for name in SCORES:
-            targets = classes if name in OF_CLASSES else factors
             values[name] = compute_score(name, codes, targets, resolve_score_options(name, None))
     return frame(for_each_seed(records(MEAN, values), seeds), probe="disentanglement")
 

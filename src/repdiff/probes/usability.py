@@ -9,31 +9,45 @@ import numpy as np
 import pandas as pd
 
 from repdiff.comparison.files import hold_out_inputs
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError, check_choice
 from repdiff.measures.heads import Head
 from repdiff.measures.sweep import Settings
 from repdiff.probes.curves import open_factors
 from repdiff.probes.data_curves import default_sizes, losses_by_size
-from repdiff.probes.disentanglement import OF_CLASSES, compute_score
+from repdiff.probes.disentanglement import OF_CLASSES, FactorValues, compute_score, is_continuous
+from repdiff.readers.factors import check_classes
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions, check_count
 
 
-def scores_of(codes: Any, factors: Any, settings: Settings) -> dict[str, float]:
+def scores_of(
+    codes: Any, factors: Any, settings: Settings, categorical: Sequence[str | int] | None
+) -> dict[str, float]:
     """Open a user's codes and factors, and compute each disentanglement score in `settings`."""
-    x, y, names, _ = open_factors(codes, factors, (), "flatten")
-    y = y.astype(np.float64)
-    for name, count in zip(names, (len(np.unique(column)) for column in y.T), strict=True):
-        if count < 2:
+    listed = () if categorical is None else categorical
+    x, y, names, classed = open_factors(codes, factors, listed, "flatten")
+    for name in classed:
+        check_choice("factor in categorical", name, names)
+    y, needs_classes = y.astype(np.float64), not settings.keys().isdisjoint(OF_CLASSES)
+    for name, column in zip(names, y.T, strict=True):
+        if (count := len(np.unique(column))) < 2:
             raise InputError(f"The factor {name!r} is constant, so it has no score. Leave it out.")
-        if count > max(20, len(y) / 5) and set(OF_CLASSES) & set(settings):
-            warn(
-                f"The factor {name!r} has {count} values on {len(y)} rows. mig and modularity take "
-                "each as a class, so they will find information in noise. Put it into bins first."
+        if name in classed:
+            check_classes("factors", name, count, len(y))
+        elif categorical is None and needs_classes and _may_be_either(column):
+            raise InputError(
+                f"The factor {name!r} has {count} whole numbers on {len(y)} rows, which may be "
+                "classes or a continuous quantity. List the factors that are classes under "
+                "categorical. With categorical=[], this one is put into bins."
             )
-    if "sap" in settings and 0 < np.ptp(x, axis=0).max() < 1e-4:
-        warn("sap takes a code with a variance up to 1e-12 as constant. Rescale these small ones.")
-    return {name: compute_score(name, x, y, own) for name, own in settings.items()}
+    targets = FactorValues(y, [names.index(name) for name in classed])
+    return {name: compute_score(name, x, targets, own) for name, own in settings.items()}
+
+
+def _may_be_either(factor: np.ndarray) -> bool:
+    """Return whether the values are too many for classes unasked, but could number classes."""
+    whole = np.array_equal(factor, np.round(factor))
+    return whole and is_continuous(factor) and 2 * len(np.unique(factor)) <= len(factor)
 
 
 def curve_over_rows(
