@@ -83,12 +83,12 @@ def test_automatic_c_is_weak_on_clean_labels_and_strong_on_random_ones(task, rng
     assert np.array_equal(chosen.weights, fitted(a, y, Head(C=chosen.C)).weights)
 
 
-def test_a_head_that_stops_early_says_so(task, monkeypatch):
+def test_a_head_that_stops_early_is_refused(task, monkeypatch):
     minimize = logistic.minimize
     monkeypatch.setattr(
         logistic, "minimize", lambda *a, **k: minimize(*a, **k | {"options": {"maxiter": 2}})
     )
-    with pytest.warns(ReliabilityWarning, match="did not converge"):
+    with pytest.raises(InputError, match="did not converge"):
         fitted(task[0], task[2], Head())
 
 

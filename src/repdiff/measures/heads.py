@@ -168,7 +168,7 @@ def _solved(
         raise InputError('C="auto" needs a class with at least 5 rows, or 5 groups. Give a number.')
     found = [logistic.solve(z, each, chosen, logistic.zeros_for(z, each)) for each in problems]
     if (gradient := max(left for _, left in found)) > 100 * logistic.TOLERANCE:
-        warn(
+        raise InputError(
             f"The head on {features.name} did not converge (its gradient is {gradient:.0e}). "
             'Lower C, or use scaling="whiten".'
         )

@@ -220,10 +220,10 @@ def test_the_record_says_what_was_taken_from_a_file_of_tokens():
     assert (said["shape"], said["pooling"], said["precision"]) == ("3 × 2", "last", "float16")
 
 
-def test_a_token_that_is_asked_of_a_layer_without_tokens_gets_a_warning():
+def test_a_token_that_is_asked_of_a_layer_without_tokens_is_refused():
     np.save("x.npy", np.random.default_rng(0).normal(size=(10, 3)))
     spec = ModelSpec("m", "function", "torch.nn:Tanh", pool="cls")
-    with pytest.warns(ReliabilityWarning, match="models.m: pool: cls changes nothing"):
+    with pytest.raises(InputError, match=r"models\.m: pool: cls changes nothing"):
         write_layers(Path("out"), spec, ["output"], samples_of("arrays", "x.npy").splits, "cpu", {})
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.errors import warn
+from repdiff.errors import InputError
 from repdiff.models.adapters.features import names_arrays
 from repdiff.models.loading import load_entry, load_features
 from repdiff.models.modalities import modality_of
@@ -49,7 +49,9 @@ def write_layers(
         origin = {"model": spec.name, "split": split, **facts, **provenance}
         scores: list[Block] = []
         batches = _batches(samples, spec.batch_size) if runs else [Batch(None, rows)]
-        blocks = read_blocks(model, batches, layers)
+        blocks: Iterable[Block] = read_blocks(model, batches, layers)
+        if runs:
+            blocks = (_with_pool_used(spec, block) for block in blocks)
         kept = _collect_scores(blocks, scores) if split == "test" else blocks
         shapes = write_blocks(out / f"{split}.zarr", kept, origin, len(rows))
         if scores:
@@ -57,8 +59,6 @@ def write_layers(
     taken = {
         name: array.attrs.get("taken", {}) for name, array in open_layers(out / "test.zarr").items()
     }
-    if runs:
-        _warn_if_pool_unused(spec, taken)
     widths = {layer: shape[1] for layer, shape in shapes.items()}
     return facts | {"model": spec.name, "widths": widths, "taken": taken}
 
@@ -89,14 +89,16 @@ def _batches(samples: Dataset, size: int) -> Iterator[Batch]:
     return (Batch(each.inputs, samples.rows[each.rows]) for each in samples.batches(size))
 
 
-def _warn_if_pool_unused(spec: ModelSpec, taken: Mapping[str, Any]) -> None:
-    """A network's own pooling need not be the one that was asked for."""
-    if spec.pool in ("cls", "last") and all(layer["pooling"] == "none" for layer in taken.values()):
-        warn(
+def _with_pool_used(spec: ModelSpec, block: Block) -> Block:
+    """Refuse a network's own pooling in place of the one that was asked for."""
+    taken = block.taken or {}
+    if spec.pool in ("cls", "last") and {layer["pooling"] for layer in taken.values()} == {"none"}:
+        raise InputError(
             f"{spec.title}: pool: {spec.pool} changes nothing, since the model itself has pooled "
             f"{', '.join(taken)}. Remove pool, or name a layer that has tokens, such as a block or "
             "output[last_hidden_state]."
         )
+    return block
 
 
 def _collect_scores(blocks: Iterable[Block], scores: list[Block]) -> Iterator[Block]:
