@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pytest
 from experiments import caller
+from scipy.linalg import orth
 
 import repdiff
 from repdiff import InputError, ReliabilityWarning
@@ -36,6 +37,46 @@ def test_a_function_gets_the_contract_and_the_chance_level_of_its_built_in_twin(
 def test_an_asymmetric_function_is_measured_both_ways(related):
     assert not repdiff.register_measure("mine", lambda a, b: cka(a, b) / a.std()).symmetric
     assert len(repdiff.compare_all(dict(zip("ab", related, strict=True)), "mine")) == 2
+
+
+def inside(a, b):
+    """The share of a's span that lies in b's, which is symmetric where the ranks are equal."""
+    u, v = (orth(x - x.mean(axis=0)) for x in (a, b))
+    return np.sum((u.T @ v) ** 2) / u.shape[1]
+
+
+def test_a_function_that_is_asymmetric_between_unequal_widths_is_measured_both_ways(related):
+    assert not repdiff.register_measure("mine", inside).symmetric
+    table = repdiff.compare_all({"wide": related[1], "narrow": related[1][:, :2]}, "mine")
+    assert table["value"].tolist() == pytest.approx([2 / 7, 1])
+
+
+def test_one_order_is_listed_only_if_these_inputs_give_the_same_in_both(related):
+    a = related[0]
+    # The trial has full ranks, and this function refuses its unequal widths.
+    assert repdiff.register_measure("mine", lambda a, b: inside(a + 0 * b, b)).symmetric
+    assert len(repdiff.compare_all({"a": a, "b": a**2, "c": a**3}, "mine")) == 3
+    table = repdiff.compare_all({"a": a, "dead": a * [1, 1, 0, 0, 0]}, "mine")
+    assert table["value"].tolist() == pytest.approx([2 / 5, 1])
+
+
+def test_the_wrong_kind_gives_no_chance_level_and_no_best_layer(related):
+    with pytest.warns(ReliabilityWarning):
+        repdiff.register_measure("mine", lambda a, b: 1 - cka(a, b))
+    a, b = related
+    with pytest.raises(InputError, match='kind "distance"'):
+        repdiff.compare_all({"a": a, "b": b}, "mine", shuffles=5)
+    with pytest.raises(InputError, match='kind "distance"'):
+        repdiff.compare_all({"a": {"1": a, "2": b}, "b": b}, "mine")
+
+
+def test_a_function_cannot_be_declared_symmetric_against_the_evidence(
+    related, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_measures.py").write_text("def wide(a, b):\n    return a.shape[1]\n")
+    with pytest.raises(InputError, match="Remove its option symmetric"):
+        repdiff.compare(*related, "my_measures:wide", {"my_measures:wide": {"symmetric": True}})
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from repdiff.comparison.similarity import (
     measure_table,
     open_matched,
     resolve_settings,
+    without_mirrored_rows,
 )
 from repdiff.errors import InputError, check_choice, warn
 from repdiff.measures import own, registry
@@ -102,6 +103,7 @@ def compare_all(
         table = measure_table(
             inputs, list_pairs(list(inputs), settings), settings, reading, shuffles
         )
+    table = without_mirrored_rows(table)
     if len(errors := table["error"].dropna()):
         warn(
             f"{len(errors)} of {len(table)} values could not be computed; the column 'error' "
@@ -118,7 +120,8 @@ def register_measure(
     It gets two float64 arrays with matching rows, and returns a number. `kind` is "similarity" or
     "distance". It is first tried on made-up features, with a warning if it is not repeatable,
     depends on the order of the samples, or is of the other kind. The result says what it ignores
-    there and whether it is symmetric, or is None if it had no value there.
+    there and whether it is symmetric, or is None if it had no value there. `compare_all`
+    measures it in both orders, and lists one only if it is symmetric on those inputs too.
 
     Example:
         >>> def gap(a, b):
@@ -138,9 +141,9 @@ def register_measure(
     if not isinstance(name, str) or not name.strip() or ":" in name or name in taken:
         raise InputError(f"A measure cannot be called {name!r}. Give a new name, without a colon.")
     contract = own.check_contract(name, function, kind)
-    symmetric = bool(contract and contract.symmetric)
+    # No trial can show that it is symmetric on all inputs.
     registry.REGISTERED[name] = registry.own_measure(
-        name, kind, symmetric=symmetric, function=function
+        name, kind, symmetric=False, function=function, contract=contract
     )
     return contract
 

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
+from repdiff.measures.own import checked_direction
 from repdiff.measures.pair import Pair
-from repdiff.measures.registry import MEASURES, is_similarity, is_symmetric, resolve_options
+from repdiff.measures.registry import MEASURES, REGISTERED, is_symmetric, resolve_options
 from repdiff.measures.representation import Representation, warn_if_few_samples
 from repdiff.measures.sharing import share_passes
 from repdiff.measures.spectrum import Spectrum, spectrum_of
@@ -154,7 +155,8 @@ def measure_best_layers(
             if failed := [value for value in values if isinstance(value, InputError)]:
                 records.append(found | {"value": np.nan, "error": str(failed[0])})
                 continue
-            at = (np.argmax if is_similarity(name, settings[name]) else np.argmin)(np.array(values))
+            similarity = checked_direction(name, settings[name]) == "similarity"
+            at = (np.argmax if similarity else np.argmin)(np.array(values))
             found |= dict(
                 zip(("value", *_LAYERS), (values[at], *list(cells.values())[at]), strict=True)
             )
@@ -164,6 +166,18 @@ def measure_best_layers(
                 )
             records.append(found)
     return pd.DataFrame(records, columns=[*_COLUMNS, *_LAYERS, *_CHANCE * bool(shuffles)])
+
+
+def without_mirrored_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep one order of each registered measure that is symmetric, on trial and on these inputs."""
+    mirrored = []
+    for name, rows in table.groupby("measure"):
+        if name in REGISTERED and (contract := REGISTERED[name].contract) and contract.symmetric:
+            # `list_pairs` has the two orders of a pair follow each other.
+            forth, back = rows["value"].iloc[::2], rows["value"].iloc[1::2]
+            if np.allclose(forth, back, rtol=1e-9, atol=1e-12, equal_nan=True):
+                mirrored += list(back.index)
+    return table.drop(index=mirrored).reset_index(drop=True)
 
 
 def has_layers(given: Any) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from repdiff.errors import InputError, warn
 from repdiff.measures.pair import Pair
-from repdiff.measures.registry import TRANSFORMATIONS
+from repdiff.measures.registry import TRANSFORMATIONS, is_entry, is_known, measure_of
 from repdiff.rows import load
 from repdiff.user_modules import importing_from
 
@@ -35,8 +36,14 @@ class Contract:
     faults: tuple[str, ...]
 
 
-def call_measure(name: str, function: Function, pair: Pair) -> float:
+def call_measure(name: str, options: Mapping[str, Any], pair: Pair) -> float:
     """Call a user's measure on float64 copies, so that it cannot alter another measure's input."""
+    measure, contract = measure_of(name, options), _contract_of(name, options)
+    if options.get("symmetric") and contract and not contract.symmetric:
+        raise InputError(
+            f"The measure {name} changes with the order of its inputs. Remove its option symmetric."
+        )
+    function = measure.function or import_measure(name, measure.direction)[0]
     found = function(load(pair.a.rows), load(pair.b.rows))
     try:
         if isinstance(found, str | bytes):
@@ -47,7 +54,7 @@ def call_measure(name: str, function: Function, pair: Pair) -> float:
 
 
 @cache
-def import_measure(entry: str, kind: str) -> Function:
+def import_measure(entry: str, kind: str) -> tuple[Function, Contract | None]:
     """Import `module:function` from the current folder or Python's path, and check its contract."""
     try:
         with importing_from(Path.cwd()):
@@ -56,8 +63,8 @@ def import_measure(entry: str, kind: str) -> Function:
         raise InputError(
             f"The measure {entry} cannot be imported: {error}. Fix its name."
         ) from error
-    check_contract(entry, function, kind)
-    return function
+    contract = check_contract(entry, function, kind)
+    return function, contract
 
 
 def check_contract(name: str, function: Function, kind: str) -> Contract | None:
@@ -75,6 +82,35 @@ def check_contract(name: str, function: Function, kind: str) -> Contract | None:
     for fault in contract.faults:
         warn(f"The measure {name} {fault}.")
     return contract
+
+
+def _contract_of(name: str, options: Mapping[str, Any] | None) -> Contract | None:
+    """Return what was found of a user's measure. A built-in one has no such trial."""
+    measure = measure_of(name, options)
+    if is_entry(name):
+        return import_measure(name, measure.direction)[1]
+    return measure.contract
+
+
+def checked_direction(name: str, options: Mapping[str, Any] | None) -> str:
+    """Return a measure's direction, for a number that would be wrong if the direction were."""
+    if not is_known(name):
+        # Measures between heads are in no registry.
+        return "distance"
+    kind, contract = measure_of(name, options).direction, _contract_of(name, options)
+    if contract and _wrong_kind(kind) in contract.faults:
+        raise InputError(f"The measure {name} {_wrong_kind(kind)}.")
+    return kind
+
+
+def _wrong_kind(kind: str) -> str:
+    other = "distance" if kind == "similarity" else "similarity"
+    return f'is a {kind} that finds noise more alike than a copy. Give it kind "{other}"'
+
+
+def _agree(first: float, second: float) -> bool:
+    """Return whether two values of a user's measure are the same but for rounding."""
+    return math.isclose(first, second, rel_tol=1e-5, abs_tol=1e-9)
 
 
 def transform_columns(x: np.ndarray, transformation: str, rng: np.random.Generator) -> np.ndarray:
@@ -97,7 +133,7 @@ def _try_on_random_features(function: Function, kind: str) -> Contract:
         return found
 
     def keeps(other: float) -> bool:
-        return math.isclose(other, first, rel_tol=1e-5, abs_tol=1e-9)
+        return _agree(other, first)
 
     rng = np.random.default_rng(0)
     a = rng.normal(size=(200, 8)) @ (np.eye(8) + 0.3 * rng.normal(size=(8, 8))) + rng.normal(size=8)
@@ -109,14 +145,15 @@ def _try_on_random_features(function: Function, kind: str) -> Contract:
         faults.append("changes with the order of the samples")
     lead = value(a, a) - value(a, rng.normal(size=a.shape))
     if (lead if kind == "similarity" else -lead) < -1e-9:
-        other = "distance" if kind == "similarity" else "similarity"
-        faults.append(
-            f'is a {kind} that finds noise more alike than a copy. Give it kind "{other}"'
-        )
+        faults.append(_wrong_kind(kind))
     invariances = frozenset(
         name
         for name in TRANSFORMATIONS
         if keeps(value(transform_columns(a, name, rng), b))
         and keeps(value(a, transform_columns(b, name, rng)))
     )
-    return Contract(invariances, keeps(value(b, a)), tuple(faults))
+    symmetric = keeps(value(b, a))
+    # Many measures take only equal widths.
+    with suppress(Exception):
+        symmetric &= _agree(value(a, b[:, :3]), value(b[:, :3], a))
+    return Contract(invariances, symmetric, tuple(faults))

@@ -54,8 +54,9 @@ class Measure:
     inflated: bool = False
     # The fields that differ when an option has a certain value.
     variants: Mapping[tuple[str, Any], Mapping[str, Any]] = field(default_factory=dict)
-    # A registered measure's own function of two arrays.
+    # A registered measure's own function of two arrays, and the `own.Contract` that it showed.
     function: Callable[..., Any] | None = None
+    contract: Any = None
 
     def row_limit(self, options: Mapping[str, Any]) -> int:
         """Return the default of `max_rows`.

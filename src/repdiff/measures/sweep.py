@@ -42,9 +42,7 @@ def evaluate(pair: Pair, name: str, options: Mapping[str, Any]) -> float:
     if name in MEASURES:
         value = float(resolve_name(measure.entry)(pair, **arguments))
     else:
-        value = own.call_measure(
-            name, measure.function or own.import_measure(name, measure.direction), pair
-        )
+        value = own.call_measure(name, options, pair)
     if not np.isfinite(value):
         raise InputError(
             f"{name} has no finite value for {pair.a.name} and {pair.b.name}. Bring their scale "
@@ -141,7 +139,8 @@ def shuffled_level(
     """Test the most alike of some pairs against shuffles. Each shuffle moves all their b alike."""
     measure, rng = measure_of(name, options), np.random.default_rng(seed)
     matrices = {b: load(b.rows) for b in dict.fromkeys(b for _, b in pairs)}
-    best, count = max if measure.direction == "similarity" else min, pairs[0][1].rows.count
+    best = max if own.checked_direction(name, options) == "similarity" else min
+    count = pairs[0][1].rows.count
 
     def value(order: np.ndarray) -> float:
         moved = {

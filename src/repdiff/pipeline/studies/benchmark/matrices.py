@@ -11,7 +11,7 @@ import numpy as np
 from repdiff.comparison.fitting import Predictions
 from repdiff.comparison.heads import compare_heads
 from repdiff.errors import InputError, ReliabilityWarning, warn
-from repdiff.measures.registry import is_similarity
+from repdiff.measures.own import checked_direction
 from repdiff.measures.representation import Representation
 from repdiff.measures.sweep import Settings, sweep
 from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS
@@ -56,7 +56,7 @@ class Measurer:
                 else:
                     values = self._measure_pairs(name, [(inputs[i], inputs[j]) for i, j in places])
                 found[name, task] = matrix = np.zeros((len(members),) * 2)
-                sign = 1 if is_similarity(name, self.options.get(name)) else -1
+                sign = 1 if checked_direction(name, self.options.get(name)) == "similarity" else -1
                 matrix[tuple(np.transpose(places))] = sign * np.array(values)
                 # Rounding must not split the tie between a pair's two orders.
                 if np.allclose(matrix, matrix.T, rtol=1e-9, atol=0):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
-from repdiff.measures.registry import is_similarity
+from repdiff.measures.own import checked_direction
 from repdiff.report.layout import Drawing, grid, legend_above
 from repdiff.report.measurements import StudyResults
 from repdiff.report.style import Theme
@@ -24,7 +24,7 @@ def model_map(study: StudyResults, theme: Theme) -> Iterator[Drawing]:
     rows = rows[rows["measure"] == measure]
     rows = rows[rows["task"] == (task := rows["task"].iloc[0])]
     options = study.run.get("config", {}).get("measure_options", {})
-    similarity = is_similarity(measure, options.get(measure))
+    similarity = checked_direction(measure, options.get(measure)) == "similarity"
     runs, distances = _distances(rows, 1 - rows["value"] if similarity else rows["value"])
     if len(runs) < 3 or not np.isfinite(distances).all() or not distances.any():
         return
