@@ -208,7 +208,7 @@ def test_copies_of_a_sample_do_not_make_its_nearest_neighbour_change():
         ({"new": NEW[:, :3]}, "old has 4 classes and new has 3"),
         ({"new": NEW[:-1]}, "600 rows and new has 599"),
         ({"new": NEW.reshape(600, 2, 2)}, "one score for each class"),
-        ({"old": Y, "new": Y}, "look like predicted classes"),
+        ({"old": Y + 1}, "has the class 4"),
         ({"old": np.vstack([P[:-1], OLD[:1]])}, "Row 599 of old holds no probabilities"),
         ({"new": np.where(NEW > 5, np.nan, NEW)}, "holds NaN"),
         ({"labels": Y + 1}, "has the label 4"),

@@ -75,7 +75,7 @@ def diff(
             torchvision publish, or for a model that has no preprocessing.
         output: the name or position of the output that decides, for a plain module or an ONNX
             graph with several. One that is named "logits" needs no choosing.
-        scores: "logits" or "probabilities", where the values leave that open.
+        scores: "logits", "probabilities" or predicted "classes", where the values leave that open.
         batch_size: how many samples a model is shown at once.
         test_share: the share of the samples that is held out from the heads on embeddings.
         context: a language model reads a longer text in windows of this many tokens.

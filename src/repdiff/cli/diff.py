@@ -53,7 +53,7 @@ def diff(
         str | None, flag("NAME", "Which of a module's or an ONNX graph's outputs decides.")
     ] = None,
     scores: Annotated[
-        str | None, flag("NAME", "logits or probabilities, if the values leave that open.")
+        str | None, flag("NAME", "logits, probabilities or classes, if the values leave that open.")
     ] = None,
     batch_size: Annotated[int | None, flag("N", "Show a model N samples at once.")] = None,
     test_share: Annotated[

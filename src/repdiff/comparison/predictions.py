@@ -12,8 +12,8 @@ from repdiff.measures.registry import WITH_TRUTH
 from repdiff.measures.sweep import Settings
 from repdiff.outputs.classifier import ClassifierKind, warn_if_kl_infinite
 from repdiff.outputs.decisions import summarise_correctness
-from repdiff.outputs.scales import SCORES, find_scales
-from repdiff.readers.opening import open_input
+from repdiff.outputs.scales import SCALES, find_scales
+from repdiff.readers.scores import open_scores
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.join import ReadOptions, choose_reference, join_rows, join_values
@@ -27,7 +27,7 @@ def compare_probabilities(
     if y is None and (lacking := [name for name in settings if name in WITH_TRUTH]):
         raise InputError(f"{lacking[0]} needs the true classes. Pass them as y.")
     if scores is not None:
-        check_choice("scores", scores, SCORES)
+        check_choice("scores", scores, SCALES)
     old, new = _open_probabilities(p, "p"), _open_probabilities(q, "q")
     kind = ClassifierKind(*(replace(describe_saved_outputs(x), scores=scores) for x in (old, new)))
     (first, second), _ = join_rows({"p": old, "q": new}, ReadOptions())
@@ -76,7 +76,7 @@ def _refuse_logits(*sides: Rows) -> None:
 
 
 def _open_probabilities(given: Any, name: str) -> Source:
-    source = open_input(given, name, "features")
+    source = open_scores(given, name)
     if len(shape := source.values.shape) != 2 or shape[1] < 2:
         raise InputError(
             f"{source.name} has the shape {shape}, but needs a row for each sample and a "

@@ -71,7 +71,13 @@ class SavedRecord:
 
 def describe_saved_outputs(source: Source) -> ModelInfo:
     """Say what saved outputs tell of their model: their shape, and any names of their columns."""
-    return ModelInfo(source.name, classes=source.columns, output_shape=source.values.shape[1:])
+    return ModelInfo(
+        source.name,
+        classes=source.columns,
+        classes_listed=source.listed,
+        predicted=source.predicted,
+        output_shape=source.values.shape[1:],
+    )
 
 
 def read_in_step(records: Sequence[Record], visit: Callable[..., None]) -> None:

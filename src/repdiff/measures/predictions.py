@@ -35,13 +35,10 @@ def class_terms(
         log_p, log_q = logs or (np.log(p), np.log(q))
     change, rows = probability_differences(p, q), np.arange(len(p))
     old, new = decisions or (p.argmax(axis=1), q.argmax(axis=1))
-    terms = {
-        "old": old,
-        "new": new,
+    terms = decision_terms(old, new, truth) | {
         "confidence_old": p[rows, old],
         "confidence_new": q[rows, new],
         "change": change,
-        "disagreement": old != new,
         "kl": _kl(p, log_p, log_q),
         # The bound is exact. It keeps rounding from giving equal rows more than 0.
         "js": _js(p, q, log_p, log_q).clip(0, math.log(2) * change.clip(max=1)),
@@ -50,12 +47,18 @@ def class_terms(
         return terms
     return {
         **terms,
-        **correctness_terms(old == truth, new == truth),
-        "labelled": truth >= 0,
         "overlap": _dot(p, q),
         "belief_old": p[rows, truth],
         "belief_new": q[rows, truth],
     }
+
+
+def decision_terms(old: np.ndarray, new: np.ndarray, truth: np.ndarray | None) -> Terms:
+    """Compute the terms that need only each row's chosen column, and any true one or −1."""
+    terms = {"old": old, "new": new, "change": (old != new) * 1.0, "disagreement": old != new}
+    if truth is None:
+        return terms
+    return terms | correctness_terms(old == truth, new == truth) | {"labelled": truth >= 0}
 
 
 def _kl(p: np.ndarray, log_p: np.ndarray, log_q: np.ndarray) -> np.ndarray:

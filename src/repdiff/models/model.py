@@ -69,6 +69,8 @@ class ModelInfo:
         classes: the names of its outputs, if it has any.
         independent: each output is a label or a number of its own, and no choice among classes.
         scores: "logits" or "probabilities", if the model or the user says which it gives.
+        classes_listed: the user listed the columns of its saved outputs in an order.
+        predicted: the distinct values of saved outputs that may be predicted classes.
         read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
             It is a function because loading a tokenizer takes time.
         preprocessing: its own or what it has borrowed. None while it has neither.
@@ -88,6 +90,8 @@ class ModelInfo:
     classes: Sequence[str] | None = None
     independent: bool = False
     scores: str | None = None
+    classes_listed: bool = False
+    predicted: Sequence[Any] | None = None
     read_vocabulary: Callable[[], Mapping[str, int] | None] = lambda: None
     preprocessing: Preprocessing | None = None
     borrowed: Sequence[str] = ()

@@ -15,8 +15,7 @@ from repdiff.errors import InputError
 from repdiff.models.registry import ADAPTERS
 from repdiff.models.spec import ModelSpec
 from repdiff.readers.location import locate
-from repdiff.readers.opening import FORMATS, open_input
-from repdiff.readers.source import Source
+from repdiff.readers.opening import FORMATS
 from repdiff.samples.opening import is_zarr_folder
 
 _FUNCTION = re.compile(r"([^:@]+):\w+(\.\w+)*(@.+)?")
@@ -26,27 +25,26 @@ _FORMS = (
 )
 
 
-def open_saved_outputs(given: Any, name: str) -> Source | None:
-    """Open what was given as saved outputs, or return None if it names a model."""
+def names_saved_outputs(given: Any) -> bool:
+    """Tell whether what was given is saved outputs. If not, it is a model or the name of one."""
     if not isinstance(given, str | os.PathLike):
-        is_model = callable(given) or adapter_for_object(given)
-        return None if is_model else open_input(given, name, "features")
+        return not (callable(given) or adapter_for_object(given))
     word = os.fspath(given)
     if _adapter_for_prefix(word) or _adapter_for_file(word):
-        return None
+        return False
     function = _FUNCTION.fullmatch(word)
     try:
         where = locate(word)
     except InputError as error:
         if function and not function[1].lower().endswith((*FORMATS, ".zarr")):
-            return None
+            return False
         raise InputError(f"{word} does not exist, and names no model. {_FORMS}") from error
     is_code = where.path.suffix == ".py"
     if is_code or (where.path.is_dir() and not is_zarr_folder(where.path)):
         if function or not (where.key or is_code):
-            return None
+            return False
         raise InputError(f"{word} names no model. {_FORMS}")
-    return open_input(word, word, "features")
+    return True
 
 
 def parse_model(

@@ -1,19 +1,49 @@
-"""What the outputs of two classifiers stand for, and which output each label names."""
+"""What the outputs of two classifiers stand for, and which of them stand for the same class."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.models.model import ModelInfo
-from repdiff.readers.missing_labels import unlabelled
+from repdiff.readers.class_names import plain_spelling, plain_spellings, whole_numbers, words_of
 from repdiff.readers.source import format_names
 
 _AS_EMBEDDINGS = 'in a diff with kind="embedding"'
-_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")
+_IN_ORDER = "by listing a file's columns as in 'scores.csv:a,b', or with a frame's to_numpy()"
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """One side's names of its outputs.
+
+    A model has `declared` them as its classes. Otherwise they head the columns of a table, and may
+    hold more than the class, as prob_cat does.
+    """
+
+    names: Sequence[str]
+    declared: bool
+
+    @cached_property
+    def plain(self) -> list[list[str]]:
+        """Each plain spelling of all the names, from the longest to the shortest."""
+        return plain_spellings(self.names, in_columns=not self.declared)
+
+    @property
+    def numbers(self) -> list[int] | None:
+        """The numbers in names such as 2 or class_2, if each has nothing else of its own."""
+        return whole_numbers(self.plain[-1])
+
+    @property
+    def are_numbers(self) -> bool:
+        return whole_numbers(self.plain[0]) is not None
+
+    def reordered(self, order: np.ndarray) -> "ClassNames":
+        return ClassNames([self.names[at] for at in order], self.declared)
 
 
 @dataclass(frozen=True)
@@ -21,14 +51,17 @@ class Classes:
     """The classes of two models, in the old one's order.
 
     Attributes:
+        names: what a reader is shown.
         order: for each of the old model's outputs, the new model's output for that class.
-        declared: a model states them, so its outputs' numbers are its classes' numbers.
+        named_by: the names of each side that has any. A label may use either's.
+        numbers: each class's number in a model that declares its classes, if only the new does.
     """
 
     count: int
-    names: Sequence[str] | None
+    names: Sequence[Any] | None
     order: np.ndarray
-    declared: bool
+    named_by: Sequence[ClassNames] = ()
+    numbers: Sequence[int] | None = None
 
     @property
     def reordered(self) -> bool:
@@ -36,46 +69,40 @@ class Classes:
 
 
 def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
-    """Match two models' outputs by name where both have names, and otherwise by position."""
-    count, new_count = _count_classes(old), _count_classes(new)
+    """Match two models' outputs by their names, or by position where one side has none."""
+    count, new_count = count_classes(old), count_classes(new)
     if count != new_count:
         raise InputError(
             f"{old.name} has {count:,} classes and {new.name} has {new_count:,}, so their "
             "decisions cannot be compared. Give both the same classes, or compare their features, "
             f"{_AS_EMBEDDINGS}."
         )
-    old_names, new_names = (
-        list(model.classes) if model.classes and len(model.classes) == count else None
-        for model in (old, new)
+    ours, theirs = _read_names(old, count), _read_names(new, count)
+    ours, theirs = ours or _name_single(old, theirs), theirs or _name_single(new, ours)
+    if ours is None or theirs is None:
+        for model, names, other in ((old, ours, new), (new, theirs, old)):
+            _check_numbers_rise(model, names, other)
+        named_by = [names for names in (ours, theirs) if names]
+        return Classes(count, named_by[0].names if named_by else None, np.arange(count), named_by)
+    order = _order_by_name(ours, theirs)
+    if order is None:
+        order = _order_without_shared_names(old, ours, new, theirs)
+    theirs = theirs.reordered(order)
+    if theirs.declared and not ours.declared:
+        return Classes(count, theirs.names, order, [theirs, ours], order.tolist())
+    return Classes(count, ours.names, order, [ours, theirs])
+
+
+def own_classes(model: ModelInfo) -> Classes:
+    """Return the classes of one model by itself."""
+    count = count_classes(model)
+    names = _read_names(model, count)
+    return Classes(
+        count, names.names if names else None, np.arange(count), [names] if names else []
     )
-    # A table declares no kind, and the names of its columns need not be classes.
-    old_declares, new_declares = old.kind is not None, new.kind is not None
-    declared = old_declares or new_declares
-    if old_names is None or new_names is None:
-        return Classes(count, old_names or new_names, np.arange(count), declared)
-    # Spelling is ignored only where the names do not match as they are: "a" and "A" may differ.
-    for spell in (str, _plain_spelling):
-        ours, theirs = (list(map(spell, names)) for names in (old_names, new_names))
-        if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == count:
-            order = np.argsort(theirs)[np.argsort(np.argsort(ours))]
-            return Classes(count, old_names, order, declared)
-    if ours != theirs and ((old_declares and new_declares) or set(ours) & set(theirs)):
-        raise InputError(
-            f"{old.name} has the classes {format_names(old_names)}, and {new.name} has "
-            f"{format_names(new_names)}. Give both the same, or compare their features, "
-            f"{_AS_EMBEDDINGS}."
-        )
-    names = new_names if new_declares and not old_declares else old_names
-    return Classes(count, names, np.arange(count), declared)
 
 
-def _plain_spelling(name: str) -> str:
-    """Spell a class in lower case, without blanks around it, and with 1 for 1.0 and for True."""
-    plain = _WHOLE_FLOAT.sub(r"\1", name.strip()).casefold()
-    return {"false": "0", "true": "1"}.get(plain, plain)
-
-
-def _count_classes(model: ModelInfo) -> int:
+def count_classes(model: ModelInfo) -> int:
     """Count the classes of a model. A single output is the score of the second of two."""
     if model.independent:
         raise InputError(
@@ -92,72 +119,73 @@ def _count_classes(model: ModelInfo) -> int:
     return max([2, *sizes])
 
 
-def names_from_folders(classes: Classes, folders: np.ndarray) -> list[str] | None:
-    """Name unnamed outputs after the sorted class folders, as torchvision's loader orders them.
-
-    The result is None if the outputs have names, or if the folders are not theirs or are numbers.
-    """
-    names = sorted(set(folders.tolist()))
-    if classes.names is not None or folders.dtype.kind != "U" or len(names) != classes.count:
+def _read_names(model: ModelInfo, count: int) -> ClassNames | None:
+    if not model.classes or len(model.classes) != count:
         return None
-    numbers = [str(column) for column in range(classes.count)]
-    if set(names) != set(numbers):
-        return names
-    if names != numbers:
-        warn(
-            "Each folder's name was taken for the number of its class. torchvision's "
-            "ImageFolder puts 10 before 2: if the models were trained so, give labels."
-        )
+    return ClassNames(list(model.classes), declared=model.kind is not None)
+
+
+def _name_single(model: ModelInfo, other: ClassNames | None) -> ClassNames | None:
+    """Name both classes of a single column whose name, such as prob_cat, has one of the other's."""
+    if other is None or len(model.classes or ()) != 1:
+        return None
+    words = words_of(next(iter(model.classes or ())))
+    for cut in range(len(words)):
+        for part in (words[cut:], words[: len(words) - cut]):
+            if (name := plain_spelling(" ".join(part))) in other.plain[-1]:
+                second = other.plain[-1].index(name)
+                return ClassNames([other.names[1 - second], other.names[second]], declared=False)
     return None
 
 
-def find_columns(name: str, labels: np.ndarray, classes: Classes) -> np.ndarray:
-    """Find the output that each label names, by its name or its number. −1 stands for no label."""
-    count, names, known = classes.count, classes.names, ~unlabelled(labels)
-    given = np.asarray(labels)[known]
-    if count == 1000 and all(map(_is_wordnet_id, given)):
-        from repdiff.models.imagenet import imagenet_classes
+def _order_by_name(ours: ClassNames, theirs: ClassNames) -> np.ndarray | None:
+    """Exact names come first, since "a" and "A" may be two classes."""
+    for a, b in [(ours.names, theirs.names), *product(ours.plain, theirs.plain)]:
+        if a == b:
+            return np.arange(len(a))
+        if sorted(a) == sorted(b) and len(set(a)) == len(a):
+            place = {name: at for at, name in enumerate(b)}
+            return np.array([place[name] for name in a])
+    return None
 
-        names = imagenet_classes()[1]
-    if [each.casefold() for each in names or ()] == ["true", "false"]:
-        given = _name_truths(name, given, classes.declared)
-    is_text = given.dtype.kind not in "biuf"
-    given = given.astype(str) if is_text else given.astype(np.int64)
-    if names and not (is_text or classes.declared):
-        # A table's column 2.0 is the class 2. A model's own outputs keep their numbers.
-        names = [_WHOLE_FLOAT.sub(r"\1", each) for each in names]
-    # Columns that are named by numbers are classes, whose numbers need not be their places.
-    by_name = names and (is_text or all(each.lstrip("-").isdecimal() for each in names))
-    known_as = pd.Series(list(names if by_name and names else map(str, range(count))))
-    places = np.full(len(given), -1)
-    for spell in (str, str.casefold):
-        single = known_as.map(spell).drop_duplicates(keep=False)
-        place_of = dict(zip(single, single.index, strict=True))
-        places = np.where(places < 0, [place_of.get(spell(str(x)), -1) for x in given], places)
-    if (places < 0).any():
-        as_tables = "give the outputs as tables or data frames whose columns are the classes"
-        otherwise = f"use their names ({format_names(names)})" if names else as_tables
+
+def _order_without_shared_names(
+    old: ModelInfo, ours: ClassNames, new: ModelInfo, theirs: ClassNames
+) -> np.ndarray:
+    """Pair the outputs if their names only number them, or if the user has stated an order."""
+    both = (
+        f"{old.name} has the classes {format_names(ours.names)}, and {new.name} has "
+        f"{format_names(theirs.names)}."
+    )
+    if ours.declared and theirs.declared:
+        raise InputError(f"{both} Give both the same, or compare their features, {_AS_EMBEDDINGS}.")
+    if set(ours.plain[-1]) & set(theirs.plain[-1]) and not (ours.numbers and theirs.numbers):
+        raise InputError(f"{both} Give both the same.")
+    places = list(range(len(ours.names)))
+    if old.classes_listed or new.classes_listed:
+        return np.array(places)
+    for table, other in ((ours, theirs), (theirs, ours)):
+        if table.declared or not table.numbers or other.numbers:
+            continue
+        # A model's outputs have numbers, but the columns of another table have only names.
+        from_first = [number - min(table.numbers) for number in table.numbers]
+        if other.declared and sorted(from_first) == places:
+            return np.array(from_first) if table is ours else np.argsort(from_first)
+        if table.are_numbers and table.numbers == places:
+            return np.array(places)
+    raise InputError(
+        f"{both} Their names do not say which belong together. Give both the same names, or state "
+        f"that their orders agree, {_IN_ORDER}."
+    )
+
+
+def _check_numbers_rise(model: ModelInfo, names: ClassNames | None, other: ModelInfo) -> None:
+    """Refuse columns such as class_1, class_10, class_2 against outputs that have no names."""
+    if names is None or names.declared or model.classes_listed or not names.numbers:
+        return
+    if names.numbers != sorted(names.numbers):
         raise InputError(
-            f"{name} has the label {given[np.argmin(places)].item()!r}, which names no single "
-            f"column of the outputs. Number the classes from 0 to {count - 1}, or {otherwise}. "
-            "Put None or an empty cell where a sample has no label."
+            f"The columns of {model.name} are not in the order of their numbers "
+            f"({format_names(names.names)}), and the outputs of {other.name} have no names, so "
+            f"they may follow either order. State theirs, {_IN_ORDER}."
         )
-    columns = np.full(len(labels), -1)
-    columns[known] = places
-    return columns
-
-
-def _name_truths(name: str, labels: np.ndarray, declared: bool) -> np.ndarray:
-    """Spell booleans as names, for outputs in which True is column 0 and not column 1."""
-    # Readers give real numbers both for the words True and False and for the numbers 1 and 0.
-    if labels.dtype.kind == "f" or (labels.dtype.kind in "iu" and not declared):
-        raise InputError(
-            f"The outputs are True and False, in that order, and {name} was read as 1 and 0. A 1 "
-            "may mean True, or column 1, which is False. Put False first, or give the labels as "
-            "an array of booleans, such as an .npy file."
-        )
-    return labels.astype(str) if labels.dtype == bool else labels
-
-
-def _is_wordnet_id(label: object) -> bool:
-    return isinstance(label, str) and len(label) == 9 and label[0] == "n" and label[1:].isdecimal()

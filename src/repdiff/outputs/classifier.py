@@ -1,14 +1,16 @@
 """Classifiers, which choose one class for each sample and are compared by their probabilities."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
-from repdiff.measures.predictions import Terms, class_terms, labelled_rows
+from repdiff.measures.predictions import Terms, class_terms, decision_terms, labelled_rows
 from repdiff.models.model import ModelInfo
-from repdiff.outputs.classes import find_columns, match_classes, names_from_folders
+from repdiff.outputs.class_labels import distinct_labels, find_columns, names_from_folders
+from repdiff.outputs.classes import ClassNames, match_classes
 from repdiff.outputs.decisions import (
     AGREEMENT,
     CORRECTNESS,
@@ -25,30 +27,64 @@ from repdiff.outputs.kind import (
     Targets,
     join_terms,
 )
-from repdiff.outputs.probabilities import ClassRows, as_probabilities
-from repdiff.outputs.scales import find_scales
+from repdiff.outputs.predicted import (
+    DecisionRows,
+    add_classes,
+    as_decision_rows,
+    match_predictions,
+)
+from repdiff.outputs.probabilities import as_probabilities
+from repdiff.outputs.scales import check_scale, find_scales
+from repdiff.readers.pooling import pooled_rows
+from repdiff.readers.scores import open_scores
+from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
 
 
 class ClassifierKind(OutputKind):
-    """A decision is the most likely class. A target is the column of the true class, or −1."""
+    """A decision is the most likely class. A target is the column of the true class, or −1.
+
+    Attributes:
+        predicted: by side, the classes of those that saved only their decisions.
+    """
 
     measures = AGREEMENT | CORRECTNESS
     reads_scores = True
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
-        self.classes = match_classes(old, new)
+        self.classes, self.predicted = match_predictions(old, new) or (match_classes(old, new), {})
+        self._infos = {"old": old, "new": new}
+
+    @classmethod
+    def open_saved(cls, given: Any, name: str) -> Source:
+        return open_scores(given, name)
+
+    def check_saved(self, side: str, source: Source) -> None:
+        if side not in self.predicted:
+            rows = pooled_rows(source.name, source.values, source.eps, pool="flatten")
+            check_scale(rows, self._infos[side].scores)
 
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
-        lent = names_from_folders(self.classes, labels) if from_data else None
-        columns = find_columns(
-            name, labels, replace(self.classes, names=lent or self.classes.names)
-        )
-        return Targets(columns, lent, (Note("classes_from_folders"),) if lent else ())
+        classes = self.classes
+        lent = names_from_folders(classes, labels) if from_data else None
+        if lent:
+            classes = replace(classes, names=lent, named_by=[ClassNames(lent, declared=True)])
+        if len(self.predicted) < 2:
+            notes = (Note("classes_from_folders"),) if lent else ()
+            return Targets(find_columns(name, labels, classes), lent, notes)
+        # Without scores, a class that neither model ever predicts shows only in the labels.
+        places, distinct = distinct_labels(labels)
+        known = classes.names or ()
+        names, columns = add_classes(known, "The models predict", distinct, f"{name} has")
+        return Targets(np.array([*columns, -1])[places], names)
 
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
+        if self.predicted:
+            names = " and ".join(self._infos[side].name for side in self.predicted)
+            notes = (Note("predicted_classes", (names,)),)
+            return AlignedOutputs(self._decide("old", old), self._decide("new", new), False, notes)
         before, after = find_scales([old, new], [self.old.scores, self.new.scores])
         reordered = self.classes.reordered
         return AlignedOutputs(
@@ -58,7 +94,19 @@ class ClassifierKind(OutputKind):
             notes=(Note("classes_reordered"),) if reordered else (),
         )
 
-    def terms(self, old: ClassRows, new: ClassRows, targets: Targets | None) -> Terms:
+    def _decide(self, side: str, rows: Rows) -> DecisionRows:
+        """Reduce a side to its decisions, since the other or itself has nothing more."""
+        if side in self.predicted:
+            decisions = self.predicted[side].decisions(rows)
+        else:
+            (scale,) = find_scales([rows], [self._infos[side].scores])
+            blocks = as_probabilities(rows, scale).blocks()
+            decisions = np.concatenate([block.decisions for block in blocks])
+        return as_decision_rows(rows, decisions, self.classes.count)
+
+    def terms(self, old: Any, new: Any, targets: Targets | None) -> Terms:
+        if self.predicted:
+            return decision_terms(old.decisions, new.decisions, targets.values if targets else None)
         batches, start = [], 0
         for p, q in zip(old.blocks(), new.blocks(), strict=True):
             stop = start + len(p.decisions)
@@ -69,7 +117,8 @@ class ClassifierKind(OutputKind):
         return join_terms(batches)
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
-        warn_if_kl_infinite(terms, "the old one", "the new model")
+        if not self.predicted:
+            warn_if_kl_infinite(terms, "the old one", "the new model")
         summary = summarise_agreement(terms, groups)
         if "labelled" not in terms:
             return summary
@@ -80,7 +129,7 @@ class ClassifierKind(OutputKind):
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
         given = (targets and targets.class_names) or self.classes.names
-        names = np.array(given, object) if given else np.arange(self.classes.count)
+        names = pd.Index(given).to_numpy() if given else np.arange(self.classes.count)
         old, new, categories = names[terms["old"]], names[terms["new"]], pd.unique(names)
         if targets is None:
             return Answers(old, new, slices={"old class": pd.Categorical(old, categories)})
@@ -91,6 +140,8 @@ class ClassifierKind(OutputKind):
 
     def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
         plain = super().example(terms, answers, data, place)
+        if self.predicted:
+            return plain
         return replace(
             plain,
             old=replace(plain.old, probability=float(terms["confidence_old"][place])),
@@ -103,5 +154,5 @@ def warn_if_kl_infinite(terms: Terms, old: str, new: str) -> None:
     if count := np.isinf(terms["kl"]).sum():
         warn(
             f"kl is infinite, since in {count:,} row(s) {new} gives the probability 0 to a class "
-            f"that {old} does not. Keep the logits or take their softmax in float64, or use js."
+            f"that {old} does not. Rounding does that too: compare the logits, or use js."
         )

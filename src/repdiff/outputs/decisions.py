@@ -38,7 +38,7 @@ def summarise_agreement(
 ) -> Summary:
     """Estimate the measures that need no labels."""
     summary = {"disagreement": intervals.share(terms["disagreement"], LEVEL, groups, sizes)}
-    for name in ("kl", "js"):
+    for name in (name for name in ("kl", "js") if name in terms):
         if np.isfinite(terms[name]).all():
             found = intervals.positive_mean(terms[name], LEVEL, groups, sizes)
             ends = np.minimum([found.value, found.low, found.high], AGREEMENT[name].bounds[1])

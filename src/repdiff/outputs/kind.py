@@ -22,6 +22,7 @@ from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.outputs.examples import Answer, Example, previews
+from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
@@ -128,6 +129,14 @@ class OutputKind(ABC):
     @classmethod  # noqa: B027
     def check_request(cls, *, saved: bool, labelled: bool) -> None:
         """Refuse saved outputs or labels that this kind cannot use, before any model is loaded."""
+
+    @classmethod
+    def open_saved(cls, given: Any, name: str) -> Source:
+        """Open outputs that were saved, in a file or in memory."""
+        return open_input(given, name, "features")
+
+    def check_saved(self, side: str, source: Source) -> None:  # noqa: B027
+        """Refuse the values of the "old" or "new" side, before the other side's model runs."""
 
     def check_count(self, samples: int) -> None:  # noqa: B027
         """Refuse too few or too many samples."""

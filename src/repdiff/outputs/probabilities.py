@@ -51,7 +51,12 @@ def as_probabilities(scores: Rows, scale: Scale, order: np.ndarray | None = None
     def distributions(start: int, stop: int) -> Distributions:
         block = scores.read(start, stop).astype(np.float64)
         if scores.width == 1:
-            return two_classes(block[:, 0], scale)
+            both = two_classes(block[:, 0], scale)
+            if order is None:
+                return both
+            return Distributions(
+                both.probabilities[:, order], both.logs[:, order], order[both.decisions]
+            )
         block = block if order is None else block[:, order]
         if scale.total is None:
             return _from_logits(scores, start, block, scale)

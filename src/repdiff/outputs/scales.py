@@ -14,7 +14,9 @@ from repdiff.errors import InputError
 from repdiff.readers.score_sums import SLACK, Total, find_total
 from repdiff.rows import Rows, check_finite, spans
 
-SCORES = ("logits", "probabilities")
+SCALES = ("logits", "probabilities")
+# All that `scores=` can say. Only a saved column of whole numbers can be predicted classes.
+SCORES = (*SCALES, "classes")
 # Lower logits mask a class, as -1e9 and the least number of a type do.
 _MASKED = -1e4
 
@@ -75,11 +77,17 @@ def find_scales(
             only if those of every side contradict it.
         independent: each column is a label of its own, and rows need not sum to anything.
     """
+    told = [said if said in SCALES else None for said in told]
     scanned = [_scan(scores) for scores in sides]
     found = [_settle(x, said, independent) for x, said in zip(scanned, told, strict=True)]
     if all(said not in (None, scale.name) for scale, said in zip(found, told, strict=True)):
         return [_obey(x, said, independent) for x, said in zip(scanned, told, strict=True)]
     return found
+
+
+def check_scale(scores: Rows, told: str | None) -> None:
+    """Refuse one model's scores of classes if their scale is open, before the other's are known."""
+    _settle(_scan(scores), told if told in SCALES else None, independent=False)
 
 
 def score_blocks(scores: Rows) -> Iterator[np.ndarray]:

@@ -11,6 +11,12 @@ MAYBE_ID = re.compile(
 INDEX = re.compile(r"|unnamed_0(_\d+)?|index|idx|level_0|index_level_\d+")
 MAYBE_INDEX = re.compile(r"unnamed_\d+|row|row_?names?")
 LABEL = re.compile(r"(class_)?labels?|class(es)?|targets?|category|split|fold")
+# Words for what is noted about a sample. With a number at its end, a name is one of a series.
+METADATA = re.compile(
+    r"(.+_)?(labels?|lbl|class(es)?|targets?|category|cluster|split|fold|group|batch|digit|gt"
+    r"|truth|pred(icted|iction)?|outcome|subject|patient|participant|speaker|session|condition"
+    r"|species|idx|index|id|y_(true|train|test|hat))(_.*\D)?"
+)
 
 
 def plain_name(name: str) -> str:

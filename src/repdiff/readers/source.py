@@ -61,6 +61,10 @@ class Source:
         columns: the names of the columns, if they have any.
         coded: the factors that were text, and are now the positions of their sorted values.
         from_file: it was named by a path.
+        listed: the user named each of its columns, and so stated their order.
+        left_out: the columns beside a classifier's scores that are no classes.
+        predicted: the sorted, distinct values of a classifier's one column of names or whole
+            numbers. Names have become their places among these.
     """
 
     name: str
@@ -72,6 +76,9 @@ class Source:
     columns: tuple[str, ...] | None = None
     coded: tuple[str, ...] = ()
     from_file: bool = False
+    listed: bool = False
+    left_out: tuple[str, ...] = ()
+    predicted: tuple[Any, ...] | None = None
 
     @classmethod
     def of(cls, name: object, values: Array) -> "Source":

@@ -1,22 +1,15 @@
 """Columns of numbers among the features that are more likely labels, groups or other notes."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError, warn
-from repdiff.readers.column_names import LABEL, plain_name
+from repdiff.readers.column_names import LABEL, METADATA, plain_name
 from repdiff.readers.columns import is_distinct, is_whole
 from repdiff.readers.table import Table
 
-# Words for what is noted about a sample. With a number at its end, a name is one of a series.
-_METADATA = re.compile(
-    r"(.+_)?(labels?|lbl|class(es)?|targets?|category|cluster|split|fold|group|batch|digit|gt"
-    r"|truth|pred(icted|iction)?|outcome|subject|patient|participant|speaker|session|condition"
-    r"|species|idx|index|id|y_(true|train|test|hat))(_.*\D)?"
-)
 _FEWEST_ROWS, _FEWEST_MEASURED, _DOMINANT = 30, 3, 10
 
 
@@ -39,7 +32,7 @@ def warn_if_label_column(table: Table, data: Sequence[int]) -> None:
                 )
     # Whole numbers that all differ were already checked as possible ids.
     for at in (at for at in whole if not is_distinct(table.columns[at])):
-        if _METADATA.fullmatch(plain[at]):
+        if METADATA.fullmatch(plain[at]):
             reasons.setdefault(at, "is named like labels or ids")
         elif table.frame is not None and table.frame.dtypes.iloc[at - 1] == "category":
             reasons[at] = "holds categories"

@@ -28,6 +28,8 @@ _NOTES = {
     ),
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
+    "columns_left_out": "These columns of {} are no classes, and were left out: {}.",
+    "predicted_classes": "The values of {} are predicted classes, so there is no kl or js.",
     "held_out": "The heads were fitted on {:,} samples and compared on {:,} (test share {}).",
 }
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from repdiff.errors import InputError, check_choice
 from repdiff.models.layers import choose_layers
 from repdiff.models.loading import resolve_model
 from repdiff.models.model import Model, ModelHead, ModelInfo
-from repdiff.models.naming import open_saved_outputs, parse_model
+from repdiff.models.naming import names_saved_outputs, parse_model
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
 from repdiff.outputs.registry import KINDS
@@ -60,11 +62,21 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     """Load any models, and try them on a few samples. Downloads go into `scratch`."""
     if request.kind is not None:
         check_choice("kind", request.kind, KINDS)
-    opened = {side: open_saved_outputs(given, side) for side, given in request.models.items()}
-    saved = {side: source for side, source in opened.items() if source is not None}
+    running = [side for side, given in request.models.items() if not names_saved_outputs(given)]
+
+    # The kind says how to read saved outputs. Without any, the data are checked before a download.
+    @cache
+    def resolve() -> tuple[dict[str, ResolvedModel], type[OutputKind]]:
+        found = {side: _resolve(request, side, scratch) for side in running}
+        return found, _choose_kind(request.kind, [model.info for model in found.values()])
+
+    saved = {
+        side: resolve()[1].open_saved(x, title_of(x) if isinstance(x, str | PathLike) else side)
+        for side, x in request.models.items()
+        if side not in running
+    }
     samples = open_samples(request, saved.values())
-    resolved = {side: _resolve(request, side, scratch) for side in opened if side not in saved}
-    kind = _choose_kind(request.kind, [model.info for model in resolved.values()])
+    resolved, kind = resolve()
     kind.check_request(saved=bool(saved), labelled=request.labels is not None)
     infos = {side: describe_saved_outputs(source) for side, source in saved.items()}
     if resolved:
@@ -84,12 +96,19 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
             loaded.batches,
             loaded.notes,
         )
+        for side, source in saved.items():
+            plan.kind.check_saved(side, source)
     else:
         _refuse_options_for_running(request)
         plan = DiffPlan(kind(**_with_scores(request, kind, infos)), samples, saved)
     samples = samples.with_labels(request.labels, plan.kind.open_labels)
     _check_samples(plan.kind, samples)
-    return replace(plan, samples=samples)
+    left_out = [
+        Note("columns_left_out", (source.name, ", ".join(source.left_out)))
+        for source in saved.values()
+        if source.left_out
+    ]
+    return replace(plan, samples=samples, notes=[*plan.notes, *left_out])
 
 
 def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:

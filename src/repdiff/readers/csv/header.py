@@ -1,5 +1,7 @@
 """Deciding whether the first row of a text table holds the names of its columns, or a sample."""
 
+import re
+
 from repdiff.errors import InputError, warn
 from repdiff.readers.cells import are_printed
 from repdiff.readers.column_names import LABEL, names_ids, plain_name
@@ -12,6 +14,8 @@ from repdiff.readers.numerals import (
     mostly_numbers,
 )
 from repdiff.readers.source import ANNOTATIONS, Role
+
+_WHOLE = re.compile(r"-?\d+(\.0+)?")
 
 
 def header_evidence(first: list[str], body: list[list[str]]) -> bool:
@@ -72,6 +76,8 @@ def is_header(
         return spare == 1 and new if spare in (0, 1) else names_classes(first, body)
     cells = list(numbers.values())
     if not all(cell.isdecimal() for cell in cells):
+        if spare is None and role == "features" and _may_number_classes(first, body):
+            raise _ambiguous_row(where, line, first)
         return False
     # Whole numbers are names if they count the columns, or stand above fractions.
     unlike = any(
@@ -85,7 +91,7 @@ def is_header(
     numbered = len(first) > 1 and _count_up([first[0], *(row[0] for row in body)])
     if numbered or not (counts or unlike):
         return False
-    shown = f"{where.path}, line {line}, is {','.join(first)[:40]!r}"
+    shown = _show_row(where, line, first)
     if spare == 1:
         warn(
             f"{shown}, which was taken for a header, since the file has one row more than there "
@@ -94,10 +100,24 @@ def is_header(
     # Labels often begin with 0, and a wrong guess shows in their number.
     if spare in (0, 1) or (role in ANNOTATIONS and len(cells) == 1 and not unlike):
         return spare == 1
-    raise InputError(
-        f"{shown}, which may be the names of the columns or a sample. Pass "
+    raise _ambiguous_row(where, line, first)
+
+
+def _show_row(where: Location, line: int, cells: list[str]) -> str:
+    return f"{where.path}, line {line}, is {','.join(cells)[:40]!r}"
+
+
+def _ambiguous_row(where: Location, line: int, cells: list[str]) -> InputError:
+    return InputError(
+        f"{_show_row(where, line, cells)}, which may be the names of the columns or a sample. Pass "
         f"{where.adding('header=yes')} for names, or header=no for a sample."
     )
+
+
+def _may_number_classes(first: list[str], body: list[list[str]]) -> bool:
+    """Return whether the row has distinct whole numbers, as 2.0,0.0,1.0 has, and no other does."""
+    whole = [all(map(_WHOLE.fullmatch, row)) for row in (first, *body)]
+    return whole[0] and not any(whole[1:]) and len(set(map(float, first))) == len(first) > 1
 
 
 def _are_fractions(column: list[str], zeros: bool) -> bool:

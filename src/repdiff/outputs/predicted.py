@@ -1,0 +1,120 @@
+"""Saved predicted classes, which are a classifier's decisions without its scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from repdiff.errors import InputError
+from repdiff.models.model import ModelInfo
+from repdiff.outputs.class_labels import name_columns, shown_class
+from repdiff.outputs.classes import Classes, count_classes, own_classes
+from repdiff.readers.class_names import plain_spelling
+from repdiff.readers.source import format_names
+from repdiff.rows import EPS64, Rows
+
+# Where whole numbers of at least so many values end at one of these, they may be probabilities.
+_MANY_VALUES, _FULL_SCALES = 20, (100, 255)
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRows(Rows):
+    """Each sample's class, which as a row is 1 in the column of that class and otherwise 0."""
+
+    decisions: np.ndarray = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class PredictedClasses:
+    """The distinct classes that one side predicts, sorted, and the column of each."""
+
+    distinct: Sequence[Any]
+    columns: Sequence[int]
+
+    def decisions(self, saved: Rows) -> np.ndarray:
+        """Return each sample's column. Names were read as their places among the distinct ones."""
+        places = saved.read(0, saved.count)[:, 0]
+        if not isinstance(self.distinct[0], str):
+            places = np.searchsorted(self.distinct, places)
+        return np.array(self.columns)[places]
+
+
+def holds_predictions(model: ModelInfo, other: ModelInfo) -> bool:
+    """Tell whether a saved column of names or whole numbers is classes, and not a single score."""
+    if model.predicted is None:
+        return False
+    may_be_scores = not isinstance(model.predicted[0], str) and count_classes(other) == 2
+    if not may_be_scores or model.scores is not None:
+        return not may_be_scores or model.scores == "classes"
+    low, high = model.predicted[0], model.predicted[-1]
+    if len(model.predicted) >= _MANY_VALUES and (high in _FULL_SCALES or low < -1):
+        raise InputError(
+            f"{model.name} holds whole numbers from {low:.0f} to {high:.0f}, which may be "
+            'predicted classes or the scores of one class. Pass scores="classes", scores="logits", '
+            'or for percent and bytes scores="probabilities".'
+        )
+    return True
+
+
+def match_predictions(
+    old: ModelInfo, new: ModelInfo
+) -> tuple[Classes, dict[str, PredictedClasses]] | None:
+    """Find the classes, and by side any predictions among them. None if both have scores."""
+    ours = old.predicted if holds_predictions(old, new) else None
+    theirs = new.predicted if holds_predictions(new, old) else None
+    if ours is not None and theirs is not None:
+        names, columns = add_classes(ours, f"{old.name} predicts", theirs, f"{new.name} predicts")
+        sides = {
+            "old": PredictedClasses(ours, range(len(ours))),
+            "new": PredictedClasses(theirs, columns),
+        }
+        return Classes(len(names), names, np.arange(len(names))), sides
+    if (distinct := ours or theirs) is None:
+        return None
+    saved, scoring = (old, new) if ours else (new, old)
+    classes, remedy = own_classes(scoring), "It was read as predicted classes."
+    found = PredictedClasses(
+        distinct, name_columns(f"{saved.name} has the class", distinct, classes, remedy)
+    )
+    return classes, {"old" if ours else "new": found}
+
+
+def add_classes(
+    known: Sequence[Any], known_subject: str, more: Sequence[Any], subject: str
+) -> tuple[list[Any], list[int]]:
+    """Join two lists of distinct classes, and return the place of each of `more` in the result.
+
+    Exact names come first, since "a" and "A" may be two classes.
+    """
+    names, exact, own = (
+        list(map(shown_class, known)),
+        {name: at for at, name in enumerate(known)},
+        set(more),
+    )
+    plain = {plain_spelling(name): at for name, at in exact.items() if name not in own}
+    places = []
+    for name in more:
+        if (at := exact.get(name, plain.get(plain_spelling(name)))) is None:
+            at = len(names)
+            names.append(shown_class(name))
+        places.append(at)
+    alike = isinstance(known[0], str) == isinstance(more[0], str)
+    if min(places) >= len(known) and not (alike and 1 in (len(known), len(more))):
+        ours, theirs = (format_names([str(shown_class(x)) for x in each]) for each in (known, more))
+        raise InputError(
+            f"{known_subject} {ours}, and {subject} {theirs}, so they share no class. Name the "
+            'classes alike. For real values, pass kind="regression".'
+        )
+    return names, places
+
+
+def as_decision_rows(saved: Rows, decisions: np.ndarray, classes: int) -> DecisionRows:
+    """Put the decisions in the place of a side's saved rows."""
+
+    def read(start: int, stop: int) -> np.ndarray:
+        return (decisions[start:stop, None] == np.arange(classes)).astype(np.float32)
+
+    return DecisionRows(
+        saved.name, saved.count, classes, EPS64, read, saved.origin, decisions=decisions
+    )

@@ -1,0 +1,149 @@
+"""Open what a classifier saved: a score for each class, or the class that it predicted."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.errors import InputError
+from repdiff.readers.columns import is_whole, split_columns, with_ids
+from repdiff.readers.location import locate
+from repdiff.readers.opening import holds_table, open_table, open_unchecked
+from repdiff.readers.roles import as_features, from_table, label_values
+from repdiff.readers.source import Source, format_names
+from repdiff.readers.stray_columns import find_strays
+from repdiff.readers.table import Table, choices_of, table_of
+from repdiff.rows import precision
+
+_HARNESS_LOG = {"doc_id", "filtered_resps"}
+_ROWS_SEARCHED, _VALUES_SEARCHED = 64, 1 << 17
+
+
+def open_scores(given: Any, name: str) -> Source:
+    """Open scores or predicted classes in any form that `open_input` takes.
+
+    Columns that are no classes are left out where the table proves it, and otherwise refused.
+    """
+    if hasattr(given, "to_pandas") and {"columns", "column_names"} & set(dir(given)):
+        given = given.to_pandas()
+    if isinstance(given, pd.DataFrame | pd.Series):
+        source = _from_table(table_of(pd.DataFrame(given), name, "features"))
+    elif isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
+        name = name if os.fspath(given) in name else f"{name} ({where})"
+        source = replace(_from_table(open_table(where, "features")), name=name, from_file=True)
+    else:
+        source = open_unchecked(given, name, "features", None)
+        _refuse_unnamed_strays(source)
+    return as_features(_with_predictions(source))
+
+
+def _from_table(table: Table) -> Source:
+    if set(table.names) >= _HARNESS_LOG:
+        raise InputError(
+            f"{table} is a log of lm-evaluation-harness, which cannot be read yet: its scores are "
+            "text, paired with flags. Save the log-likelihood of each choice as a column of "
+            "numbers, with doc_id as the id."
+        )
+    if not table.columns or not len(table.columns[0]):
+        return from_table(table, "features")
+    # A single column of a frame was picked by hand, as labels are.
+    alone = table.frame is not None and len(table.names) == 2
+    data, ids, index = split_columns(table, "labels" if alone else "features")
+    if not data or any(table.columns[at].ndim > 1 for at in data):
+        source = from_table(table, "features")
+        _refuse_unnamed_strays(source)
+        return source
+    for at in (at for at in (ids, *data) if at is not None and at in table.faults):
+        if _is_fault(table.columns[at]):
+            raise InputError(table.faults[at])
+    kept = _score_columns(table, data) if len(data) > 1 else data
+    columns, names = [table.columns[at] for at in kept], [table.names[at] for at in kept]
+    values = table.joined.get(tuple(kept))
+    source = Source(
+        str(table.origin),
+        np.column_stack(columns) if values is None else values,
+        max(precision(column.dtype) for column in columns),
+        columns=tuple(names) if table.headed else None,
+        left_out=tuple(table.names[at] for at in sorted({*data} - {*kept})),
+        listed=list(choices_of(table.origin).take) == names,
+    )
+    return source if ids is None else with_ids(source, table, ids, index)
+
+
+def _is_fault(column: np.ndarray) -> bool:
+    """A text file's cells must be finite, but −inf is the logit of a masked class."""
+    return column.dtype.kind != "f" or not (column < np.inf).all()
+
+
+def _score_columns(table: Table, data: list[int]) -> list[int]:
+    """Leave out text and the proven strays, unless the user has named them in full."""
+    chosen = choices_of(table.origin).take
+    numeric = [at for at in data if table.columns[at].dtype != object]
+    if table.frame is not None:
+        for at in (at for at in data if at not in numeric):
+            if not all(isinstance(cell, str | None) for cell in table.columns[at][:100]):
+                raise InputError(
+                    f"Column {table.names[at]!r} of {table} holds Python objects. Convert scores "
+                    f"with astype(float), or drop it with {table.dropping(table.names[at])}."
+                )
+    kept = numeric
+    if len(numeric) > 1 and not {table.names[at] for at in numeric} <= set(chosen):
+        rows = _searched_rows(len(table.columns[0]), len(numeric))
+        sample = np.column_stack([table.columns[at][rows] for at in numeric]).astype(np.float64)
+        strays = find_strays(sample, [table.names[at] for at in numeric] if table.headed else None)
+        for stray in strays:
+            if not (stray.proven and table.headed) and not chosen:
+                name = table.names[numeric[stray.column]]
+                keep = table.how("*", "columns that are named alike")
+                raise InputError(
+                    f"Column {name!r} of {table} {stray.reason}, so it may be no class. Drop it "
+                    f"with {table.dropping(name)}, or keep every column with {keep}."
+                )
+        proven = {numeric[stray.column] for stray in strays if stray.proven}
+        kept = [at for at in numeric if at not in proven]
+    if len(kept) < 2:
+        last = table.names[(kept or data)[0]]
+        raise InputError(
+            f"{table} has no column for each class, only "
+            f"{format_names([table.names[at] for at in data])}. Pick the predicted classes, or the "
+            f"score of the second of two classes, as in {table.how(last, f'frame[{last!r}]')}."
+        )
+    return kept
+
+
+def _refuse_unnamed_strays(source: Source) -> None:
+    """Without names, leaving out a column would renumber the classes after it."""
+    values = source.values
+    if values.ndim != 2 or values.dtype.kind != "f" or values.shape[1] < 2 or not source.count:
+        return
+    rows = min(source.count, max(_ROWS_SEARCHED, _VALUES_SEARCHED // values.shape[1]))
+    for stray in find_strays(np.asarray(values[:rows], np.float64), None)[:1]:
+        raise InputError(
+            f"Column {stray.column} of {source.name} (from 0) {stray.reason}, so it seems to be no "
+            "class. Save the scores of the classes alone."
+        )
+
+
+def _searched_rows(count: int, width: int) -> slice:
+    """Spread them over the table, which may be sorted by one of its columns."""
+    return slice(None, None, max(1, count // max(_ROWS_SEARCHED, _VALUES_SEARCHED // width)))
+
+
+def _with_predictions(source: Source) -> Source:
+    """Note the distinct values of a single column of names or of whole numbers."""
+    if source.values.shape[1:] not in ((), (1,)) or not source.values.ndim or not source.count:
+        return source
+    column = np.asarray(source.values[...]).ravel()
+    if column.dtype.kind in "fc" and not is_whole(column):
+        return source
+    values, missing = label_values(replace(source, values=column))
+    if missing.any():
+        raise InputError(
+            f"{source.name} has no predicted class at row {np.argmax(missing)}. Give it a class "
+            'such as "none", or remove that sample from every input.'
+        )
+    places, distinct = pd.factorize(values, sort=True)
+    values = places if values.dtype.kind == "U" else values
+    return replace(source, values=values, predicted=tuple(distinct.tolist()))
