@@ -105,6 +105,20 @@ def select(rows: Rows, matrix: np.ndarray, chosen: np.ndarray) -> Rows:
     )
 
 
+def concatenate(first: Rows, second: Rows) -> Rows:
+    """Return the rows of `first` followed by those of `second`, which is as wide."""
+
+    def read(start: int, stop: int) -> np.ndarray:
+        middle = first.count
+        head = [first.read(start, min(stop, middle))] if start < middle else []
+        tail = [second.read(max(start, middle) - middle, stop - middle)] if stop > middle else []
+        return np.concatenate(head + tail)
+
+    return Rows(
+        first.name, first.count + second.count, first.width, max(first.eps, second.eps), read
+    )
+
+
 def subset(rows: Rows, ascending: np.ndarray) -> Rows:
     """Return some of the rows in ascending order. They are read only when they are asked for."""
 

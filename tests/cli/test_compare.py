@@ -191,7 +191,8 @@ def test_groups_are_held_out_whole(run):
     ids = np.arange(600) // 6
     # Only a head that has seen a group can know its label.
     line = "g.npz:x g.npz:x --labels g.npz:y --measures td_cls"
-    np.savez("g.npz", x=np.eye(100)[ids], y=RNG.integers(4, size=100)[ids], patient=ids)
+    x = np.eye(100)[ids] + 0.01 * np.random.default_rng(0).normal(size=(600, 100))
+    np.savez("g.npz", x=x, y=RNG.integers(4, size=100)[ids], patient=ids)
     outputs = [run(line + more)[1] for more in ("", " --groups g.npz:patient")]
     leaky, fair = (float(re.search(r"^A +(\d\S+)", out, re.MULTILINE)[1]) for out in outputs)
     assert fair < 0.5 < 0.95 < leaky

@@ -194,8 +194,7 @@ def test_a_rotation_changes_nothing_but_for_a_kept_head():
 
 def test_copies_of_a_sample_do_not_make_its_nearest_neighbour_change():
     copies = np.repeat(A[:150], 4, axis=0)
-    with pytest.warns(ReliabilityWarning, match="tie"):
-        found = repdiff.diff(copies, copies + 1e-8 * B, kind="embedding")
+    found = repdiff.diff(copies, copies + 1e-8 * B, kind="embedding")
     assert found.samples["old"].equals(found.samples["new"])
 
 

@@ -205,7 +205,7 @@ def test_layers_on_different_grids_are_averaged_and_the_verdict_says_so():
 @pytest.mark.long
 def test_a_real_language_models_block_in_3_bits_is_named():
     hf = pytest.importorskip("transformers")
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    name = "HuggingFaceTB/SmolLM2-135M"
     old = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     new = copy.deepcopy(old)
     for path, module in new.model.layers.named_modules():

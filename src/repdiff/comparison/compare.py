@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from repdiff.comparison.heads import compare_heads_on, split_for_heads
+from repdiff.comparison.heads import TEST_SHARE, compare_heads_on, split_for_heads
 from repdiff.comparison.intervals import estimate_cka
 from repdiff.comparison.layers import measure_drift
 from repdiff.comparison.privacy import hide_text_ids
 from repdiff.comparison.records import Record, RecordedLayer, read_in_step
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
+from repdiff.comparison.stored_vectors import search_stored_vectors
 from repdiff.errors import InputError, warn
 from repdiff.extraction.names import OUTPUT
+from repdiff.measures.copies import groups_at
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms, correctness_terms
 from repdiff.measures.representation import Representation
@@ -37,6 +39,7 @@ def compare_records(
     open_data: Callable[[], Dataset],
     kind: OutputKind,
     examples: int = DEFAULT_EXAMPLES,
+    test_share: float = TEST_SHARE,
 ) -> Comparison:
     """Read both records in step, and measure how the new one differs from the old one.
 
@@ -47,7 +50,7 @@ def compare_records(
     streamed_terms = _read_streams(old, new, kind)
     data = open_data() if examples else hide_text_ids(open_data())
     kind.check_count(data.count)
-    targets, data = _choose_targets(kind, data)
+    targets, data = _choose_targets(kind, data, test_share)
     notes = list(targets.notes if targets else ())
     recorded = {"old": old.open_layers(data), "new": new.open_layers(data)}
     old_rows, new_rows = (
@@ -63,13 +66,17 @@ def compare_records(
             old_rows[OUTPUT], new_rows[OUTPUT] = outputs.old, outputs.new
     else:
         terms = streamed_terms
+    given, copies, stored_vectors = data, terms.get("copies"), None
+    if copies is not None:
+        data = replace(data, groups=groups_at(data.groups, copies))
+        notes.append(Note("copies", (len(np.unique(copies)), data.count)))
     summary, correctness = kind.summarise(terms, data.groups), terms
     if kind.head is ModelHead.NONE:
         summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], data)
+        stored_vectors = search_stored_vectors(old_rows[OUTPUT], new_rows[OUTPUT], copies)
     if kind.head is ModelHead.NONE and targets:
-        heads = compare_heads_on(
-            old_rows[OUTPUT], new_rows[OUTPUT], replace(data, labels=targets.values)
-        )
+        labelled = replace(given, labels=targets.values)
+        heads = compare_heads_on(old_rows[OUTPUT], new_rows[OUTPUT], labelled, test_share, copies)
         correctness = correctness_terms(heads.right_old, heads.right_new)
         summary |= heads.estimates | summarise_correctness(correctness, heads.groups)
         notes.append(Note("held_out", (len(heads.train), len(heads.test), heads.share)))
@@ -113,12 +120,13 @@ def compare_records(
         data=DataSummary(
             name=None if data.reference else data.name,
             samples=data.count,
-            groups=None if data.groups is None else int(data.groups.max()) + 1,
+            groups=None if given.groups is None else int(given.groups.max()) + 1,
             labelled=targets is not None,
         ),
         notes=notes,
         worst_layer=drift.worst,
         layers_averaged=drift.averaged,
+        stored_vectors=stored_vectors,
     )
 
 
@@ -145,7 +153,9 @@ def _read_streams(old: Record, new: Record, kind: OutputKind) -> Terms | None:
     return {name: values[order] for name, values in join_terms(batches).items()}
 
 
-def _choose_targets(kind: OutputKind, data: Dataset) -> tuple[Targets | None, Dataset]:
+def _choose_targets(
+    kind: OutputKind, data: Dataset, test_share: float
+) -> tuple[Targets | None, Dataset]:
     """Take the user's labels, or else the data's own classes. Those that do not fit are slices."""
     if data.labels is not None:
         return kind.read_labels("labels", data.labels), data
@@ -153,7 +163,7 @@ def _choose_targets(kind: OutputKind, data: Dataset) -> tuple[Targets | None, Da
         return None, data
     try:
         if kind.head is ModelHead.NONE:
-            split_for_heads(replace(data, labels=data.classes))
+            split_for_heads(replace(data, labels=data.classes), test_share)
         return kind.read_labels(data.name, data.classes, from_data=True), data
     except InputError as error:
         warn(f"The data's own classes serve as slices, and not as labels. {error}")

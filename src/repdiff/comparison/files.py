@@ -11,8 +11,10 @@ import numpy as np
 from repdiff.comparison.fitting import Predictions, fit_head
 from repdiff.comparison.heads import add_floor, compare_heads, estimate_td
 from repdiff.comparison.similarity import list_pairs, measure_table
+from repdiff.comparison.splits import group_copies
 from repdiff.comparison.tasks import check_columns, open_task
 from repdiff.errors import InputError, warn
+from repdiff.measures.copies import find_copies, groups_at
 from repdiff.measures.heads import Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.sweep import Settings
@@ -112,6 +114,17 @@ class LabelledInputs:
         data = self.data.subset(places)
         return replace(self, data=replace(data, labels=np.asarray(data.labels)))
 
+    def with_groups(self, groups: np.ndarray | None) -> "LabelledInputs":
+        return replace(self, data=replace(self.data, groups=groups))
+
+    def readable(self) -> dict[str, Rows]:
+        """Return the features of all inputs but the bad ones, whose heads will report them."""
+        found = {}
+        for key in self.sources:
+            with suppress(InputError):
+                found[key] = self.features(key)
+        return found
+
     def features(self, key: str) -> Rows:
         """Return one input's row for each sample."""
         source = self.sources[key]
@@ -200,6 +213,11 @@ def split_files(
         test = _label(tests, y_test, files.groups, files.reading)
         if train.data.groups is not None and test.data.groups is not None:
             warn_if_groups_shared(train.data.groups, test.data.groups)
+        elif train.data.groups is None and test.data.groups is None:
+            fitting, testing = train.readable(), test.readable()
+            both = [key for key in fitting if key in testing]
+            copies = group_copies([fitting[k] for k in both], [testing[k] for k in both])
+            train, test = train.with_groups(copies[0]), test.with_groups(copies[1])
     else:
         train, test = hold_out_inputs(
             sources, labels, labels, reading, files, options.head, options.groups
@@ -224,8 +242,12 @@ def hold_out_inputs(
     """Open `labels`, which messages call `name`, and draw training and test samples by them."""
     (y,) = open_task([(labels, name, choose_reference(sources.values()).count)], head.kind)
     whole = _label(sources, y, groups, reading)
-    train, test = hold_out(whole.data, share, head.seed)
-    return whole.subset(train), whole.subset(test)
+    copies = None if groups else find_copies(list(whole.readable().values()))
+    train, test = (
+        whole.subset(part).with_groups(groups_at(whole.data.groups, copies, part))
+        for part in hold_out(whole.data, share, head.seed, copies)
+    )
+    return train, test
 
 
 def _label(

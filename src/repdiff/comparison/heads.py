@@ -6,6 +6,7 @@ the result of the first, so that one head serves all the pairs of its model.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from repdiff.comparison.fitting import Predictions, fit_halves, fit_head, labels
 from repdiff.comparison.units import FEWEST_GROUPS, number_groups
 from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
+from repdiff.measures.copies import groups_at
 from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.maps import ridge_map
@@ -20,6 +22,7 @@ from repdiff.rows import MOST_VALUES, Rows, as_rows, load, select
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out, strata
 
+TEST_SHARE = 0.5
 # Each of these measures is the mean of a term that each test row has.
 _ROW_TERMS = {
     "td_cls": discrepancy.label_differences,
@@ -158,28 +161,38 @@ class HeldOutComparison:
     share: float
 
 
-def split_for_heads(data: Dataset, share: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
+def check_test_share(share: object) -> None:
+    if not (isinstance(share, Real) and 0 < float(share) < 1):
+        raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
+
+
+def split_for_heads(
+    data: Dataset, share: float = TEST_SHARE, copies: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the training and the test samples, if heads can be fitted on them.
 
     It reads no features, so it can refuse a comparison before any model runs.
     """
-    train, test = hold_out(data, share, seed=0)
+    train, test = hold_out(data, share, 0, copies)
     if len(set(strata(np.asarray(data.labels)[train]))) < 2 or len(test) < 2:
         raise InputError("Heads need at least two classes, with several samples each. Give more.")
     return train, test
 
 
-def compare_heads_on(old: Rows, new: Rows, data: Dataset, share: float = 0.5) -> HeldOutComparison:
+def compare_heads_on(
+    old: Rows, new: Rows, data: Dataset, share: float = TEST_SHARE, copies: np.ndarray | None = None
+) -> HeldOutComparison:
     """Hold out some samples, fit a head on each representation of the rest, and compare the two.
 
     `old` and `new` have a row for each sample of `data`, whose `labels` are the task. Its
-    `groups`, if it has any, are numbers from 0.
+    `groups`, if it has any, are numbers from 0. Without them, each sample is a group with its
+    `copies`, which are those of `find_copies`.
     """
-    parts, head = split_for_heads(data, share), Head()
+    parts, head = split_for_heads(data, share, copies), Head()
     loaded = [(rows, load(rows)) for rows in (old, new)]
     train, test = ([select(rows, matrix, part) for rows, matrix in loaded] for part in parts)
     y, truth = (np.asarray(data.labels)[part] for part in parts)
-    train_groups, test_groups = (None if data.groups is None else data.groups[p] for p in parts)
+    train_groups, test_groups = (groups_at(data.groups, copies, part) for part in parts)
 
     heads = [fit_head(train[side], y, test[side], head, groups=train_groups) for side in (0, 1)]
     measures = ["td_cls"]

@@ -1,19 +1,19 @@
 """A map between two representations, and how well it does on rows that it has not seen."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from repdiff.comparison.tasks import check_columns, open_split
 from repdiff.errors import InputError, check_choice
-from repdiff.measures.heads import LinearHead
+from repdiff.measures.copies import find_copies, groups_at
+from repdiff.measures.heads import Groups, LinearHead
 from repdiff.measures.maps import procrustes_map, ridge_map
 from repdiff.measures.representation import Representation, check_varies
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
-from repdiff.rows import load, select
+from repdiff.rows import Rows, load, select
 from repdiff.samples.holdout import draw_folds
 from repdiff.samples.join import ReadOptions
 
@@ -50,19 +50,37 @@ class Alignment:
 
 
 def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment:
-    """Fit the map on four fifths of the rows to score it, and then on all."""
+    """Fit the map on four fifths of the rows to score it, and then on all.
+
+    Copies of a sample stay on one side, or else the map would be scored on rows that it has seen.
+    """
     check_choice("method", method, ("procrustes", "ridge"))
-    fit = procrustes_map if method == "procrustes" else partial(ridge_map, seed=reading.seed)
+
+    def fit(a: Rows, b: Rows, groups: Groups) -> LinearHead:
+        return (
+            procrustes_map(a, b)
+            if method == "procrustes"
+            else ridge_map(a, b, reading.seed, groups)
+        )
+
     split = open_split({"a": a, "b": b}, reading, None)
     x, y = split.features
     if x.count < _FEWEST_ROWS:
         raise InputError(f"A map needs at least {_FEWEST_ROWS} samples, and got {x.count}.")
     check_varies(Representation(x))
-    held = draw_folds(np.zeros(x.count), None, reading.seed) == 4
+    copies = groups_at(None, find_copies([x, y]))
+    if (distinct := x.count if copies is None else copies.max() + 1) < _FEWEST_ROWS:
+        raise InputError(
+            f"A map needs at least {_FEWEST_ROWS} samples, and these {x.count:,} are copies of "
+            f"only {distinct}. Give more different ones."
+        )
+    held = draw_folds(np.zeros(x.count), copies, reading.seed) == 4
     targets, inputs, kept = load(x), load(y), np.flatnonzero(~held)
-    first_fit = fit(select(x, targets, kept), select(y, inputs, kept))
+    first_fit = fit(
+        select(x, targets, kept), select(y, inputs, kept), groups_at(None, copies, kept)
+    )
     errors = first_fit.outputs(select(y, inputs, np.flatnonzero(held))) - targets[held]
     r2 = 1 - np.sum(errors**2) / np.sum((targets[held] - first_fit.bias) ** 2)
     like = Source("b", np.empty(0), y.eps, columns=split.sources["b"].columns)
     pool = reading.pool if isinstance(reading.pool, str) else reading.pool.get("b", "mean")
-    return Alignment(method, float(r2), fit(x, y), like, pool)
+    return Alignment(method, float(r2), fit(x, y, copies), like, pool)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from repdiff.comparison.layers import AddedError
 from repdiff.comparison.limits import Limit
+from repdiff.comparison.stored_vectors import StoredVectors
 from repdiff.measures.intervals import Estimate
 from repdiff.outputs.examples import Example
 from repdiff.outputs.kind import Note, OutputMeasure
@@ -60,6 +61,7 @@ class Comparison:
         examples: the samples that changed most.
         worst_layer: the layer that adds most error, if any has drifted.
         layers_averaged: the layers whose tokens or pixels do not correspond between the models.
+        stored_vectors: for embeddings, how the new ones fit among stored old ones.
         titles: the old and the new model, as the user named them.
         warnings: the messages of the `ReliabilityWarning`s that the comparison gave.
         limits: those by which the page and the JSON judge the measures.
@@ -82,6 +84,7 @@ class Comparison:
     notes: Sequence[Note]
     worst_layer: AddedError | None = None
     layers_averaged: Sequence[str] = ()
+    stored_vectors: StoredVectors | None = None
     titles: tuple[str, str] = ("old", "new")
     warnings: Sequence[str] = ()
     limits: Sequence[Limit] = ()

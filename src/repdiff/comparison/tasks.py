@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from repdiff.comparison.splits import group_copies
 from repdiff.errors import InputError, warn
 from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
@@ -79,6 +80,13 @@ def open_splits(
         ]
         y, y_test = open_task(given, head.kind)
         labels[name] = TaskLabels(_join(fitting.data, y), _join(testing.data, y_test), y.columns)
+    if fitting.data.groups is None and testing.data.groups is None:
+        fitting, testing = (
+            replace(split, data=replace(split.data, groups=copies))
+            for split, copies in zip(
+                splits, group_copies(fitting.features, testing.features), strict=True
+            )
+        )
     return fitting, testing, labels
 
 

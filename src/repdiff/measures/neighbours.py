@@ -10,7 +10,10 @@ from repdiff.measures.cka import unbiased_hsic
 from repdiff.measures.pair import Pair
 from repdiff.measures.points import NEAR, centred, points, squared_distances
 from repdiff.measures.representation import Representation, memoised
-from repdiff.rows import check_fits
+from repdiff.rows import check_fits, spans
+
+# Distances between unit vectors that differ by less are a tie: their last bits would decide.
+_TIE = 1e-6
 
 
 def mutual_knn(pair: Pair, k: int, neighbours: str, seed: int) -> float:
@@ -101,12 +104,15 @@ def _sparse(values: np.ndarray, index: np.ndarray) -> csr_array:
     return csr_array((values.ravel(), (np.repeat(np.arange(n), k), index.ravel())), shape=(n, n))
 
 
-def _cosine_distances(unit: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Return the distance from each row to those that `index` lists for it."""
+def _cosine_distances(
+    unit: np.ndarray, index: np.ndarray, origins: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the distance from each row, or each of `origins`, to those that `index` lists."""
+    origins = np.arange(len(unit)) if origins is None else origins
     found, step = np.empty(index.shape), max(1, 2**15 // (index.shape[1] * unit.shape[1]))
-    for rows in (slice(start, start + step) for start in range(0, len(unit), step)):
+    for rows in (slice(start, start + step) for start in range(0, len(index), step)):
         gaps = unit[index[rows]]
-        gaps -= unit[rows, None]
+        gaps -= unit[origins[rows], None]
         found[rows] = np.square(gaps, out=gaps).sum(axis=2)
     return found / 2
 
@@ -138,6 +144,40 @@ def neighbour_lists(
             )
         lists.append(index)
     return lists
+
+
+def nearest_by_cosine(x: Representation, k: int) -> np.ndarray:
+    """Return the k nearest others of each row, for `share_kept`, which allows for their ties."""
+    return _nearest(x, k, "cosine", 0)[0]
+
+
+def search(unit: np.ndarray, queries: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+    """Return the k unit vectors that are nearest to each query, without its own row."""
+    # About their mean, inner products keep their digits despite a large common offset.
+    mean, found = unit.mean(axis=0), []
+    stored = unit - mean
+    halves = np.einsum("ij,ij->i", stored, stored) / 2
+    for part in (slice(*span) for span in spans(len(queries), len(unit))):
+        distances = halves - (queries[part] - mean) @ stored.T
+        distances[np.arange(len(distances)), rows[part]] = np.inf
+        found.append(np.argpartition(distances, k - 1, axis=1)[:, :k].copy())
+    return np.concatenate(found)
+
+
+def share_kept(
+    unit: np.ndarray, rows: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> np.ndarray:
+    """Return the share of each row's nearest unit vectors, `before`, that are also in `after`.
+
+    Those that tie for the last places can stand in for each other. Only ties among `unit` count,
+    or else a model that gives one vector for all samples would lose no neighbour.
+    """
+    # With a large common offset, all distances are small, and still they are no ties.
+    tie = min(_TIE, 1e-3 * np.sqrt(unit.var(axis=0).sum()))
+    old, new = (np.sqrt(2 * _cosine_distances(unit, index, rows)) for index in (before, after))
+    last = old.max(axis=1, keepdims=True)
+    tied_old, tied_new = (np.sum(np.abs(each - last) <= tie, axis=1) for each in (old, new))
+    return (np.sum(new < last - tie, axis=1) + np.minimum(tied_old, tied_new)) / before.shape[1]
 
 
 @memoised

@@ -7,9 +7,9 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.measures import intervals
+from repdiff.measures.copies import find_copies
 from repdiff.measures.intervals import Estimate
-from repdiff.measures.neighbours import neighbour_lists
-from repdiff.measures.pair import Pair
+from repdiff.measures.neighbours import nearest_by_cosine, share_kept
 from repdiff.measures.points import points
 from repdiff.measures.predictions import Terms
 from repdiff.measures.registry import MEASURES
@@ -19,13 +19,11 @@ from repdiff.outputs.decisions import CORRECTNESS
 from repdiff.outputs.examples import Answer, Example, Neighbour, previews
 from repdiff.outputs.kind import LEVEL, Answers, OutputKind, OutputMeasure, Summary, Targets
 from repdiff.readers.missing_labels import unlabelled
-from repdiff.rows import Rows
+from repdiff.rows import Rows, subset
 from repdiff.samples.dataset import Dataset
 
 NEIGHBOURS = 10
 _NEIGHBOURS_SHOWN = 4
-# Cosines that differ by less are a tie, as between copies of one text.
-_TIE = 1e-6
 
 _GEOMETRY = {
     "mutual_knn": OutputMeasure(
@@ -38,7 +36,7 @@ _HEADS = {
     name: OutputMeasure(meaning, (lowest, 1), "lower", needs_labels=True)
     for name, meaning, lowest in (
         ("td_cls", "share on which refitted heads disagree", 0),
-        ("td_excess", "the part of that beyond the luck of training rows", -1),
+        ("td_excess", "the part of that beyond the sampling noise of training rows", -1),
         ("td_kept", "share that changes if the old head is kept", 0),
         ("td_aligned", "the same, after a linear map", 0),
     )
@@ -71,21 +69,35 @@ class EmbeddingKind(OutputKind):
             )
 
     def terms(self, old: Rows, new: Rows, targets: Targets | None) -> Terms:
-        pair = Pair(Representation(old), Representation(new))
-        for side in (pair.a, pair.b):
-            check_varies(side)
-        before, after = neighbour_lists(pair, NEIGHBOURS, "cosine", 0)
-        kept = (before[:, :, None] == after[:, None, :]).sum(axis=(1, 2)) / NEIGHBOURS
+        """Copies of a sample share its neighbours, and are not among them.
+
+        If there are any, the term `copies` has the place of each sample's first copy.
+        """
+        for rows in (old, new):
+            check_varies(Representation(rows))
+        copies = find_copies([old, new])
+        firsts = np.arange(old.count) if copies is None else copies
+        distinct, own = np.unique(firsts, return_inverse=True)
+        if len(distinct) <= NEIGHBOURS:
+            raise InputError(
+                f"The {old.count:,} samples are copies of only {len(distinct)}, and embeddings are "
+                f"compared by the {NEIGHBOURS} nearest neighbours. Give more different samples."
+            )
+        before, after = (
+            distinct[nearest_by_cosine(Representation(subset(rows, distinct)), NEIGHBOURS)][own]
+            for rows in (old, new)
+        )
         unit = points(old, "cosine")
-        # How much nearer the old neighbour is than the new one, as the old model sees them.
-        margin = np.einsum("ij,ij->i", unit, unit[before[:, 0]] - unit[after[:, 0]])
+        kept = share_kept(unit, firsts, before, after)
         terms = {
             "neighbours_old": before,
             "neighbours_new": after,
             "kept": kept,
             "change": 1 - kept,
-            "disagreement": margin > _TIE,
+            "disagreement": share_kept(unit, firsts, before[:, :1], after[:, :1]) < 1,
         }
+        if copies is not None:
+            terms["copies"] = copies
         if old.width == new.width:
             terms["cosine_distance"] = np.square(unit - points(new, "cosine")).sum(axis=1) / 2
         return terms

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from repdiff.comparison.files import hold_out_inputs
+from repdiff.comparison.heads import check_test_share
 from repdiff.errors import InputError, check_choice
 from repdiff.measures.heads import Head
 from repdiff.measures.sweep import Settings
@@ -61,8 +61,7 @@ def curve_over_rows(
 ) -> pd.DataFrame:
     """Open a user's features and labels, hold out a `share`, and measure a loss–data curve."""
     check_count("split_seed", head.seed, 0)
-    if not (isinstance(share, Real) and 0 < share < 1):
-        raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
+    check_test_share(share)
     sources = {"features": open_input(features, "features", "features")}
     train, test = hold_out_inputs(sources, labels, "labels", ReadOptions(pool), share, head)
     if len(np.unique(train.labels)) < 2:

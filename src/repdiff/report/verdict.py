@@ -16,6 +16,7 @@ from repdiff.report.sentences.embedding import (
     describe_heads,
     describe_kept_head,
     describe_neighbours,
+    describe_stored_vectors,
 )
 from repdiff.report.sentences.language import describe_perplexity
 from repdiff.report.sentences.layers import describe_drift
@@ -30,6 +31,7 @@ _NOTES = {
     "classes_reordered": "The models list their classes in different orders, matched by name.",
     "columns_left_out": "These columns of {} are no classes, and were left out: {}.",
     "predicted_classes": "The values of {} are predicted classes, so there is no kl or js.",
+    "copies": "Repeated samples count as one among neighbours, which leaves {:,} of {:,}.",
     "held_out": "The heads were fitted on {:,} samples and compared on {:,} (test share {}).",
 }
 
@@ -39,6 +41,7 @@ def write_verdict(found: Comparison) -> list[str]:
     return [
         _describe_changes(found),
         *describe_neighbours(found.summary),
+        *describe_stored_vectors(found.stored_vectors),
         *describe_heads(found.summary),
         *_judge(found),
         *describe_perplexity(found.summary),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from repdiff.comparison.diff.request import DiffRequest, DiffSamples, open_samples, title_of
-from repdiff.comparison.heads import split_for_heads
+from repdiff.comparison.heads import TEST_SHARE, check_test_share, split_for_heads
 from repdiff.comparison.records import describe_saved_outputs
 from repdiff.errors import InputError, check_choice
 from repdiff.models.layers import choose_layers
@@ -47,6 +47,7 @@ class DiffPlan:
     layers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     batches: Callable[[], Iterator[Batch]] = lambda: iter(())
     notes: Sequence[Note] = ()
+    test_share: float = TEST_SHARE
 
     @property
     def measures(self) -> dict[str, OutputMeasure]:
@@ -62,6 +63,8 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     """Load any models, and try them on a few samples. Downloads go into `scratch`."""
     if request.kind is not None:
         check_choice("kind", request.kind, KINDS)
+    if request.test_share is not None:
+        check_test_share(request.test_share)
     running = [side for side, given in request.models.items() if not names_saved_outputs(given)]
 
     # The kind says how to read saved outputs. Without any, the data are checked before a download.
@@ -102,13 +105,14 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
         _refuse_options_for_running(request)
         plan = DiffPlan(kind(**_with_scores(request, kind, infos)), samples, saved)
     samples = samples.with_labels(request.labels, plan.kind.open_labels)
-    _check_samples(plan.kind, samples)
+    test_share = _choose_test_share(request.test_share, plan.kind, samples)
+    _check_samples(plan.kind, samples, test_share)
     left_out = [
         Note("columns_left_out", (source.name, ", ".join(source.left_out)))
         for source in saved.values()
         if source.left_out
     ]
-    return replace(plan, samples=samples, notes=[*plan.notes, *left_out])
+    return replace(plan, samples=samples, notes=[*plan.notes, *left_out], test_share=test_share)
 
 
 def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:
@@ -167,7 +171,20 @@ def _refuse_options_for_running(request: DiffRequest) -> None:
             )
 
 
-def _check_samples(kind: OutputKind, samples: DiffSamples) -> None:
+def _choose_test_share(asked: float | None, kind: OutputKind, samples: DiffSamples) -> float:
+    if asked is None:
+        return TEST_SHARE
+    # A loader shows its labels only as it runs.
+    unlabelled = isinstance(samples.inputs, Dataset) and not samples.have_labels
+    if kind.head is not ModelHead.NONE or unlabelled:
+        raise InputError(
+            "test_share= holds samples out from heads, which are fitted only on embeddings that "
+            "have labels. Remove it."
+        )
+    return asked
+
+
+def _check_samples(kind: OutputKind, samples: DiffSamples, test_share: float) -> None:
     """Refuse a number of samples, or labels, with which the comparison would fail at its end."""
     if samples.inputs.count:
         kind.check_count(samples.inputs.count)
@@ -175,4 +192,4 @@ def _check_samples(kind: OutputKind, samples: DiffSamples) -> None:
         return
     kind.read_labels(labels.name, np.asanyarray(labels.values))
     if kind.head is ModelHead.NONE and isinstance(samples.inputs, Dataset):
-        split_for_heads(samples.finish())
+        split_for_heads(samples.finish(), test_share)

@@ -36,7 +36,9 @@ def run_diff(
         ):
             records = _make_records(plan, Path(scratch), advance)
             old, new = records["old"], records["new"]
-            found = compare_records(old, new, plan.samples.finish, plan.kind, examples)
+            found = compare_records(
+                old, new, plan.samples.finish, plan.kind, examples, plan.test_share
+            )
     titles = title_of(request.old), title_of(request.new)
     return replace(found, notes=[*plan.notes, *found.notes], titles=titles, warnings=messages)
 

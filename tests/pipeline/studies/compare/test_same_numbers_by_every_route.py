@@ -200,7 +200,10 @@ def test_a_subsample_keeps_its_groups_and_corrected_cka_refuses_them(capsys):
 def test_equal_shares_hold_out_the_same_rows(groups):
     save(ids=True, gaps=True)
     grouping, source = "g.csv" if groups else None, open_input("a.csv", "a", "features")
-    data = open_metadata("y.csv", grouping, None, COUNT).attach_to(open_dataset(source))
+    labels = open_input("y.csv", "labels", "labels", COUNT)
+    data = replace(open_metadata(grouping, None, COUNT), labels=labels).attach_to(
+        open_dataset(source)
+    )
     options = HeadOptions(Head(), "y.csv", grouping, 0.45)
     by_compare = split_files({"a": source}, options, ReadOptions())[1].data.rows
     by_study = study_samples(groups, 0.45)[1]["test"].rows
