@@ -94,7 +94,7 @@ def test_the_order_of_rows_with_ids_changes_no_value(run):
         pd.DataFrame(values, ids).sample(frac=1, random_state=seed).to_csv(name)
     expected = json.loads(run("a.npy b.npy --labels y.npy --json")[1])
     assert json.loads(run("b.csv a.csv --labels y.csv --json")[1]) == pytest.approx(expected)
-    assert "y.npy has no ids" in run("a.csv b.csv --labels y.npy")[2]
+    assert "y.npy does not name its rows" in run("a.csv b.csv --labels y.npy")[2]
 
 
 def test_named_test_files_and_head_settings_give_the_value_of_transfer(run):

@@ -124,7 +124,8 @@ def test_penalties_and_the_floor_are_not_fooled_by_labels_that_belong_to_groups(
 def test_groups_are_matched_by_id_and_checked(rng):
     ids, a, b = grouped(rng, 40, 3)
     names = [f"s{i}" for i in range(len(ids))]
-    found = repdiff.interval(pd.DataFrame(a, names), b, groups=pd.Series(ids, names)[::-1])
+    named = (pd.DataFrame(x, names) for x in (a, b))
+    found = repdiff.interval(*named, groups=pd.Series(ids, names)[::-1])
     assert found.low == pytest.approx(repdiff.interval(a, b, groups=ids).low)
     for groups, message in (
         (ids[1:], "rows and groups has"),

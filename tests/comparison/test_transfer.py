@@ -144,7 +144,7 @@ def test_labels_and_features_are_aligned_by_id(task, rng):
     found, expected = repdiff.transfer(framed, framed), repdiff.transfer(task, task)
     assert np.array_equal(found.disagree, expected.disagree)
     assert (found.accuracy_a, found.ids.tolist()) == (expected.accuracy_a, ids)
-    only_b = (pd.DataFrame(a), pd.DataFrame(b, index=ids), framed[2])
+    only_b = (pd.DataFrame(a), pd.DataFrame(b, index=ids), pd.Series(y, index=ids))
     assert repdiff.transfer(only_b, only_b).accuracy_a == expected.accuracy_a
 
 

@@ -146,9 +146,11 @@ def test_a_mask_that_is_not_used_gets_a_warning(extract):
         extract(nn.Identity(), [batch], "output")
 
 
-def test_a_sampler_that_draws_with_replacement_is_refused(extract, net, x):
+def test_a_sampler_that_draws_with_replacement_gives_each_sample_once(extract, net, x):
+    found = extract(net, DataLoader(x, 50, sampler=WeightedRandomSampler([1] * 81, 99)), "0")
+    assert ids_of(found["0"]) == list(range(81))
     with pytest.raises(InputError, match="more than once"):
-        extract(net, DataLoader(x, 50, sampler=WeightedRandomSampler([1] * 81, 99)), "0")
+        extract(net, DataLoader(x, 50, sampler=[0, 1, 1]), "0")
 
 
 def test_a_misspelt_layer_gets_the_nearest_names(extract):

@@ -6,6 +6,7 @@ from PIL import Image
 
 from repdiff import InputError
 from repdiff.readers.folders import list_images, load_image
+from repdiff.samples.opening import open_dataset
 
 
 def touch(root, *names):
@@ -32,6 +33,45 @@ def test_train_and_test_are_splits_and_a_third_split_is_left_out(tmp_path):
     folder = list_images(tmp_path)
     assert folder.splits == ("test", "train", "train")
     assert folder.labels == ("b", "a", "b")
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("Train", "Test"),
+        ("training", "validation"),
+        ("TRAINING", "Testing"),
+        ("seg_train", "seg_test"),
+        ("training_set", "Test Set"),
+        ("train2017", "val2017"),
+        ("train", "dev"),
+    ],
+)
+@pytest.mark.parametrize("below", ["", "cat/"])
+def test_splits_in_any_spelling_are_no_classes(tmp_path, train, test, below):
+    touch(tmp_path, f"{train}/{below}1.png", f"{test}/{below}2.png")
+    folder = list_images(tmp_path)
+    splits = dict(zip(folder.ids, folder.splits, strict=True))
+    assert splits == {f"{train}/{below}1.png": "train", f"{test}/{below}2.png": "test"}
+    assert folder.classes == (["cat"] if below else [])
+
+
+@pytest.mark.parametrize("tops", ["val test", "train test extra", "train test1 test2"])
+def test_splits_that_leave_a_choice_are_refused_with_a_folder_to_give(tmp_path, tops):
+    touch(tmp_path, *(f"{top}/cat/1.png" for top in tops.split()))
+    with pytest.raises(InputError, match=f"such as {tmp_path}/test"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("names", ["bullet_train bus test_tube", "invalid valid", "covid_test x"])
+def test_classes_may_have_the_word_for_a_split_in_their_names(tmp_path, names):
+    touch(tmp_path, *(f"{name}/1.png" for name in names.split()))
+    assert open_dataset(tmp_path).classes.tolist() == names.split()
+
+
+def test_a_lone_split_is_no_class(tmp_path):
+    touch(tmp_path, "test/cat/1.png", "test/dog/1.png")
+    assert list_images(tmp_path).classes == ["cat", "dog"]
 
 
 def test_a_class_may_be_called_train(tmp_path):

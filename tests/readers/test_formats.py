@@ -170,9 +170,12 @@ def test_rows_that_another_program_s_zarr_array_lacks_get_a_warning(folder):
         open_input(folder / "a.zarr", "a", "features")
 
 
-def test_ids_of_another_length_get_a_warning_about_transposing(folder):
+def test_ids_of_the_columns_are_refused_and_those_of_another_length_left_out(folder):
     savemat(folder / "a.mat", {"x": A.T, "ids": IDS})
-    with pytest.warns(ReliabilityWarning, match="transpose"):
+    with pytest.raises(InputError, match="transpose"):
+        open_input(folder / "a.mat", "a", "features")
+    savemat(folder / "a.mat", {"x": A[:50], "ids": IDS})
+    with pytest.warns(ReliabilityWarning, match="not used"):
         assert open_input(folder / "a.mat", "a", "features").ids is None
 
 

@@ -13,8 +13,8 @@ from scipy.io import savemat
 from table_files import IDS, ORDER, WORDS, A, B
 
 import repdiff
-from repdiff import InputError, ReliabilityWarning
-from repdiff.readers import file_errors, opening
+from repdiff import InputError
+from repdiff.readers import file_errors
 from repdiff.readers.opening import open_input
 
 THIN = np.maximum(A, 0)
@@ -107,12 +107,9 @@ def test_cells_that_are_only_numbered_have_no_ids(saved_cells):
 
 def test_anndata_without_its_library(saved_cells, monkeypatch):
     path = saved_cells()
-    for module in (file_errors, opening):
-        monkeypatch.setattr(module, "find_spec", lambda name: None)
-    told = pytest.warns(ReliabilityWarning) if path.is_dir() else pytest.raises(InputError)
-    with told as caught:
+    monkeypatch.setattr(file_errors, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match="install anndata"):
         open_input(f"{path}:obsm/X_pca", "a", "features")
-    assert "install anndata" in str(caught[0].message if path.is_dir() else caught.value)
 
 
 ODD_WORDS = ["the", ",", '"', "nan", "2", "null", "#", "a\xa0b", *IDS[8:-1], "mean"]

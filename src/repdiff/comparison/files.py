@@ -256,26 +256,20 @@ def _label(
     """Give all samples their labels and groups, in the order of the reference."""
     reference = choose_reference(sources.values())
 
-    def join(column: Source) -> np.ndarray:
-        values = join_values(reference, column)
-        if column.ids is None and reference.ids is not None:
-            named = (each.ids.map(str) for each in sources.values() if each.ids is not None)
-            if not all(map(reference.ids.map(str).equals, named)):
-                warn(
-                    f"{column.name} has no ids, and the inputs differ in their rows, so its rows "
-                    f"were taken in the order of {reference.name}. Give it ids."
-                )
-        return values
-
-    grouping = None if groups is None else join(open_groups(groups, groups, reference.count))
-    data = replace(open_dataset(reference), labels=join(labels), groups=grouping)
+    grouping = None if groups is None else open_groups(groups, groups, reference.count)
+    joined = [*sources.values(), labels, *filter(None, [grouping])]
+    data = replace(
+        open_dataset(reference),
+        labels=join_values(reference, labels, joined),
+        groups=None if grouping is None else join_values(reference, grouping, joined),
+    )
     return LabelledInputs(data, sources, reading)
 
 
 def _groups_by_input(sources: Mapping[str, Source], path: str) -> dict[str, np.ndarray]:
     """Give each input the group of each of its rows, in its own order."""
     reference = choose_reference(sources.values())
-    groups = join_values(reference, open_groups(path, path, reference.count))
+    groups = join_values(reference, open_groups(path, path, reference.count), sources.values())
     by_input = {}
     for key, source in sources.items():
         # An input that does not match the others fails in each of its own pairs.

@@ -38,7 +38,7 @@ def compare_probabilities(
     if y is not None:
         reference = choose_reference([old, new])
         labels = open_classes(y, "y", reference.count)
-        targets = kind.read_labels(labels.name, join_values(reference, labels))
+        targets = kind.read_labels(labels.name, join_values(reference, labels, [old, new]))
     terms = kind.terms(outputs.old, outputs.new, targets)
     if "kl" in settings:
         warn_if_kl_infinite(terms, old.name, new.name)

@@ -20,7 +20,13 @@ from repdiff.measures.spectrum import Spectrum, spectrum_of
 from repdiff.measures.sweep import Chance, Ordered, Settings, shuffled_level, sweep
 from repdiff.readers.opening import open_input
 from repdiff.readers.source import Source
-from repdiff.samples.join import ReadOptions, check_pairable, join_rows, match_order
+from repdiff.samples.join import (
+    ReadOptions,
+    check_pairable,
+    join_rows,
+    match_order,
+    require_one_order,
+)
 
 _COLUMNS, _LAYERS = ("a", "b", "measure", "value", "error"), ("layer_a", "layer_b")
 _CHANCE = ("chance", "p_value", "calibrated")
@@ -228,8 +234,14 @@ def _match(
 
     matched: dict[tuple[str, str], Ordered | InputError] = {}
     references: list[Source] = []
+    named: list[Source] = []
+    for key in dict.fromkeys(key for pair in pairs for key in pair):
+        # An input that cannot be read fails in each of its own pairs.
+        with suppress(InputError):
+            named += [source(key)] if source(key).ids is not None else []
     for a, b in pairs:
         try:
+            require_one_order([*named, *(source(key) for key in (a, b) if source(key).ids is None)])
             orders = [None, match_order(source(a), source(b))]
             if source(a).ids is not None and source(b).ids is not None:
                 reference = _reference(source(a), references)

@@ -79,7 +79,7 @@ def open_splits(
             for y, part, split in zip(tasks, ("train", "test"), splits, strict=True)
         ]
         y, y_test = open_task(given, head.kind)
-        labels[name] = TaskLabels(_join(fitting.data, y), _join(testing.data, y_test), y.columns)
+        labels[name] = TaskLabels(_join(fitting, y), _join(testing, y_test), y.columns)
     if fitting.data.groups is None and testing.data.groups is None:
         fitting, testing = (
             replace(split, data=replace(split.data, groups=copies))
@@ -116,14 +116,16 @@ def open_split(
     reference, count = choose_reference(sources.values()), features[0].count
     # Pooling by position makes more samples than the reference has rows.
     data = open_dataset(replace(reference, values=np.empty((count, 0)), ids=ids))
-    if groups is not None:
-        data = replace(data, groups=_join(data, open_groups(groups, f"groups{where}", count)))
-    return JoinedInputs(data, features, sources)
+    joined = JoinedInputs(data, features, sources)
+    if groups is None:
+        return joined
+    grouping = _join(joined, open_groups(groups, f"groups{where}", count))
+    return replace(joined, data=replace(data, groups=grouping))
 
 
-def _join(data: Dataset, column: Source) -> np.ndarray:
-    assert data.reference is not None
-    return join_values(data.reference, column)
+def _join(inputs: JoinedInputs, column: Source) -> np.ndarray:
+    assert inputs.data.reference is not None
+    return join_values(inputs.data.reference, column, inputs.sources.values())
 
 
 def open_task(parts: Sequence[tuple[Any, str, int]], kind: str) -> list[Source]:

@@ -20,6 +20,7 @@ from torch.utils.data import (
 from repdiff.errors import InputError
 from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.parts import first_tensor
+from repdiff.extraction.samplers import Listing, fix_batches
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 
@@ -38,11 +39,18 @@ _LOADER_SETTINGS = (
 
 @dataclass(frozen=True)
 class OrderedLoader:
-    """`ids` are those of the samples of `batches`, if known. `hidden` marks an unseen shuffle."""
+    """Batches, and what is known of their order.
+
+    Attributes:
+        ids: the numbers of their samples in the data set, if known.
+        hidden: they may be shuffled in a way that cannot be seen.
+        listing: the order in which the user would list the samples, as in labels without ids.
+    """
 
     batches: Iterable[Any]
     ids: np.ndarray | None = None
     hidden: bool = False
+    listing: Listing = Listing.AS_READ
 
     def number_batches(self, caller: BatchCaller, whole: bool = False) -> Iterator[Batch]:
         """Yield each batch with the ids that it holds, or else those of its places in the loader.
@@ -90,23 +98,31 @@ def order_loader(loader: Any) -> OrderedLoader:
             f"loader is a {type(loader).__name__}, and must give batches. Wrap a data set in a "
             "DataLoader, or split a tensor, as in x.split(64)."
         )
-    if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
+    if not isinstance(loader, DataLoader):
         return OrderedLoader(loader)
-    sampler = loader.batch_sampler
+    sampler, streams = loader.batch_sampler, isinstance(loader.dataset, IterableDataset)
     if sampler is None or type(loader).__iter__ is not DataLoader.__iter__:
-        own = loader.sampler if sampler is None else sampler
-        own = own.sampler if isinstance(own, BatchSampler) else own
-        return OrderedLoader(
-            loader, hidden=not (isinstance(own, SequentialSampler) and loader.in_order)
-        )
-    if type(sampler) is BatchSampler:
-        batches = list(BatchSampler(sorted(sampler.sampler), sampler.batch_size, drop_last=False))
-    else:
-        batches = [list(batch) for batch in sampler]
+        return _as_it_comes(loader, streams)
     settings = {name: getattr(loader, name) for name in _LOADER_SETTINGS}
+    if streams:
+        whole = DataLoader(loader.dataset, loader.batch_size, **settings)
+        return OrderedLoader(whole if loader.drop_last else loader)
+    batches, listing = fix_batches(sampler, loader.dataset)
     # A loader draws its workers' seed, and would move torch's own generator for that.
     fixed = DataLoader(loader.dataset, batch_sampler=batches, generator=Generator(), **settings)
-    return OrderedLoader(fixed, _rows_in_whole_set(loader.dataset, np.array(list(chain(*batches)))))
+    ids = _rows_in_whole_set(loader.dataset, np.array(list(chain(*batches))))
+    return OrderedLoader(fixed, ids, listing=listing)
+
+
+def _as_it_comes(loader: DataLoader, streams: bool) -> OrderedLoader:
+    """Take a loader that makes its batches in its own way, which cannot be done over."""
+    own: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    if isinstance(own, BatchSampler):
+        if own.drop_last and (streams or sum(1 for _ in own.sampler) % own.batch_size):
+            raise InputError("This loader leaves out its last samples. Give it drop_last=False.")
+        own = own.sampler
+    in_order = streams or (isinstance(own, SequentialSampler) and loader.in_order)
+    return OrderedLoader(loader, hidden=not in_order)
 
 
 def peek_first(loader: Iterable[Any]) -> tuple[Any, Iterator[Any]]:

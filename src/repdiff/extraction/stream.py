@@ -12,6 +12,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.batches import TARGETS, BatchCaller
 from repdiff.extraction.order import order_loader, peek_first
 from repdiff.extraction.parts import first_tensor, parts_of
+from repdiff.extraction.samplers import Listing
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
@@ -26,6 +27,7 @@ class BatchStream:
 
     Attributes:
         count: the number of its samples, if that can be told beforehand.
+        index: its samples, if their ids can be told beforehand too.
     """
 
     def __init__(self, loader: Any) -> None:
@@ -39,14 +41,14 @@ class BatchStream:
         self.count = None if order.ids is None else len(order.ids)
         if isinstance(order.batches, Sequence):
             self.count = sum(map(self._caller.count_samples, order.batches))
+        self._numbers, self._listing = order.ids, order.listing
+        self.index = None
+        if order.ids is not None and self._caller.find_ids(self._first.inputs) is None:
+            self.index = self._index(order.ids)[0]
 
     def first_inputs(self) -> Any:
         """Return the inputs of the first batch, to try a model on. That batch stays unread."""
         return self._caller.texts_or_batch(self._first.inputs)
-
-    def preview(self) -> Dataset | None:
-        """Return samples known by place alone, to check files against before the long work."""
-        return Dataset.of(SampleIndex("data", self.count)) if self.count else None
 
     def batches(self, *, second_is_input: bool = False) -> Iterator[Batch]:
         """Read the batches, which keep their own size and number their samples by place.
@@ -63,15 +65,29 @@ class BatchStream:
         """Read any batches that are left, and return the samples of all."""
         for _ in self.batches():
             pass
-        ids = np.concatenate(self._ids)
-        numbered = np.array_equal(ids, np.arange(len(ids)))
-        classes = self._classes
-        return Dataset.of(
-            SampleIndex("data", len(ids), None if numbered else pd.Index(ids)),
-            reader=lambda rows: lambda i, j: [self._read_again(row) for row in rows[i:j]],
+        ids, classes = np.concatenate(self._ids), self._classes
+        index, rows = self._index(ids)
+        places = np.argsort(rows)
+        return Dataset(
+            index,
+            rows,
+            reader=lambda rows: lambda i, j: [self._read_again(at) for at in places[rows[i:j]]],
             classes=None if any(each is None for each in classes) else np.concatenate(classes),
             texts_are_ids=self._texts_are_ids(ids[0]),
         )
+
+    def _index(self, ids: np.ndarray) -> tuple[SampleIndex, np.ndarray]:
+        """List the samples as the user would, and give the row there of each that is read."""
+        order = np.arange(len(ids))
+        if self._listing is Listing.AS_IN_DATA_SET and self._numbers is not None:
+            order = np.argsort(self._numbers)
+        if self._listing is Listing.EITHER:
+            index = SampleIndex("data", len(ids), pd.Index(ids), False, "its sampler")
+        else:
+            numbered = np.array_equal(ids[order], np.arange(len(ids)))
+            named = None if numbered else pd.Index(ids[order])
+            index = SampleIndex("data", len(ids), named, positional=True)
+        return index, np.argsort(order)
 
     def _texts_are_ids(self, first_id: object) -> bool:
         inputs = self.first_inputs()
@@ -114,7 +130,7 @@ def dataset_of_batch(batch: Mapping[str, Any]) -> Dataset:
         }
 
     return Dataset.of(
-        SampleIndex("data", count, None if ids is None else pd.Index(ids)),
+        SampleIndex("data", count, None if ids is None else pd.Index(ids), positional=True),
         reader=lambda rows: lambda i, j: take(rows[i:j]),
         classes=_classes_in(parts, count, second_is_input=False),
     )

@@ -70,6 +70,7 @@ def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
     If `index` is set and the column only counts the rows, the source gets its first number and no
     ids.
     """
+    source = replace(source, positional=table.frame is not None)
     if table.frame is not None and at == 0:
         # In memory, the index that pandas makes up can be told from one that was set.
         ids = table.frame.index
@@ -146,7 +147,7 @@ def _id_ranks_by_value(
         return {}
     whole = [at for at in rest if is_whole(table.columns[at])]
     suspects = [at for at in whole if is_distinct(table.columns[at])]
-    if role in ("labels", "texts"):
+    if role in ("labels", "slices", "texts"):
         return dict.fromkeys(suspects, _TEXT) if not ranks else {}
     if len(whole) > max(1, len(rest) // 2):
         # Where whole numbers are the rule, only a run or a rising column stands out.

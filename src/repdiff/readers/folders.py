@@ -1,12 +1,15 @@
 """Folders of images as people keep them: flat, by class, or by split and class."""
 
 import os
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repdiff.errors import InputError
 from repdiff.readers.file_errors import describe_failed_download
+from repdiff.readers.source import format_names
 from repdiff.store.listing import composed, walk
 
 if TYPE_CHECKING:
@@ -17,8 +20,14 @@ SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
     *(".ppm", ".pgm", ".pbm", ".heic", ".heif"),
 )
-# The folder of test images beside `train/` is the first of these that is there.
-_HELD_OUT = ("test", "val", "valid", "validation")
+# The words for each split. Beside training images, the first of the others is the test split.
+_SPLITS = {
+    "train": "train|training",
+    "test": "test|testing",
+    "validation": "val|valid|validate|validation|dev|eval|evaluation|hold_?out|held_?out",
+}
+# What may stand around such a word, as in "seg_train", "TestSet" and "val2017".
+_BEFORE, _AFTER = r"([^\W_]+_)*", r"_?(set|data|images|imgs|split|\d+)?"
 
 
 @dataclass(frozen=True)
@@ -26,13 +35,15 @@ class ImageFolder:
     """The images below `root`. `names` are their paths from there, such as `train/cat/1.png`.
 
     `labels` are the class folders' names, if every image is in one. `splits` are `train` or
-    `test`, if the folder has those.
+    `test`, if the folder has those. If it has splits, but not one that is plainly for testing,
+    `unclear` says so and what to give instead.
     """
 
     root: Path
     names: tuple[str, ...]
     labels: tuple[str, ...] | None
     splits: tuple[str, ...] | None
+    unclear: str | None = None
 
     @property
     def ids(self) -> list[str]:
@@ -56,18 +67,39 @@ def list_images(root: Path) -> ImageFolder:
     parts = [name.split("/") for name, _ in walk(root) if name.lower().endswith(SUFFIXES)]
     if not parts:
         raise InputError(f"{root} holds no images. Their names should end in .png, .jpg or such.")
-    tops = {part[0] for part in parts}
-    held_out = next((name for name in _HELD_OUT if name in tops), None)
-    splits = None
-    if held_out and "train" in tops and tops <= {"train", *_HELD_OUT}:
-        parts = [part for part in parts if part[0] in ("train", held_out)]
-        splits = tuple("train" if part[0] == "train" else "test" for part in parts)
-    depth = 1 if splits else 0
-    # Beside other folders, `train` and `test` are neither the only splits nor classes.
-    unclear = held_out and "train" in tops and not splits
-    labelled = not unclear and all(len(part) > depth + 1 for part in parts)
+    tops = sorted({part[0] for part in parts})
+    found, splits, depth = _find_splits(tops), None, 0
+    held_out = found["test"] or found["validation"]
+    named = sum(map(len, found.values()))
+    if named == len(tops) and len(found["train"]) == len(held_out) == 1:
+        parts = [part for part in parts if part[0] in (*found["train"], *held_out)]
+        splits, depth = tuple("test" if part[0] in held_out else "train" for part in parts), 1
+    elif named > 1 and held_out:
+        unclear = (
+            f"{root} has splits among its folders ({format_names(tops)}), but is not just one for "
+            f"training and one for testing. Give the one to use, such as {root / held_out[0]}."
+        )
+        return ImageFolder(root, tuple(map("/".join, parts)), None, None, unclear)
+    elif named == len(tops) == 1:
+        depth = 1
+    labelled = all(len(part) > depth + 1 for part in parts)
     labels = tuple(composed(part[depth]) for part in parts) if labelled else None
     return ImageFolder(root, tuple(map("/".join, parts)), labels, splits)
+
+
+def _find_splits(names: Collection[str]) -> dict[str, list[str]]:
+    """Sort out the folders of each split. Only if all are splits is "bullet_train" no class."""
+
+    def matching(before: str) -> dict[str, list[str]]:
+        plain = {name: re.sub(r"[\W_]+", "_", name).strip("_").casefold() for name in names}
+        return {
+            split: [x for x in names if re.fullmatch(f"{before}({words}){_AFTER}", plain[x])]
+            for split, words in _SPLITS.items()
+        }
+
+    loose = matching(_BEFORE)
+    several = sum(map(bool, loose.values())) > 1
+    return loose if several and sum(map(len, loose.values())) == len(names) else matching("")
 
 
 def load_image(path: Path) -> "Image":

@@ -75,7 +75,7 @@ def _load_labels(given: Any, name: str, count: int | None, role: Role = "labels"
     if isinstance(given, list | tuple) and _are_lists(given):
         cells = (cell.tolist() if hasattr(cell, "detach") else cell for cell in given)
         return Source.of(name, np.fromiter(cells, object))
-    if np.ma.is_masked(given):
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
         given = np.where(given.mask, np.array(None), as_text(given.data).astype(object))
     source = open_unchecked(given, name, role, count)
     check_held(int(np.prod(source.values.shape)), source.name)

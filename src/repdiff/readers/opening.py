@@ -7,16 +7,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.readers.arrays import from_tensor, open_npy, open_npz, open_safetensors, open_torch
 from repdiff.readers.csv.reader import read_text
-from repdiff.readers.file_errors import decoding, describe_failed_download
+from repdiff.readers.file_errors import decoding, describe_failed_download, require_extra
 from repdiff.readers.location import Location, locate
 from repdiff.readers.roles import as_factors, as_features, as_labels, as_targets, from_table
 from repdiff.readers.source import Role, Source
@@ -101,6 +100,8 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
         return from_table(table_of(pd.DataFrame(given), name, role), role)
     if hasattr(given, "detach"):
         return Source.of(name, from_tensor(given, name))
+    if isinstance(given, pd.api.extensions.ExtensionArray):
+        return replace(open_unchecked(pd.Series(given), name, role, count), first_number=None)
     if np.ma.is_masked(given):
         raise InputError(f"{name} has masked values. Fill them, or pass padding as mask=.")
     if hasattr(given, "tocsr"):
@@ -194,9 +195,8 @@ def _from_zarr(where: Location, role: Role) -> Source:
         node = node_at(where)
         if node.attrs.get("encoding-type") != "anndata":
             return from_node(node, where)
-    if find_spec("anndata") is None:
-        warn(f"{where.path} is AnnData. To match its rows by the cells' names, install anndata.")
-        return from_node(node, where)
+    # Without it, rows would be matched by position and not by the cells' names.
+    require_extra(where.path, "anndata", "anndata")
     from repdiff.readers.anndata_files import from_group
 
     return from_group(where, node, role)

@@ -16,9 +16,11 @@ from repdiff.rows import precision
 MOST_HELD_VALUES = 1 << 29
 
 # "values" are labels that need not be classes, and may fill several columns.
-Role = Literal["features", "labels", "values", "factors", "targets", "texts"]
+Role = Literal["features", "labels", "values", "slices", "factors", "targets", "texts"]
 # What people say of samples may have gaps, and lists of any length.
-ANNOTATIONS = ("labels", "values")
+ANNOTATIONS = ("labels", "values", "slices")
+# A column of slices with more values than this may be a measurement.
+FEW_VALUES = 20
 ID_ARRAYS = ("sample_ids", "sample_id", "ids", "id", "index")
 _LISTED = 20
 
@@ -65,6 +67,8 @@ class Source:
         left_out: the columns beside a classifier's scores that are no classes.
         predicted: the sorted, distinct values of a classifier's one column of names or whole
             numbers. Names have become their places among these.
+        positional: beside an input without ids, its order counts whatever its ids are. So it is
+            with a data frame in memory, from whose rows people take lists and arrays.
     """
 
     name: str
@@ -79,6 +83,7 @@ class Source:
     listed: bool = False
     left_out: tuple[str, ...] = ()
     predicted: tuple[Any, ...] | None = None
+    positional: bool = False
 
     @classmethod
     def of(cls, name: object, values: Array) -> "Source":
@@ -116,11 +121,16 @@ def pick(where: Location, keys: Sequence[str], read: Callable[[str], Array]) -> 
         if ids.shape[0] == source.count:
             check_held(source.count, f"{where.path}:{other}")
             return replace(source, ids=as_ids(np.asarray(ids[...]).ravel()))
-        warn(
+        mismatch = (
             f"{where.path} has {ids.shape[0]} ids in {other!r}, but {key!r} has the shape "
-            f"{source.values.shape}, so the ids were not used. Rows must be samples: if {key!r} "
-            "has a column for each sample, save its transpose."
+            f"{source.values.shape}"
         )
+        if source.values.shape[1:] == ids.shape[:1]:
+            raise InputError(
+                f"{mismatch}, with a column for each id. Rows must be samples: save its "
+                f"transpose, or rename {other!r} if those are not the samples' ids."
+            )
+        warn(f"{mismatch}, so the ids were not used.")
     return source
 
 

@@ -104,10 +104,8 @@ def table_of(
     frame: pd.DataFrame, origin: Location | str, role: Role, indexed: bool = True
 ) -> Table:
     """Turn a data frame into a `Table`, with its index as the first column if it is `indexed`."""
-    names, columns = (
-        list(map(str, frame.columns)),
-        [_column_values(each) for _, each in frame.items()],
-    )
+    values_of = _slice_values if role == "slices" else _column_values
+    names, columns = list(map(str, frame.columns)), [values_of(each) for _, each in frame.items()]
     index, own = frame.index, None if isinstance(origin, Location) else frame
     if indexed:
         ids = index if index.nlevels == 1 else index.map(lambda levels: "/".join(map(str, levels)))
@@ -136,6 +134,18 @@ def table_of(
         if fault:
             faults[at] = f"{table}, row {fault[0]} (from 0), column {names[at]!r}, {fault[1]}"
     return table
+
+
+def _slice_values(series: pd.Series) -> np.ndarray:
+    """Keep what floats would lose: times, truth values, and that categories are no measurement."""
+    if series.dtype.kind in "mM":
+        zoned = isinstance(series.dtype, pd.DatetimeTZDtype)
+        return (series.dt.tz_localize(None) if zoned else series).to_numpy()
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind in "iuf":
+        series = series.cat.rename_categories(str)
+    if series.dtype.kind in "biu" and series.hasnans:
+        return series.to_numpy(object, na_value=None)
+    return _column_values(series)
 
 
 def _column_values(series: pd.Series | pd.Index) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.readers.ids import are_row_numbers
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.join import SampleIndex, look_up, match_order
@@ -97,8 +96,8 @@ class Dataset:
         """
         assert self.reader is not None
         read, size = self.reader(self.rows), self.batch_size or size
-        cuts = [] if self.lengths is None else np.flatnonzero(np.diff(self.lengths)) + 1
-        for first, end in pairwise([0, *cuts, self.count]):
+        cuts = np.flatnonzero(np.diff([0] if self.lengths is None else self.lengths)) + 1
+        for first, end in pairwise([0, *cuts.tolist(), self.count]):
             for start in range(first, end, size):
                 stop = min(start + size, end)
                 yield Batch(read(start, stop), np.arange(start, stop))
@@ -123,10 +122,9 @@ class Dataset:
         A source is `named` if people wrote it, as a table of labels that lists files by name. It
         may then have more samples. Saved outputs are not, and must have those of `reference`.
         """
-        saved = self.reference is not None
-        numbered = source.ids is not None and not saved and are_row_numbers(source.ids)
-        if numbered or (self.index.ids is not None and (named or not saved)):
-            return look_up(self.index, source, self.rows, named=named)
-        reference = self.reference or Source.of(self.name, np.empty((self.index.count, 0)))
-        order = match_order(reference, source)
+        if self.index.ids is not None and (named or self.reference is None):
+            found = look_up(self.index, source, self.rows, named=named)
+            if source.ids is not None:
+                return found
+        order = match_order(self.index, source)
         return self.rows if order is None else order[self.rows]

@@ -1,10 +1,11 @@
 """Match the rows of several inputs, by id where they have ids and otherwise by position.
 
 `match_order` joins two inputs that must hold the same samples, and `look_up` finds given samples
-in a file about them, which may hold more. No other code matches rows.
+in a file about them, which may hold more. `require_one_order` refuses an input without ids that
+could follow either of two others. No other code matches rows.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -28,6 +29,7 @@ class SampleIndex:
         ordered: the user can be taken to know that order.
         other_order: the file that lists them in another order, if that is why they are not.
         sort_keys: what the hold-out orders the samples by, where that is not their `ids`.
+        first_number, from_file, positional: as in a `Source`.
     """
 
     name: str
@@ -36,10 +38,22 @@ class SampleIndex:
     ordered: bool = True
     other_order: str | None = None
     sort_keys: pd.Index | None = None
+    first_number: int | None = None
+    from_file: bool = False
+    positional: bool = False
 
     @classmethod
-    def of(cls, source: Source) -> "SampleIndex":
-        return cls(source.name, source.count, source.ids)
+    def of(cls, source: "Source | SampleIndex") -> "SampleIndex":
+        if isinstance(source, SampleIndex):
+            return source
+        return cls(
+            source.name,
+            source.count,
+            source.ids,
+            first_number=source.first_number,
+            from_file=source.from_file,
+            positional=source.positional,
+        )
 
 
 @dataclass(frozen=True)
@@ -88,39 +102,75 @@ def check_count(keyword: str, value: Any, least: int) -> None:
         raise InputError(f"{keyword} must be a whole number from {least}, not {value!r}.")
 
 
-def match_order(reference: Source, source: Source) -> np.ndarray | None:
+def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray | None:
     """Find the row of `source` for each row of `reference`, or None if they agree already."""
-    plain, other = (reference, source) if reference.ids is None else (source, reference)
+    ours, theirs = SampleIndex.of(reference), SampleIndex.of(source)
+    plain, other = (ours, theirs) if ours.ids is None else (theirs, ours)
     if _shuffles(plain, other):
+        if not plain.from_file:
+            raise InputError(
+                f"The index of {other.name} is that of {plain.name} in another order, so their "
+                "rows may match by number or by position. For numbers, sort it, as with "
+                f"sort_index(). For positions, {_how_to_drop_ids(other)}."
+            )
         warn(
             f"The index of {other.name} is that of {plain.name} in another order, so rows were "
-            "aligned by it. To match rows by position, pass arrays or "
-            + ("add ':id=none' to the path." if other.from_file else "use reset_index(drop=True).")
+            f"aligned by it. To match rows by position, {_how_to_drop_ids(other)}."
         )
-        counted = replace(plain, ids=pd.RangeIndex(plain.count) + plain.first_number)
-        reference, source = (counted, source) if plain is reference else (reference, counted)
-    order = _match_all(SampleIndex.of(reference), source)
-    by_position = reference.ids is None or source.ids is None
-    if by_position and other.from_file and any(_shuffled_numbers(other, n) for n in (0, 1)):
-        warn(
-            f"The ids of {other.name} are row numbers out of order, but {plain.name} has no "
-            "ids, so rows were matched by position. If that is wrong, give it ids too."
-        )
+        ours, theirs = (_counted(ours), theirs) if plain is ours else (ours, _counted(theirs))
+    elif plain.count == other.count:
+        _refuse_shuffled_numbers(plain, other)
+    order = _match_all(ours, theirs)
     return None if np.all(np.diff(order) == 1) else order
 
 
-def _shuffled_numbers(source: Source, first: int) -> bool:
+def require_one_order(inputs: Iterable[Source | SampleIndex]) -> None:
+    """Refuse an input without ids beside two that list its samples in different orders."""
+    given = list(map(SampleIndex.of, inputs))
+    given = [
+        _counted(x) if x.from_file and any(_shuffles(x, y) for y in given) else x for x in given
+    ]
+    plain = {each.count: each for each in reversed(given) if each.ids is None}
+    for count, each in plain.items():
+        named = [(x, x.ids) for x in given if x.ids is not None and x.count == count]
+        for other, ids in named[1:]:
+            places = _by_name(named[0][1], ids, np.arange(count), subset=False)
+            if np.any(np.diff(places[places >= 0]) < 0):
+                _require_order(replace(named[0][0], ordered=False, other_order=other.name), each)
+
+
+def _refuse_shuffled_numbers(plain: SampleIndex, other: SampleIndex) -> None:
+    shuffled = plain.ids is None and any(_shuffled_numbers(other, first) for first in (0, 1))
+    if shuffled and not other.positional:
+        raise InputError(
+            f"The ids of {other.name} are row numbers out of order, and {plain.name} has no ids, "
+            "so their rows may match by number or by position. For numbers, give both ids. For "
+            f"positions, {_how_to_drop_ids(other)}."
+        )
+
+
+def _how_to_drop_ids(index: SampleIndex) -> str:
+    if index.from_file:
+        return "remove its ids, or add ':id=none' to the path of a table"
+    return "pass it as an array or a list, or use reset_index(drop=True)"
+
+
+def _shuffled_numbers(index: SampleIndex, first: int) -> bool:
     """Whether the ids are the row numbers from `first`, out of order."""
-    if source.ids is None or source.ids.dtype.kind not in "iu":
+    if index.ids is None or index.ids.dtype.kind not in "iu":
         return False
-    numbers = pd.RangeIndex(first, first + source.count)
-    return not source.ids.equals(numbers) and source.ids.sort_values().equals(numbers)
+    numbers = pd.RangeIndex(first, first + index.count)
+    return not index.ids.equals(numbers) and index.ids.sort_values().equals(numbers)
 
 
-def _shuffles(plain: Source, other: Source) -> bool:
+def _shuffles(plain: SampleIndex, other: SampleIndex) -> bool:
     """A frame that was shuffled carries its old row numbers, which match an unshuffled frame's."""
     first, alike = plain.first_number, plain.ids is None and plain.count == other.count
     return alike and first is not None and _shuffled_numbers(other, first)
+
+
+def _counted(index: SampleIndex) -> SampleIndex:
+    return replace(index, ids=pd.RangeIndex(index.count) + index.first_number)
 
 
 def check_pairable(a: Rows, b: Rows) -> None:
@@ -138,13 +188,14 @@ def choose_reference(sources: Collection[Source]) -> Source:
     """Pick the source that lends the others its ids. The first one's rows keep their order."""
     first = next(iter(sources))
     reference = next((each for each in sources if each.ids is not None), first)
-    return first if _shuffles(first, reference) else reference
+    return first if _shuffles(SampleIndex.of(first), SampleIndex.of(reference)) else reference
 
 
 def join_rows(
     sources: Mapping[str, Source], reading: ReadOptions
 ) -> tuple[list[Rows], pd.Index | None]:
     """Return the rows of every source in the order of the reference, and their ids."""
+    require_one_order(sources.values())
     reference = choose_reference(sources.values())
     rows = [reading.rows(key, each, match_order(reference, each)) for key, each in sources.items()]
     for other in rows[1:]:
@@ -154,8 +205,12 @@ def join_rows(
     return rows, ids if ids is not None and len(ids) == rows[0].count else None
 
 
-def join_values(reference: Source, column: Source) -> np.ndarray:
-    """Return the label, target or group in `column` for each row of `reference`."""
+def join_values(reference: Source, column: Source, beside: Iterable[Source]) -> np.ndarray:
+    """Return the label, target or group in `column` for each row of `reference`.
+
+    `beside` are all the inputs that are joined with them.
+    """
+    require_one_order([*beside, column])
     values, order = np.asanyarray(column.values), match_order(reference, column)
     return values if order is None else values[order]
 
@@ -167,13 +222,8 @@ def index_labelled_features(features: Source, labels: Source) -> SampleIndex:
     files list them in different orders, a further file without ids could follow either.
     """
     index = SampleIndex.of(labels)
-    for numbered, plain in ((labels, features), (features, labels)):
-        if plain.ids is None and any(_shuffled_numbers(numbered, first) for first in (0, 1)):
-            raise InputError(
-                f"The ids of {numbered.name} are row numbers out of order, and {plain.name} has "
-                "no ids, so their rows may match by number or by position. Give both files ids, "
-                "or neither."
-            )
+    _refuse_shuffled_numbers(index, SampleIndex.of(features))
+    _refuse_shuffled_numbers(SampleIndex.of(features), index)
     if features.ids is None:
         return replace(index, sort_keys=pd.RangeIndex(index.count))
     if labels.ids is None and features.count == labels.count and not are_row_numbers(features.ids):
@@ -222,7 +272,7 @@ def look_up(
     return found
 
 
-def _match_all(index: SampleIndex, source: Source) -> np.ndarray:
+def _match_all(index: SampleIndex, source: SampleIndex) -> np.ndarray:
     """Find the row of `source` for each sample, and refuse a sample that either side lacks."""
     rows = np.arange(index.count)
     _check_ids(index.name, index.ids)
@@ -275,13 +325,13 @@ def _by_name_or_number(
     return by_number
 
 
-def _require_order(index: SampleIndex, source: Source) -> None:
+def _require_order(index: SampleIndex, source: Source | SampleIndex) -> None:
     if not index.ordered:
         example = "" if index.ids is None else f", such as {index.ids[0]}"
         why = f"differs from that of {index.other_order}" if index.other_order else "is ambiguous"
         raise InputError(
             f"{source.name} does not name its rows, and the order of {index.name} {why}. Give it "
-            f"an `id` for each row{example}."
+            f"an `id` for each row{example}, or put all in one order."
         )
 
 

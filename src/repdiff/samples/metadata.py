@@ -17,10 +17,7 @@ from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.source import Source, as_text
 from repdiff.readers.table import Table, table_of
 from repdiff.samples.dataset import Dataset
-
-_MISSING = "(none)"
-# With more values than this, measurements are cut into quarters.
-_FEW = 20
+from repdiff.samples.slices import categorise
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Metadata:
     labels: Source | None
     groups: Source | None
     slices: Mapping[str, Source]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*filter(None, [self.labels, self.groups]), *self.slices.values()]
 
     def attach_to(self, data: Dataset) -> Dataset:
         """Give each sample its label, its group and its slices."""
@@ -41,7 +42,7 @@ class Metadata:
             data,
             labels=None if self.labels is None else values(self.labels),
             groups=None if self.groups is None else values(self.groups),
-            slices={name: _categorise(name, values(x)) for name, x in self.slices.items()},
+            slices={name: categorise(name, values(x)) for name, x in self.slices.items()},
         )
 
     def without_ids(self) -> "Metadata":
@@ -76,41 +77,23 @@ def _open_slices(given: Any, count: int | None) -> dict[str, Source]:
     if isinstance(given, Mapping):
         return {str(name): _column(values, str(name), count) for name, values in given.items()}
     if isinstance(given, pd.DataFrame):
-        return _columns(table_of(given, "slices", "labels"))
+        return _columns(table_of(given, "slices", "slices"))
     if isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
-        return _columns(open_table(where, "labels", count))
+        return _columns(open_table(where, "slices", count))
     return {str(getattr(given, "name", None) or "slice"): _column(given, "slices", count)}
 
 
 def _column(given: Any, name: str, count: int | None) -> Source:
-    source = open_unchecked(given, name, "labels", count)
+    source = open_unchecked(given, name, "slices", count)
     return replace(source, values=as_text(np.asarray(source.values[...])))
 
 
 def _columns(table: Table) -> dict[str, Source]:
-    data, ids, index = split_columns(table, "labels")
+    data, ids, index = split_columns(table, "slices")
     if not data:
         raise InputError(f"{table} has only ids. Name a column by whose values to slice.")
     for at in (at for at in (ids, *data) if at is not None and at in table.faults):
         raise InputError(table.faults[at])
-    sources = {table.names[at]: Source.of(table, table.columns[at]) for at in data}
-    return {k: x if ids is None else with_ids(x, table, ids, index) for k, x in sources.items()}
-
-
-def _categorise(name: str, values: np.ndarray) -> pd.Categorical:
-    if values.ndim != 1:
-        raise InputError(f"The slices {name!r} need one value for each sample. Give a column each.")
-    column = pd.Series(values).infer_objects()
-    # Whole numbers that many samples share are codes, such as those of sites.
-    distinct, numbers = column.nunique(), column.dtype.kind in "iuf"
-    if numbers and distinct > _FEW and (distinct > len(column) / 10 or (column % 1 > 0).any()):
-        column = pd.qcut(column, 4, duplicates="drop").cat.rename_categories(str)
-    elif distinct > max(_FEW, len(column) / 2):
-        raise InputError(
-            f"The slices {name!r} have {distinct:,} values for {len(column):,} samples. Name "
-            "columns that many samples share, as in about.csv:site,camera."
-        )
-    elif column.dtype.kind == "f":
-        column = column.convert_dtypes()
-    found = pd.Categorical(column)
-    return found.add_categories(_MISSING).fillna(_MISSING) if found.isna().any() else found
+    whole = replace(Source.of(table, table.columns[data[0]]), from_file=table.frame is None)
+    whole = whole if ids is None else with_ids(whole, table, ids, index)
+    return {table.names[at]: replace(whole, values=table.columns[at]) for at in data}

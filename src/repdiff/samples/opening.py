@@ -16,7 +16,7 @@ from repdiff.readers.column_names import names_ids
 from repdiff.readers.folders import list_images, load_image
 from repdiff.readers.location import locate
 from repdiff.readers.numerals import is_number_like
-from repdiff.readers.opening import FORMATS, holds_table, open_input, open_table
+from repdiff.readers.opening import FORMATS, holds_table, open_input, open_table, open_unchecked
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
 from repdiff.readers.table import choices_of
@@ -129,6 +129,8 @@ def _is_frame_of_texts(frame: pd.DataFrame) -> bool:
 
 def _open_images(given: str) -> Dataset:
     folder = list_images(Path(given))
+    if folder.unclear:
+        raise InputError(folder.unclear)
     paths = folder.paths
     return Dataset.of(
         SampleIndex(given, len(paths), pd.Index(folder.ids, dtype=object)),
@@ -145,7 +147,9 @@ def _open_array(given: Any, name: str) -> Dataset:
 
 def _open_list(given: Any) -> Dataset:
     items = given.tolist() if hasattr(given, "tolist") else list(given)
-    index = SampleIndex("data", len(items), given.index if isinstance(given, pd.Series) else None)
+    index = SampleIndex("data", len(items))
+    if isinstance(given, pd.Series) and items:
+        index = SampleIndex.of(open_unchecked(pd.Series(0, given.index), "data", "labels", None))
     if _are_images(items):
         return _of_items(index, items)
     if _are_vectors(items):

@@ -96,7 +96,7 @@ def _parse_turn(place: str, message: Any) -> Turn:
         raise InputError(f"{place} is a chat, but {message!r:.80} is no message. Remove it.")
     # Parquet gives every message the fields of all, and leaves those empty that it lacks.
     fields = {key: value for key, value in message.items() if not _is_empty(value)}
-    content = fields.get("content")
+    content: Any = fields.get("content")
     if _is_list(content) and len(content) == 1 and isinstance(content[0], Mapping):
         content = content[0].get("text") if content[0].get("type") == "text" else content
     if fields.keys() != {"role", "content"} or not isinstance(fields["role"], str):

@@ -2,7 +2,6 @@
 
 import csv
 import json
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +84,7 @@ def test_a_separator_within_the_labels_is_part_of_them(sep, quoting, within, sav
 
 @pytest.mark.parametrize("sep", ";|")
 @pytest.mark.parametrize(
-    ("top", "row", "warns"),
+    ("top", "row", "unclear"),
     [
         ("photo;species\n", "{};{}", False),
         ("Results, run 3\nid;label;\n", "{};{};", False),
@@ -96,12 +95,15 @@ def test_a_separator_within_the_labels_is_part_of_them(sep, quoting, within, sav
         ("", "{};{}", True),
     ],
 )
-def test_commas_in_cells_are_read_as_in_ef657bc(sep, top, row, warns, saved):
+def test_commas_in_cells_are_read_as_in_ef657bc(sep, top, row, unclear, saved):
     labels = [f"{word}, tame" for word in WORDS]
     text = top + "\n".join(map(row.format, IDS, labels))
     path = saved(text.replace(";", sep))
-    with pytest.warns(ReliabilityWarning, match="t.csv:sep=comma'") if warns else nullcontext():
-        found = open_input(path, "y", "labels")
+    if unclear:
+        with pytest.raises(InputError, match="or by a comma"):
+            open_input(path, "y", "labels")
+        path = f"{path}:sep={'semicolon' if sep == ';' else 'bar'}"
+    found = open_input(path, "y", "labels")
     assert (found.values.tolist(), found.ids.tolist()) == (labels, IDS)
 
 
@@ -109,7 +111,7 @@ def test_commas_in_cells_are_read_as_in_ef657bc(sep, top, row, warns, saved):
 def test_an_uncertain_separator_is_named_and_can_be_chosen(top, taken, saved):
     labels = [f"{word};tame" for word in WORDS]
     path = saved(top + "\n".join(map("{},{}".format, IDS, labels)))
-    with pytest.warns(ReliabilityWarning, match=f"parted by a {taken}, .*sep="):
+    with pytest.raises(InputError, match=f"parted by a {taken}, .*sep="):
         open_input(path, "y", "labels")
     assert open_input(f"{path}:sep=comma", "y", "labels").values.tolist() == labels
 
@@ -193,8 +195,8 @@ def test_a_shuffled_index_is_aligned_with_one_that_counts(first, saved):
     b = saved(pd.DataFrame(B[ORDER], ORDER + first).to_csv(), "b.csv")
     with pytest.warns(ReliabilityWarning, match="aligned by it"):
         assert repdiff.compare(a, b) == pytest.approx(repdiff.compare(A, B))
-    with pytest.warns(ReliabilityWarning, match="matched by position"):
-        assert repdiff.compare(A, b) == pytest.approx(repdiff.compare(A, B[ORDER]))
+    with pytest.raises(InputError, match="by number or by position"):
+        repdiff.compare(A, b)
     assert repdiff.compare(a, f"{b}:id=none") == pytest.approx(repdiff.compare(A, B[ORDER]))
 
 

@@ -10,7 +10,7 @@ from repdiff.errors import InputError
 from repdiff.readers.location import locate
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
-from repdiff.samples.join import check_count, choose_reference
+from repdiff.samples.join import SampleIndex, check_count, choose_reference, require_one_order
 from repdiff.samples.metadata import Metadata, open_metadata
 from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
 
@@ -80,6 +80,7 @@ class DiffSamples:
         data = self.inputs if isinstance(self.inputs, Dataset) else self.inputs.finish()
         if data.count < 2:
             raise InputError("data gives a single sample. Give at least two.")
+        require_one_order([data.index, *self.saved, *self.metadata.sources])
         return _attach(self.metadata, data)
 
 
@@ -137,13 +138,17 @@ def _checked(samples: DiffSamples) -> DiffSamples:
     inputs, metadata, saved = samples.inputs, samples.metadata, samples.saved
     if isinstance(inputs, Dataset):
         _check_rows(inputs, metadata, saved)
-    elif (preview := inputs.preview()) is not None:
-        # A loader's ids show only as it runs, but the number of its samples is known.
+    elif inputs.index is not None:
+        _check_rows(Dataset.of(inputs.index), metadata, saved)
+    elif inputs.count:
+        # Ids in a loader's batches show only as it runs, but the number of its samples is known.
+        preview = Dataset.of(SampleIndex("data", inputs.count))
         _check_rows(preview, metadata.without_ids(), [x for x in saved if x.ids is None])
     return samples
 
 
 def _check_rows(data: Dataset, metadata: Metadata, saved: Collection[Source]) -> None:
+    require_one_order([data.index, *saved, *metadata.sources])
     _attach(metadata, data)
     for source in saved:
         data.rows_in(source, named=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.readers.cells import are_printed
 from repdiff.readers.csv.header import header_evidence, is_header, names_classes
 from repdiff.readers.location import Location
@@ -166,7 +166,7 @@ def _detect_separator(where: Location, head: Sequence[str], choices: Choices, ro
 
 
 def _choose_separator(where: Location, lines: Sequence[str], candidates: Sequence[str]) -> str:
-    """Choose among several characters that each split most rows, and warn if that stays unclear.
+    """Choose among several characters that each split most rows, or refuse if that stays unclear.
 
     The first is taken unless quotes or a header show another, since the later ones are more common
     within cells.
@@ -192,11 +192,10 @@ def _choose_separator(where: Location, lines: Sequence[str], candidates: Sequenc
         head, *body = (row for _, row in rows_of(lines[top[taken] :], taken))
         if header_evidence(head, body):
             return taken
-    warn(
-        f"The cells of {where.path} were taken to be parted by a {_NAMES[taken]}, but it may be a "
-        f"{_NAMES[other]}. Say which, as in {where.adding(f'sep={_NAMES[other]}')}."
+    raise InputError(
+        f"The cells of {where.path} may be parted by a {_NAMES[taken]}, or by a {_NAMES[other]}. "
+        f"Say which, as in {where.adding(f'sep={_NAMES[taken]}')}."
     )
-    return taken
 
 
 def _splits_most_lines(lines: Sequence[str], mark: str) -> bool:

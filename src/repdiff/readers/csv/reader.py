@@ -25,12 +25,13 @@ from repdiff.readers.csv.layout import (
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import (
     is_missing,
+    is_truth,
     mostly_numbers,
     normalise_cell,
     python_spelling,
     value_of,
 )
-from repdiff.readers.source import ANNOTATIONS, Role, check_held
+from repdiff.readers.source import ANNOTATIONS, FEW_VALUES, Role, check_held
 from repdiff.readers.table import Table, choices_of
 from repdiff.readers.word_vectors import read_printed_vectors, vector_shape
 
@@ -40,6 +41,8 @@ _BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 1 << 17, 128
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 _LONG = re.compile(r"-?\d{15,20}")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0*)?")
+_PADDED = re.compile(r"0\d+")
+_INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 # Before 3.1, pandas gets the last digits wrong unless it is asked. Since then, asking warns.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -235,7 +238,7 @@ def _parse_table(
         at
         for at, cells in enumerate(samples)
         if at not in ids and at not in lists and mostly_numbers(cells)
-        if role == "features" or not all(cell.isalnum() for cell in cells)
+        if role == "features" or not _may_be_codes(cells, role)
     ]
     texts: dict[int, list[str]] = {at: [] for at in sorted({*range(len(names))} - {*numeric})}
     faults: dict[int, str] = {}
@@ -275,6 +278,9 @@ def _parse_table(
             line, cause = column.fault
             faults[at] = f"{where.path}, line {line}, column {names[at]!r}, {cause}"
     for at, cells in texts.items():
+        if role == "slices" and at not in ids:
+            columns[at] = _convert_slices(cells, layout.comma)
+            continue
         columns[at], row = _convert_column(cells, layout.comma, at in ids, role in ANNOTATIONS)
         if row is not None:
             faults[at] = _describe_bad_cell(where, lines[row], names[at], cells[row], layout.comma)
@@ -297,6 +303,31 @@ def _parse_table(
     )
 
 
+def _may_be_codes(cells: Sequence[str], role: Role) -> bool:
+    """Whether a column that begins with these numbers must be seen as it is written."""
+    return role == "slices" or all(map(str.isalnum, cells)) or any(map(_PADDED.fullmatch, cells))
+
+
+def _convert_slices(cells: list[str], comma: bool) -> np.ndarray:
+    """Convert measurements to numbers. Codes stay text, such as 007, or 3.1 beside 3.10."""
+    if all(map(_WHOLE.fullmatch, cells)):
+        return _convert_column(cells, comma, ids=False, gaps=True)[0]
+    numbers = {
+        cell: float(cell) if _INFINITE.fullmatch(cell) else value_of(cell, comma)
+        for cell in set(cells)
+        if not is_missing(cell)
+    }
+    fractions = [number for number in numbers.values() if not number.is_integer()]
+    versions = len(set(fractions)) < len(fractions) <= FEW_VALUES
+    codes = any(_PADDED.fullmatch(x) or _LONG.fullmatch(x) or is_truth(x) for x in numbers)
+    if versions or codes or np.isnan(list(numbers.values())).any():
+        # Among words, NA may be North America.
+        return np.array(
+            [cell.title() if is_truth(cell) else cell or None for cell in cells], object
+        )
+    return np.array([numbers.get(cell, np.nan) for cell in cells])
+
+
 def _convert_column(
     cells: list[str], comma: bool, ids: bool, gaps: bool
 ) -> tuple[np.ndarray, int | None]:
@@ -311,6 +342,10 @@ def _convert_column(
     words = {cell for cell in counts if not np.isfinite(numbers[cell])}
     if gaps and not ids:
         words = {cell for cell in words if not is_missing(cell)}
+    # As numbers, the codes 01 and 1 would be one.
+    codes = [numbers[cell] for cell in counts if cell.isdecimal()]
+    if not words and gaps and not ids and len(set(codes)) < len(codes):
+        return np.array([None if is_missing(cell) else cell for cell in cells], object), None
     if not words and not (ids and all(cell.lstrip("-").isalnum() for cell in counts)):
         return np.array([numbers[cell] for cell in cells]), None
     odd = {cell for cell in words if is_missing(cell)}
