@@ -57,10 +57,12 @@ def compare_records(
         {name: layer.rows for name, layer in layers.items()} for layers in recorded.values()
     )
 
+    decided = False
     if streamed_terms is None:
         outputs = kind.align(old_rows[OUTPUT], new_rows[OUTPUT])
         terms = kind.terms(outputs.old, outputs.new, targets)
         notes += outputs.notes
+        decided = outputs.decided
         if not outputs.alike:
             # Outputs in different forms would look like drift.
             old_rows[OUTPUT], new_rows[OUTPUT] = outputs.old, outputs.new
@@ -81,11 +83,12 @@ def compare_records(
         summary |= heads.estimates | summarise_correctness(correctness, heads.groups)
         notes.append(Note("held_out", (len(heads.train), len(heads.test), heads.share)))
 
+    old_layers, new_layers = ((), ()) if decided else (old.compared, new.compared)
     drift = measure_drift(
-        {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old.compared},
-        {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new.compared},
+        {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old_layers},
+        {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new_layers},
     )
-    first_drift = drift.first
+    first_drift = OUTPUT if decided and terms["disagreement"].any() else drift.first
     if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:
         # No layer holds streamed outputs, so a change in the head shows only in the terms.
         first_drift = OUTPUT if terms["largest_change"].max() > ROUNDING else None

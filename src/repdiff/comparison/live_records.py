@@ -25,7 +25,8 @@ from repdiff.store.features import open_layers, open_writer
 class LiveRecord:
     """A model that runs while its stream is read, and keeps its pooled layers in `store`.
 
-    `advance` is told how many more samples it has read.
+    `advance` is told how many more samples it has read. If it `gives_scores`, its output may mask
+    a class with −inf.
     """
 
     model: Model
@@ -33,6 +34,7 @@ class LiveRecord:
     batches: Iterable[Batch]
     store: Path
     advance: Callable[[int], Any]
+    gives_scores: bool = False
 
     @cached_property
     def _positions(self) -> PositionLog:
@@ -42,10 +44,11 @@ class LiveRecord:
     def stream(self) -> Iterator[Iterator[Block]]:
         layers = list(layers_to_read(self.model.info, self.compared).values())
         model = self.model
+        scores = model.info.final_layer if self.gives_scores else None
         if isinstance(model, ShowsPositions):
             model = model.observed_by(self._positions)
         with (
-            open_writer(self.store, {}) as writer,
+            open_writer(self.store, {}, scores=scores) as writer,
             # Two models may share modules, so each is held from before either runs.
             model.evaluating(),
             closing(read_blocks(model, self.batches, layers, self.advance)) as blocks,

@@ -28,9 +28,7 @@ from repdiff.outputs.kind import (
     join_terms,
 )
 from repdiff.outputs.predicted import (
-    DecisionRows,
     add_classes,
-    as_decision_rows,
     match_predictions,
 )
 from repdiff.outputs.probabilities import as_probabilities
@@ -38,7 +36,7 @@ from repdiff.outputs.scales import check_scale, find_scales
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.scores import open_scores
 from repdiff.readers.source import Source
-from repdiff.rows import Rows
+from repdiff.rows import Rows, as_rows
 from repdiff.samples.dataset import Dataset
 
 
@@ -84,7 +82,8 @@ class ClassifierKind(OutputKind):
         if self.predicted:
             names = " and ".join(self._infos[side].name for side in self.predicted)
             notes = (Note("predicted_classes", (names,)),)
-            return AlignedOutputs(self._decide("old", old), self._decide("new", new), False, notes)
+            old, new = self._decide("old", old), self._decide("new", new)
+            return AlignedOutputs(old, new, notes=notes, decided=True)
         before, after = find_scales([old, new], [self.old.scores, self.new.scores])
         reordered = self.classes.reordered
         return AlignedOutputs(
@@ -94,19 +93,20 @@ class ClassifierKind(OutputKind):
             notes=(Note("classes_reordered"),) if reordered else (),
         )
 
-    def _decide(self, side: str, rows: Rows) -> DecisionRows:
-        """Reduce a side to its decisions, since the other or itself has nothing more."""
+    def _decide(self, side: str, rows: Rows) -> Rows:
+        """Reduce a side to its decisions, which are all that both sides have."""
         if side in self.predicted:
             decisions = self.predicted[side].decisions(rows)
         else:
             (scale,) = find_scales([rows], [self._infos[side].scores])
             blocks = as_probabilities(rows, scale).blocks()
             decisions = np.concatenate([block.decisions for block in blocks])
-        return as_decision_rows(rows, decisions, self.classes.count)
+        return as_rows(decisions, rows.name)
 
     def terms(self, old: Any, new: Any, targets: Targets | None) -> Terms:
         if self.predicted:
-            return decision_terms(old.decisions, new.decisions, targets.values if targets else None)
+            before, after = (rows.read(0, rows.count)[:, 0] for rows in (old, new))
+            return decision_terms(before, after, targets.values if targets else None)
         batches, start = [], 0
         for p, q in zip(old.blocks(), new.blocks(), strict=True):
             stop = start + len(p.decisions)

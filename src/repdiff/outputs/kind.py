@@ -65,12 +65,18 @@ class Targets:
 
 @dataclass(frozen=True, eq=False)
 class AlignedOutputs:
-    """Two models' outputs in one form. They were `alike` if the models gave them in one form."""
+    """Two models' outputs in one form.
+
+    Attributes:
+        alike: the models gave them in one form.
+        decided: they are only the numbers of classes, so no layer is compared.
+    """
 
     old: Rows
     new: Rows
     alike: bool = True
     notes: tuple[Note, ...] = ()
+    decided: bool = False
 
 
 @dataclass(frozen=True, eq=False)

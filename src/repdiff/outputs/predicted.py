@@ -1,7 +1,7 @@
 """Saved predicted classes, which are a classifier's decisions without its scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,10 @@ from repdiff.outputs.class_labels import name_columns, shown_class
 from repdiff.outputs.classes import Classes, count_classes, own_classes
 from repdiff.readers.class_names import plain_spelling
 from repdiff.readers.source import format_names
-from repdiff.rows import EPS64, Rows
+from repdiff.rows import Rows
 
 # Where whole numbers of at least so many values end at one of these, they may be probabilities.
 _MANY_VALUES, _FULL_SCALES = 20, (100, 255)
-
-
-@dataclass(frozen=True, eq=False)
-class DecisionRows(Rows):
-    """Each sample's class, which as a row is 1 in the column of that class and otherwise 0."""
-
-    decisions: np.ndarray = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -107,14 +100,3 @@ def add_classes(
             'classes alike. For real values, pass kind="regression".'
         )
     return names, places
-
-
-def as_decision_rows(saved: Rows, decisions: np.ndarray, classes: int) -> DecisionRows:
-    """Put the decisions in the place of a side's saved rows."""
-
-    def read(start: int, stop: int) -> np.ndarray:
-        return (decisions[start:stop, None] == np.arange(classes)).astype(np.float32)
-
-    return DecisionRows(
-        saved.name, saved.count, classes, EPS64, read, saved.origin, decisions=decisions
-    )

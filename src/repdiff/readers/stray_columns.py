@@ -16,10 +16,11 @@ _STATISTIC = re.compile(
     r"|weight|time|latency|epoch|step|seed|y|true|actual|prob|proba|probability|score)(_.*\D)?"
 )
 # What the columns of one series share: all but a number, or a first or last word for a score.
-_SCORE = r"(?:logits?|log_?probs?|prob(?:a|s|ability)?|scores?|p)"
+_SCORE = r"(?:logits?|log_?probs?|prob(?:a|s|ability)?|scores?|p|pred|class)"
 _SERIES = (r"(\D*)\d+(?:_0)?(\D*)", rf"({_SCORE}_).+", rf".+(_{_SCORE})")
 # In fewer rows, a class's logits can look unlike the others' by chance.
 _FEWEST_ROWS, _MOST_STRAYS = 30, 8
+_WHOLE = "holds only whole numbers, unlike the scores"
 
 
 class Stray(NamedTuple):
@@ -78,39 +79,36 @@ def _is_note(name: str) -> bool:
 
 def _beside_logits(rows: np.ndarray, names: Sequence[str] | None) -> list[Stray]:
     """Two signs prove a stray: a name such as `loss`, and values or a name unlike the others'."""
-    unlike = _unlike_in_value(rows) if len(rows) >= _FEWEST_ROWS else {}
+    width, enough = rows.shape[1], len(rows) >= _FEWEST_ROWS
+    signs = dict.fromkeys(_whole_among_reals(rows), _WHOLE) if enough else {}
     if names is None:
-        return [Stray(at, why, False) for at, why in unlike.items() if "whole" in why]
+        return [Stray(at, reason, False) for at, reason in signs.items()]
     apart = _outside_series(names)
-    series = set() if apart is None else set(range(len(names))) - set(apart)
-    strays = []
-    for at, name in enumerate(names):
-        reason = unlike.get(at) or (apart and at in apart and "is not named like the others")
-        if not reason or (at in series and "whole" not in reason):
-            continue
-        noted = at not in series and _is_note(name)
-        # The logits of a class that is always likely are never negative either.
-        if noted or at in (apart or ()) or "whole" in reason:
-            strays.append(Stray(at, reason, noted))
-    return strays
+    notes = [at for at in (range(width) if apart is None else apart) if _is_note(names[at])]
+    signs = dict.fromkeys(apart or (), "is not named like the others") | signs
+    others, low = [at for at in range(width) if at not in notes], rows.min(axis=0)
+    for at in range(width) if enough else ():
+        rivals = [other for other in others if other != at] if "max" in names[at] else []
+        if rivals and np.array_equal(rows[:, at], rows[:, rivals].max(axis=1)):
+            signs[at], notes = "repeats the highest score", [*notes, at]
+    strays = {at: Stray(at, reason, at in notes) for at, reason in signs.items()}
+    for at in (at for at in notes if at not in strays and low[at] >= 0):
+        # A loss comes close to 0, which the logits of a class that is always likely do not.
+        statistic = rows[:, at].max() <= 1 or 10 * low[at] < rows[:, at].max()
+        proven = len(others) < 2 or (enough and statistic and low[others].max() < 0)
+        if enough or len(others) < 2:
+            strays[at] = Stray(at, "is named like a statistic, and is never negative", bool(proven))
+    return sorted(strays.values())
 
 
-def _unlike_in_value(rows: np.ndarray) -> dict[int, str]:
-    """Say of each column whose values are of another sort than the logits how they differ."""
+def _whole_among_reals(rows: np.ndarray) -> list[int]:
     low, high = rows.min(axis=0), rows.max(axis=0)
     whole = (rows[:8] == np.floor(rows[:8])).all(axis=0)
     whole[whole] = [is_whole(column) for column in rows.T[whole]]
-    reasons = {}
-    if (low < 0).any():
-        reasons = dict.fromkeys(np.flatnonzero(low >= 0).tolist(), "is never negative")
-    if (~whole & (low < 0)).any() or (~whole).sum() > whole.sum():
-        # A constant is the logit of a reference class or of a masked one.
-        varying = np.flatnonzero(whole & (low < high) & (low > -1e4)).tolist()
-        reasons |= dict.fromkeys(varying, "holds only whole numbers, unlike the scores")
-    for at in np.flatnonzero((rows == rows.max(axis=1, keepdims=True)).all(axis=0)).tolist():
-        if np.array_equal(rows[:, at], np.delete(rows, at, axis=1).max(axis=1)):
-            reasons[at] = "repeats the highest score"
-    return reasons
+    if not (~whole & (low < 0)).any() and (~whole).sum() <= whole.sum():
+        return []
+    # A constant is the logit of a reference class, and a huge value that of a masked one.
+    return np.flatnonzero(whole & (low < high) & (low > -1e4)).tolist()
 
 
 def _outside_series(names: Sequence[str]) -> list[int] | None:

@@ -104,7 +104,7 @@ def table_of(
     frame: pd.DataFrame, origin: Location | str, role: Role, indexed: bool = True
 ) -> Table:
     """Turn a data frame into a `Table`, with its index as the first column if it is `indexed`."""
-    values_of = _slice_values if role == "slices" else _column_values
+    values_of = {"slices": _slice_values, "labels": _label_values}.get(role, _column_values)
     names, columns = list(map(str, frame.columns)), [values_of(each) for _, each in frame.items()]
     index, own = frame.index, None if isinstance(origin, Location) else frame
     if indexed:
@@ -144,6 +144,13 @@ def _slice_values(series: pd.Series) -> np.ndarray:
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind in "iuf":
         series = series.cat.rename_categories(str)
     if series.dtype.kind in "biu" and series.hasnans:
+        return series.to_numpy(object, na_value=None)
+    return _column_values(series)
+
+
+def _label_values(series: pd.Series) -> np.ndarray:
+    """Booleans with gaps would become numbers, and the label 1 need not name the class True."""
+    if series.dtype.kind == "b" and series.hasnans:
         return series.to_numpy(object, na_value=None)
     return _column_values(series)
 

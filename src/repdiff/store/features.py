@@ -36,8 +36,10 @@ _NOT_OUR_STORE = "What is not a store of repdiff's stays. Choose another path."
 class FeatureWriter:
     """Appends blocks to a store, and holds about one chunk of each layer. See `open_writer`."""
 
-    def __init__(self, group: zarr.Group, rows: int | None, named: bool) -> None:
-        self._group, self._rows, self._named = group, rows, named
+    def __init__(
+        self, group: zarr.Group, rows: int | None, named: bool, scores: str | None
+    ) -> None:
+        self._group, self._rows, self._named, self._scores = group, rows, named, scores
         self._layers: dict[str, _LayerWriter] = {}
         self._ids: list[np.ndarray] = []
 
@@ -54,7 +56,7 @@ class FeatureWriter:
                 stored_as = _array_name(name) if self._named else FEATURES
                 self._layers[name] = _LayerWriter(self._group, name, stored_as, self._rows)
             layer = self._layers[name]
-            layer.add(block.layers[name], block.ids)
+            layer.add(block.layers[name], block.ids, name == self._scores)
             if block.taken and name in block.taken:
                 layer.attributes["taken"] = dict(block.taken[name])
             layer.attributes.update((block.attributes or {}).get(name, {}))
@@ -71,16 +73,22 @@ class FeatureWriter:
 
 @contextmanager
 def open_writer(
-    path: Path, provenance: Mapping[str, Any], rows: int | None = None, *, named: bool = True
+    path: Path,
+    provenance: Mapping[str, Any],
+    rows: int | None = None,
+    *,
+    named: bool = True,
+    scores: str | None = None,
 ) -> Iterator[FeatureWriter]:
     """Yield the writer of a new store, which appears at `path` if the block ends without an error.
 
     Args:
         rows: how many will come. A large store then gets larger chunks instead of more files.
         named: store each layer under its name, and not only the last one as `features`.
+        scores: a layer of scores of classes, in which −inf masks a class and is no fault.
     """
     with new_store(path, FEATURES, provenance) as group:
-        writer = FeatureWriter(group, rows, named)
+        writer = FeatureWriter(group, rows, named, scores)
         yield writer
         writer._finish()
 
@@ -149,8 +157,8 @@ class _LayerWriter:
         shape = (self.rows or self.count, *self.held[0].shape[1:])
         return new_rows(self.group, self.stored_as, shape, self.held[0].dtype)
 
-    def add(self, block: np.ndarray, ids: np.ndarray) -> None:
-        self._check(block, ids)
+    def add(self, block: np.ndarray, ids: np.ndarray, masked: bool) -> None:
+        self._check(np.where(block == -np.inf, 0, block) if masked else block, ids)
         self.held.append(block)
         self.count += len(block)
         # In a stream of unknown length, the size of a chunk is open until there is a whole one.

@@ -54,7 +54,10 @@ def _make_records(
 
     batches = share_batches(plan.batches(), len(plan.models))
     for (side, model), own in zip(plan.models.items(), batches, strict=True):
-        records[side] = LiveRecord(model, plan.layers[side], own, scratch / f"{side}.zarr", advance)
+        store = scratch / f"{side}.zarr"
+        records[side] = LiveRecord(
+            model, plan.layers[side], own, store, advance, plan.kind.reads_scores
+        )
     return records
 
 

@@ -10,6 +10,8 @@ from repdiff.report.numbers import format_percent
 
 def describe_drift(found: Comparison) -> Iterator[str]:
     pairs = found.layers[found.layers["measure"] == SIMILARITY]
+    if pairs.empty:
+        return
     if not found.layers_paired:
         yield _describe_depths(pairs["layer_old"].nunique(), pairs["layer_new"].nunique())
         return
