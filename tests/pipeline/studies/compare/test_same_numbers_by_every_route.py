@@ -23,7 +23,7 @@ from repdiff.pipeline.studies.compare.layers import SCORES, write_layers
 from repdiff.pipeline.studies.compare.measure import measure_models
 from repdiff.readers.opening import open_input
 from repdiff.samples.join import ReadOptions
-from repdiff.samples.metadata import open_metadata
+from repdiff.samples.metadata import open_classes, open_metadata
 from repdiff.samples.opening import open_dataset
 from repdiff.store.blocks import Block
 from repdiff.store.features import write_blocks
@@ -200,7 +200,7 @@ def test_a_subsample_keeps_its_groups_and_corrected_cka_refuses_them(capsys):
 def test_equal_shares_hold_out_the_same_rows(groups):
     save(ids=True, gaps=True)
     grouping, source = "g.csv" if groups else None, open_input("a.csv", "a", "features")
-    labels = open_input("y.csv", "labels", "labels", COUNT)
+    labels = open_classes("y.csv", "labels", COUNT)
     data = replace(open_metadata(grouping, None, COUNT), labels=labels).attach_to(
         open_dataset(source)
     )
