@@ -16,7 +16,7 @@ from torch.utils.data import (
 )
 
 import repdiff
-from repdiff import InputError, ReliabilityWarning
+from repdiff import InputError
 from repdiff.models.model import number_batches, read_blocks
 from repdiff.models.network import wrap_module
 from repdiff.readers.opening import open_input
@@ -140,10 +140,25 @@ def test_a_model_can_take_the_whole_dictionary(extract):
     assert extract(Adding(), [batch], "output")["output"][:].tolist() == [[2], [2]]
 
 
-def test_a_mask_that_is_not_used_gets_a_warning(extract):
-    batch = {"x": torch.rand(2, 3, 4), "pad_mask": torch.ones(2, 3)}
-    with pytest.warns(ReliabilityWarning, match="pass mask='pad_mask'"):
-        extract(nn.Identity(), [batch], "output")
+@pytest.mark.parametrize("key", ["pad_mask", "keep_mask"])
+def test_a_mask_of_padding_that_is_not_used_is_refused_though_the_first_batch_has_none(
+    extract, key
+):
+    real = torch.tensor([[1, 1, 0], [1, 1, 1]])
+    batches = [{"x": torch.rand(2, 3, 4) * x[..., None], key: x} for x in (real * 0 + 1, real)]
+    with pytest.raises(InputError, match=f"pass mask='{key}'"):
+        extract(nn.Identity(), batches, "output")
+    found = extract(nn.Identity(), batches, "output", mask=key)["output"]
+    np.testing.assert_allclose(found[2], batches[1]["x"][0, :2].mean(0), atol=1e-6)
+
+
+def test_tokens_that_were_stored_with_padding_are_not_pooled_without_their_mask(extract):
+    x, real = torch.rand(20, 3, 4), torch.arange(3) < torch.arange(20)[:, None] % 3 + 1
+    batches = [{"x": x, "attention_mask": real}]
+    stored = extract(nn.Identity(), batches, "output", pool=None)["output"]
+    with pytest.raises(InputError, match="zeros for its padding"):
+        repdiff.compare(stored, x, "cka_debiased")
+    assert repdiff.compare(stored, x, "cka_debiased", mask=real)["cka_debiased"] == pytest.approx(1)
 
 
 def test_a_sampler_that_draws_with_replacement_gives_each_sample_once(extract, net, x):
@@ -262,6 +277,7 @@ def test_layers_are_listed_with_their_shapes(net, x):
 def test_pooling_ignores_padding_as_compare_does(extract, pool):
     model, tokens = Tokens().requires_grad_(False), torch.randint(9, (4, 3))
     mask = torch.tensor([[1, 1, 1], [1, 0, 0], [0, 1, 1], [1, 1, 0]])
+    tokens[range(4), mask.argmax(1)] = 0
     rows = pooled_rows("x", model.embedding(tokens).numpy(), 0, pool=pool, mask=mask.numpy())
     batches = {
         None: [{"input_ids": tokens, "attention_mask": mask, "labels": 0}],
@@ -289,9 +305,9 @@ def test_torchs_own_transformer_gives_the_same_rows_however_they_are_padded(extr
     np.testing.assert_allclose(padded[:], bare[:], atol=1e-6)
 
 
-def test_maps_that_seem_to_have_their_channels_last_get_a_warning(extract):
+def test_maps_that_seem_to_have_their_channels_last_need_a_flag(extract):
     x = torch.rand(2, 3, 3, 5)
-    with pytest.warns(ReliabilityWarning, match="'output:nhwc'"):
+    with pytest.raises(InputError, match="'output:nhwc'"):
         extract(nn.Identity(), [x], "output")
     found = extract(nn.Identity(), [x], "output:nhwc")["output:nhwc"]
     np.testing.assert_allclose(found[:], x.mean((1, 2)), atol=1e-6)

@@ -149,6 +149,14 @@ def test_a_first_token_that_is_no_class_token_gets_a_warning(take, tokens):
         take(with_tokens(**tokens), [torch.randn(5, 3, 4)], pool="cls")
 
 
+def test_a_first_word_or_patch_is_refused_as_a_class_token(take):
+    patches = Net(lambda m, x: m.cut(x).flatten(2).transpose(1, 2), cut=nn.Conv2d(3, 4, 2, 2))
+    ids = torch.arange(20).reshape(5, 4)
+    for model, x in ((patches, torch.randn(5, 3, 4, 4)), (nn.Embedding(20, 4), ids)):
+        with pytest.raises(InputError, match="first word or patch"):
+            take(model, [x], pool="cls")
+
+
 def test_the_start_token_of_a_decoder_is_no_class_token(take):
     model = Net(lambda m, ids: m.table(ids).cumsum(1), table=nn.Embedding(30, 4))
     ids = functional.pad(torch.randint(1, 30, (5, 4)), (1, 0))
@@ -297,10 +305,13 @@ def test_a_tokenizers_mask_in_a_tuple_is_passed_on_and_types_of_tokens_are_not(t
     same(take(model, [(ids, types, REAL.long(), LENGTHS)]), right)
 
 
-def test_padding_without_a_mask_gets_a_warning_only_where_it_counts(take):
+def test_padding_without_a_mask_is_refused_only_where_it_counts(take):
     model, ids = text_model(), torch.randint(1, 30, (4, 6)) * REAL
-    with pytest.warns(ReliabilityWarning, match="looks padded and has no mask"):
+    with pytest.raises(InputError, match="looks padded and has no mask"):
         take(model, [ids])
+    same(take(model, [{"input_ids": ids, "attention_mask": ids * 0 + 1}]), model(ids).mean(1))
+    with pytest.warns(ReliabilityWarning, match="takes no mask, so all of it counts"):
+        same(take(model.table, [ids]), model.table(ids).mean(1))
     careful = Net(lambda m, ids: (m.table(ids) * (ids > 0)[..., None]).sum(1), table=model.table)
     same(take(careful, [ids]), careful(ids))
 
@@ -316,10 +327,16 @@ def test_padding_on_the_left_is_cut_off_where_it_would_shift_positions(take, poo
     same(found, right)
 
 
+def test_padding_that_counts_is_refused_where_it_cannot_be_cut_off(take):
+    batch = {"input_ids": torch.randint(1, 30, (4, 6)), "attention_mask": REAL.flip(1)}
+    with pytest.raises(InputError, match="cannot be cut off"):
+        take(text_model(), [batch], pool=None)
+
+
 def test_a_mask_that_only_chooses_what_to_pool_hides_nothing_from_the_model(take):
     model = Net(lambda m, x: x.cumsum(1))
     x, answer = torch.randn(4, 6, 2), ~REAL
-    with pytest.warns(ReliabilityWarning, match="Have the model use the mask"):
+    with pytest.warns(ReliabilityWarning, match="only chooses what is pooled"):
         found = take(model, [(x, answer)], mask=1)
     same(found, (model(x) * answer[..., None]).sum(1) / answer.sum(1, keepdim=True))
 
@@ -417,10 +434,23 @@ def test_rows_that_depend_on_chance_or_on_their_neighbours_are_refused(take, fun
         take(model, [torch.randn(8, 6, 4)])
 
 
-def test_a_slight_dependence_gets_only_a_warning(take):
+def test_even_a_little_randomness_is_refused(take):
+    with pytest.raises(InputError, match="random even in evaluation mode"):
+        take(Net(lambda m, x: x + torch.randn_like(x) / 100), [torch.randn(8, 20)])
+
+
+def test_samples_that_depend_slightly_on_their_batch_run_alone_and_without_padding(take):
+    model = Net(lambda m, x, attention_mask=None: x + x.mean(0) / 100 + x.abs().max() / 1e5)
+    x = torch.randn(4, 6, 2)
+    with pytest.warns(ReliabilityWarning, match="each sample was run alone"):
+        found = take(model, [{"x": x.where(REAL[..., None], 9), "attention_mask": REAL}])
+    same(found, each_alone(lambda x: model(x).mean(1), x), atol=1e-6)
+
+
+def test_a_slight_dependence_makes_each_sample_run_alone(take):
     model, x = Net(lambda m, x: x + x.mean(0) / 100), torch.randn(8, 20)
     with pytest.warns(ReliabilityWarning, match="other samples of its batch"):
-        same(take(model, [x]), model(x))
+        same(take(model, [x]), 1.01 * x)
 
 
 def test_a_mean_that_is_zero_by_construction_raises_no_alarm(take):

@@ -78,11 +78,11 @@ def test_a_statically_quantised_model_gives_real_values(take, net, x):
     assert found.attrs["taken"]["precision"] == "quint8, from weights in qint8"
 
 
-def test_a_dynamically_quantised_model_is_read_with_a_word_on_its_batches(take, net, x):
+def test_a_dynamically_quantised_model_runs_each_sample_alone(take, net, x):
     model = pytest.importorskip("torch.ao.quantization").quantize_dynamic(net, {nn.Linear})
     with pytest.warns(ReliabilityWarning, match="one scale for each batch"):
         found = take(model, x, "penultimate")
-    np.testing.assert_array_equal(found[:], model[:2](x))
+    np.testing.assert_array_equal(found[:], torch.cat([*map(model[:2], x.split(1))]))
 
 
 @pytest.mark.long

@@ -18,7 +18,7 @@ from repdiff.extraction.names import LayerRef
 from repdiff.extraction.plan import ExtractionPlan, LayerPlan
 from repdiff.extraction.pooling import pool_layer
 from repdiff.extraction.scores import Scores
-from repdiff.store.blocks import Block, join_blocks
+from repdiff.store.blocks import PADDED, Block, join_blocks
 
 
 class PositionObserver(Protocol):
@@ -100,6 +100,7 @@ def _run_pass(
 ) -> Block:
     plans = {each.layer: each for each in plan.layers}
     position_counts: list[Any] = []
+    attributes: dict[str, dict[str, bool]] = {}
 
     def pool(layer: LayerRef, given: Any) -> Tensor:
         own = plans[layer]
@@ -107,6 +108,8 @@ def _run_pass(
         tensor = _mark_registers(mark_padding(own, tensor, masks), own.registers)
         if own.pool == "positions":
             position_counts.append(tensor.count_real())
+        if own.pool is None and tensor.real is not None and not tensor.real.all():
+            attributes[layer.name] = {PADDED: True}
         if observer is not None and tensor.grid:
             observer.see(layer.name, tensor)
         return pool_layer(layer.name, tensor, own.pool)
@@ -123,6 +126,7 @@ def _run_pass(
         {layer.name: values.cpu().numpy() for layer, values in rows.items()},
         scores(result, call) if scores else None,
         {each.layer.name: each.description for each in plan.layers},
+        attributes,
     )
 
 

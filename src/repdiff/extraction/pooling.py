@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from repdiff.errors import InputError, suggest, warn
+from repdiff.errors import InputError, suggest
 from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.names import LayerRef
 
@@ -44,11 +44,6 @@ def pool_layer(name: str, tensor: LayerTensor, pool: Pool) -> Tensor:
         positions = positions.where(real[:, :, None], 0)
     if pool == "mean":
         return positions.mean(1) if real is None else positions.sum(1) / real.sum(1, keepdim=True)
-    if pool is None and real is not None and not real.all():
-        warn(
-            f"{name} is stored with zeros for its padding. Pass mask= to whatever pools it later, "
-            "or pool it now."
-        )
     whole = positions.reshape(moved.shape).movedim(-1, tensor.features).clone()
     return whole if pool is None else whole.flatten(1)
 

@@ -47,6 +47,11 @@ def pooled_rows(
         raise InputError(f'{name} holds maps of shape {shape}, with no class token. Use "mean".')
     if pool == "last" and len(shape) > 3:
         raise InputError(f'{name} holds maps of shape {shape}, with no last token. Use "mean".')
+    if mask is None and pool != "flatten" and isinstance(values, LazyArray) and values.padded:
+        raise InputError(
+            f"{name} was stored with zeros for its padding, which pooling would count. Pass its "
+            f"mask=, or extract it with pool={pool!r}."
+        )
     width, grid = (shape[2], shape[1:2]) if len(shape) == 3 else (shape[1], shape[2:])
     real = _real_positions(name, mask, (shape[0], *grid))
     real = real if order is None else real[order]

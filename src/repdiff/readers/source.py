@@ -36,6 +36,7 @@ class LazyArray:
     eps: float | None = None  # Where they were stored in a coarser type than `dtype`.
     fill: Any = None  # What values read as that were never written, if there can be such.
     chunked: bool = False
+    padded: bool = False  # It is known to have zeros in the place of padding.
 
     @property
     def ndim(self) -> int:

@@ -20,6 +20,7 @@ from repdiff.readers.location import Location
 from repdiff.readers.source import LazyArray, Source, as_ids, chosen_key, pick
 from repdiff.readers.unfilled_arrays import warn_if_chunks_missing
 from repdiff.store import zarrs
+from repdiff.store.blocks import PADDED
 
 
 def node_at(where: Location) -> zarr.Array | zarr.Group:
@@ -60,7 +61,7 @@ def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:
     step = array.chunks[0] if array.ndim else 1
     values = LazyArray(array.shape, np.dtype(array.dtype), partial(zarrs.read_rows, array), step)
     if zarrs.is_ours(array):
-        return _in_usual_layout(values, array.attrs)
+        return _in_usual_layout(replace(values, padded=PADDED in array.attrs), array.attrs)
     if not array.ndim or not array.size:
         return values
     # Format 2 may have no fill value, and then reads zeros.

@@ -7,6 +7,9 @@ import numpy as np
 
 from repdiff.errors import InputError
 
+# The attribute of an unpooled layer that has zeros in the place of padding.
+PADDED = "padded"
+
 
 class Block(NamedTuple):
     """Some consecutive rows of each layer.
@@ -36,7 +39,9 @@ def join_blocks(blocks: Sequence[Block], order: np.ndarray | slice = slice(None)
             check_shapes(name, block.layers[name], values)
     layers = {name: rows(block.layers[name] for block in blocks) for name in last.layers}
     outputs = None if last.outputs is None else rows(block.outputs for block in blocks)
-    return last._replace(ids=rows(block.ids for block in blocks), layers=layers, outputs=outputs)
+    attributes = {name: own for block in blocks for name, own in (block.attributes or {}).items()}
+    ids = rows(block.ids for block in blocks)
+    return last._replace(ids=ids, layers=layers, outputs=outputs, attributes=attributes)
 
 
 def check_shapes(name: str, earlier: np.ndarray, later: np.ndarray) -> None:

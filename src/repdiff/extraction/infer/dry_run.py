@@ -53,7 +53,7 @@ class DryRun:
         selected: each layer's tensor for `call`, as the network gave it.
         tensors: the same, arranged by `layouts`.
         pair_tensors: those for the samples `PAIR` alone, if the network is `divisible`.
-        noise: by how much a layer's rows vary without cause, where a check has allowed that.
+        noise: by how much a layer's rows vary with their batch. If any do, each sample runs alone.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class DryRun:
         skip_unreadable: bool = False,
     ) -> None:
         self.pools, self.noise = dict(pools), dict[LayerRef, float]()
-        self._module, self._modules, self._skip_unreadable = module, modules, skip_unreadable
+        self._module, self._modules, self.skip_unreadable = module, modules, skip_unreadable
         in_parts = run_variant(lambda: self._observe_subset(batch)) if can_divide(batch) else None
         self.divisible = in_parts is not None
         self.rows = subset_rows(batch) if self.divisible else list(range(batch.count))
@@ -165,6 +165,6 @@ class DryRun:
         try:
             yield
         except InputError:
-            if not self._skip_unreadable:
+            if not self.skip_unreadable:
                 raise
             self.pools.pop(layer, None)

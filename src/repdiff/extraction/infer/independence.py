@@ -13,7 +13,7 @@ from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.names import LayerRef
 from repdiff.extraction.parts import named_tensors
 
-# From this share of a layer's typical value on, a changed row is refused and not only warned of.
+# From this share of a layer's typical value on, a row that changes with its batch is refused.
 _WRONG = 0.05
 _RANDOM = (
     "when the same samples run twice. The model is random even in evaluation mode, or keeps a "
@@ -21,8 +21,9 @@ _RANDOM = (
 )
 _ONE_SCALE = (
     "with the other samples of its batch. Its activations are quantised with one scale for each "
-    "batch. Compare it with the same batches, or with batches of one."
+    "batch. So each sample was run alone, which is slower."
 )
+_SLIGHT = "with the other samples of its batch. So each sample was run alone, which is slower."
 _MIXED = (
     "with the other samples of its batch. The model mixes samples: it may expect its tokens first "
     "(batch_first=False), or normalise by the batch. Put the samples on the first axis of a batch, "
@@ -38,7 +39,9 @@ class _Rerun(NamedTuple):
 
 
 def check_independence(dry_run: DryRun) -> set[LayerRef]:
-    """Refuse or warn of rows that change in smaller batches, or when they are computed again.
+    """Refuse rows that change when they are computed again, or that change much in other batches.
+
+    Those that change a little are noted in the dry run's `noise`, and their samples must run alone.
 
     Returns:
         The layers that change because the network pads its batches itself. That is no fault, as
@@ -56,13 +59,12 @@ def check_independence(dry_run: DryRun) -> set[LayerRef]:
         return self_padded
     again = _Rerun(dry_run.run(dry_run.call.copy()), range(min(3, dry_run.call.count)))
     for layer, change in _measure_changes(dry_run, [again], self_padded).items():
-        changes.pop(layer, None)
-        _report(dry_run, layer, change, _RANDOM)
+        raise InputError(_describe(layer, change, _RANDOM))
     if not named_tensors(dry_run.call.inputs):
         # The network takes texts, pads them itself, and lets that count.
         return self_padded | set(changes)
-    for layer, change in changes.items():
-        _report(dry_run, layer, change, _ONE_SCALE if dry_run.trace.quantised else _MIXED)
+    if changes:
+        _run_alone(dry_run, changes, any(len(rerun.rows) == 1 for rerun in reruns))
     return self_padded
 
 
@@ -93,13 +95,17 @@ def _measure_changes(
     return changes
 
 
-def _report(dry_run: DryRun, layer: LayerRef, change: float, when: str) -> None:
-    message = (
-        f"A row of {layer.name} changes by {rough_percent(change)} of its typical value {when}"
-    )
-    if change > max(_WRONG, 2 * dry_run.tolerance(layer)) and not dry_run.trace.quantised:
-        raise InputError(message)
+def _run_alone(dry_run: DryRun, changes: Mapping[LayerRef, float], can_run_alone: bool) -> None:
+    """Give each sample a pass of its own, unless the model is plainly not meant for such input."""
+    quantised = dry_run.trace.quantised
+    for layer, change in changes.items():
+        mixes = change > max(_WRONG, 2 * dry_run.tolerance(layer)) and not quantised
+        if mixes or not can_run_alone:
+            raise InputError(_describe(layer, change, _MIXED))
     # Later layers inherit it from the first, so one warning is enough.
-    if not dry_run.noise:
-        warn(message)
-    dry_run.noise[layer] = change
+    warn(_describe(*next(iter(changes.items())), _ONE_SCALE if quantised else _SLIGHT))
+    dry_run.noise.update(changes)
+
+
+def _describe(layer: LayerRef, change: float, when: str) -> str:
+    return f"A row of {layer.name} changes by {rough_percent(change)} of its typical value {when}"

@@ -43,6 +43,15 @@ def fits_an_input(call: ModelCall, mask: Mask) -> bool:
     return any(find_grid_axis(part, mask.real.shape[1:]) for part in others)
 
 
+def marks_filler(call: ModelCall, mask: Mask) -> bool:
+    """Check whether the main input has one value wherever the mask is 0, or wherever it is 1."""
+    main = next(part for part in named_tensors(call.inputs).values() if part.ndim > 1)
+    if (axis := find_grid_axis(main, mask.real.shape[1:])) is None:
+        return False
+    sides = (main.movedim(axis, 1)[side.to(main.device)] for side in (mask.real, ~mask.real))
+    return any(side.numel() > 1 and bool(side.min() == side.max()) for side in sides)
+
+
 def fill_mask(call: ModelCall, mask: Mask) -> ModelCall:
     """Put a mask of one value throughout wherever the inputs hold this one."""
     given = call.tensors[mask.key]

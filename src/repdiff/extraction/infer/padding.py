@@ -11,7 +11,7 @@ from torch import Tensor
 from repdiff.errors import InputError, rough_percent, warn
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.infer.dry_run import DryRun
-from repdiff.extraction.infer.masks import fill_mask, find_masks, fits_an_input
+from repdiff.extraction.infer.masks import fill_mask, find_masks, fits_an_input, marks_filler
 from repdiff.extraction.infer.variants import run_variant
 from repdiff.extraction.masks import Mask, MaskEvidence, belongs_to_decoder, trim_padding
 from repdiff.extraction.names import LayerRef
@@ -47,6 +47,7 @@ class PaddingTests:
 
     Attributes:
         sandbox: encloses each test, and undoes what it does to the network's state.
+        takes_mask: the network has an argument for a mask, and so is not meant to see padding.
         layer_masks: the mask of each layer that has one.
         trimmed: the masks whose padding has to be cut off.
         inverted: the masks that are in use, and whether each is true at the padding.
@@ -56,6 +57,7 @@ class PaddingTests:
     dry_run: DryRun
     declared: Declaration
     sandbox: Callable[[], AbstractContextManager[None]]
+    takes_mask: bool = False
     layer_masks: dict[LayerRef, LayerMask] = field(default_factory=dict)
     trimmed: list[Key] = field(default_factory=list)
     inverted: dict[Key, bool] = field(default_factory=dict)
@@ -99,9 +101,7 @@ class PaddingTests:
 
     def _check_unpadded(self, call: ModelCall, mask: Mask) -> None:
         """Check what can be checked of a mask that marks no padding in this batch."""
-        if mask.evidence is MaskEvidence.LIKELY and not call.passes_on(mask.key):
-            self._ignore(mask)
-        elif mask.evidence is MaskEvidence.NAMED and not fits_an_input(call, mask):
+        if mask.evidence is MaskEvidence.NAMED and not fits_an_input(call, mask):
             for layer, tensor in self.dry_run.tensors.items():
                 if tensor.grid:
                     mask.require_on(layer.name, tensor.grid, strided=False)
@@ -115,7 +115,7 @@ class PaddingTests:
         if mask.evidence is MaskEvidence.FILLER:
             self._ignored.add(mask.key)
             if effect and not self.declared.fixed_padding:
-                _warn_of_missing_mask(mask, effect)
+                self._report_missing_mask(mask, effect)
             return math.inf
         unoriented = mask.evidence in (MaskEvidence.NAMED, MaskEvidence.LIKELY)
         if unoriented and mask.key not in self.inverted:
@@ -136,7 +136,7 @@ class PaddingTests:
     def _trim_if_needed(self, call: ModelCall, mask: Mask, side: str, effect: _TrimEffect) -> None:
         can_trim = not any(pool in KEEP_PADDING for pool in self.dry_run.pools.values())
         # A mask of the user's that the network does not use may only choose what to pool.
-        padding_counts = bool(effect.changed) and (
+        padding_counts = bool(effect.changed or self.dry_run.noise) and (
             mask.evidence is MaskEvidence.KNOWN or self._uses_mask(call, mask)
         )
         if can_trim and (effect.resampled or padding_counts) and mask.key not in self.trimmed:
@@ -145,17 +145,27 @@ class PaddingTests:
             return
         self._warned.add((mask.key, side))
         layer, change = next(iter(effect.changed.items()))
-        outcome = (
-            "So each sample was run without it, which is slower and differs from a padded "
-            "batch. If the model was trained on padding of a fixed length, leave the mask out."
-            if mask.key in self.trimmed
-            else "So its rows depend on how each batch is padded. Have the model use the "
-            "mask, pad on the right, or use batches of one without padding."
-        )
-        warn(
+        cause = (
             f"The padding on the {side} that the mask {mask} marks changes {layer.name} by "
-            f"{rough_percent(change)}. {outcome}"
+            f"{rough_percent(change)}."
         )
+        if mask.key in self.trimmed:
+            warn(
+                f"{cause} So each sample was run without it, which is slower and differs from a "
+                "padded batch. If the model was trained on padding of a fixed length, leave the "
+                "mask out."
+            )
+        elif padding_counts:
+            raise InputError(
+                f"{cause} It cannot be cut off from rows that keep every position. Use "
+                'pool="mean" or "positions", or pad on the right if the model ignores that. If it '
+                "was trained on this padding, give a mask of ones."
+            )
+        else:
+            warn(
+                f"{cause} The model does not use that mask, which only chooses what is pooled. If "
+                "the model should not see those positions, have it use the mask."
+            )
 
     def _find_orientation(
         self, call: ModelCall, masks: Sequence[Mask], mask: Mask, effect: _TrimEffect | None
@@ -173,15 +183,40 @@ class PaddingTests:
         # Where both ways fit, or the network does not use it, nothing shows that it is a mask.
         clear = not opposite_fits and (fits or not opposite.lengths.all())
         if mask.evidence is MaskEvidence.LIKELY and not (clear and self._uses_mask(call, mask)):
-            self._ignore(mask)
+            self._ignore(call, mask)
         return mask, effect
 
-    def _ignore(self, mask: Mask) -> None:
+    def _ignore(self, call: ModelCall, mask: Mask) -> None:
+        """Leave out a part that may be no mask, such as labels. Refuse one that marks padding."""
         self._ignored.add(mask.key)
+        if self.dry_run.skip_unreadable or not any(x.grid for x in self.dry_run.tensors.values()):
+            return
+        if "pad" in str(mask.key) or marks_filler(call, mask):
+            raise InputError(
+                f"Part {mask} of each batch marks padding, and the model does not show that it "
+                f"reads it so. Give it 1 for real positions, and call it attention_mask or pass "
+                f"mask={mask}. If it is no mask, leave it out of the batches."
+            )
         warn(
-            f"Part {mask} of each batch looks like a mask, and pooling does not use it. If "
-            f"it has 1 for real positions and 0 for padding, pass mask={mask}."
+            f"Part {mask} of each batch looks like a mask, but marks no run of one value, so "
+            f"all positions are pooled. To pool only those where it is 1, pass mask={mask}."
         )
+
+    def _report_missing_mask(self, mask: Mask, effect: _TrimEffect) -> None:
+        for layer, change in effect.changed.items():
+            cause = (
+                f"The input {mask} looks padded and has no mask, and that padding changes "
+                f"{layer.name} by {rough_percent(change)}."
+            )
+            if self.takes_mask:
+                raise InputError(
+                    f"{cause} Put an attention_mask into each batch: of ones, if all is real."
+                )
+            warn(
+                f"{cause} The model takes no mask, so all of it counts as input. To leave the "
+                "padding out, put an attention_mask into each batch."
+            )
+            return
 
     def _trim_one_sample(
         self, call: ModelCall, masks: Sequence[Mask], mask: Mask, side: str
@@ -266,12 +301,3 @@ class PaddingTests:
 
 def _real_results(call: ModelCall) -> list[Tensor]:
     return [tensor for tensor in dense_tensors(call.run()) if tensor.is_floating_point()]
-
-
-def _warn_of_missing_mask(mask: Mask, effect: _TrimEffect) -> None:
-    for layer, change in effect.changed.items():
-        warn(
-            f"The input {mask} looks padded and has no mask, and that padding changes "
-            f"{layer.name} by {rough_percent(change)}. Put an attention_mask into each batch, or "
-            "name one with mask=."
-        )

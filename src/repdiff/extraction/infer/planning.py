@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
-from repdiff.errors import warn
+from repdiff.errors import InputError
 from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.executor import mark_padding
@@ -12,7 +12,7 @@ from repdiff.extraction.infer.dry_run import DryRun
 from repdiff.extraction.infer.head import infer_head
 from repdiff.extraction.infer.independence import check_independence
 from repdiff.extraction.infer.padding import PaddingTests
-from repdiff.extraction.infer.tokens import find_registers, warn_if_no_class_token
+from repdiff.extraction.infer.tokens import check_class_token, find_registers
 from repdiff.extraction.infer.variants import run_on_subset
 from repdiff.extraction.masks import Mask
 from repdiff.extraction.modes import preserving_state
@@ -73,8 +73,10 @@ class PlanBuilder:
         return ExtractionPlan(tuple(layers), tuple(self._padding.trimmed), self._needs_own_passes())
 
     def _needs_own_passes(self) -> bool:
-        """Check for padding that no mask marks, which only a batch of one is sure not to have."""
+        """Check for rows that depend on their batch, or on padding that no mask marks."""
         dry_run = self._dry_run
+        if dry_run.noise:
+            return True
         if not dry_run.divisible or any(pool in KEEP_PADDING for pool in dry_run.pools.values()):
             return False
         takes_texts = not named_tensors(dry_run.call.inputs)
@@ -87,7 +89,7 @@ class PlanBuilder:
             tensor = self._dry_run.tensors[each.layer]
             if each.pool == "cls" and len(tensor.grid) == 1:
                 marked = tensor if self.plan.trimmed else mark_padding(each, tensor, masks)
-                warn_if_no_class_token(each.layer.name, self._dry_run.trace, marked, masks)
+                check_class_token(each.layer.name, self._dry_run.trace, marked, masks)
 
     def _describe(self, layer: LayerRef) -> dict[str, str]:
         tensor, selected = self._dry_run.tensors[layer], self._dry_run.selected[layer]
@@ -144,18 +146,20 @@ def plan_layers(
         pools = assign_pools(resolve_layers(names, modules.paths, find_head), pool)
         dry_run = DryRun(caller.module, modules, pools, call, declared.layouts)
         self_padded = check_independence(dry_run)
-    _warn_if_channels_may_be_last(dry_run)
-    return PlanBuilder(PaddingTests(dry_run, declared, sandbox), call, weights, self_padded)
+    _refuse_if_channels_may_be_last(dry_run)
+    takes_mask = any("mask" in each.name for each in caller.parameters)
+    padding = PaddingTests(dry_run, declared, sandbox, takes_mask)
+    return PlanBuilder(padding, call, weights, self_padded)
 
 
-def _warn_if_channels_may_be_last(dry_run: DryRun) -> None:
+def _refuse_if_channels_may_be_last(dry_run: DryRun) -> None:
     for layer, tensor in dry_run.tensors.items():
         unknown = dry_run.layouts[layer].features is None
         if unknown and tensor.values.ndim == 4 and dry_run.pools[layer] in ("mean", "positions"):
             _, first, second, last = tensor.values.shape
             if first == second != last:
-                warn(
-                    f"{layer.name} has the shape {first} × {second} × {last} for each sample, "
-                    "and was read as channels × height × width. If its channels come last, "
-                    f"write '{layer.name}:nhwc'."
+                raise InputError(
+                    f"{layer.name} has the shape {first} × {second} × {last} for each sample, and "
+                    f"nothing shows which axis has its channels. Write '{layer.name}:nhwc' or "
+                    f"'{layer.name}:nchw', or have the model give maps that are pooled."
                 )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
-from repdiff.errors import warn
-from repdiff.extraction.infer.trace import TensorTrace
+from repdiff.errors import InputError, warn
+from repdiff.extraction.infer.trace import CONVOLUTION, TensorTrace
 from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.masks import Mask
 
@@ -28,7 +28,7 @@ def find_registers(name: str, trace: TensorTrace, tokens: int) -> list[int]:
     return places
 
 
-def warn_if_no_class_token(
+def check_class_token(
     name: str, trace: TensorTrace, tensor: LayerTensor, masks: Sequence[Mask]
 ) -> None:
     """A class token is the same for all samples where it comes in, and then reads the others."""
@@ -48,9 +48,15 @@ def warn_if_no_class_token(
     elif not _has_learnt_first_token(trace, tensor.grid[0]) and (
         ids is None or (ids != ids[:1]).any()
     ):
+        # The model has made its tokens itself, of words or of patches, and has added none.
+        if ids is not None or trace.steps[:1] == [CONVOLUTION]:
+            raise InputError(
+                f'{name} has no class token, so pool="cls" would take its first word or patch. Use '
+                'pool="mean", or "last" for a decoder.'
+            )
         warn(
-            f'{name} has no class token, and pool="cls" takes the first token of the input '
-            'instead. Use pool="mean", or "last" for a decoder.'
+            f'The model adds no class token to {name}, so pool="cls" takes the first token of your '
+            'input. If that is none either, use pool="mean".'
         )
 
 
