@@ -11,6 +11,7 @@ from repdiff.comparison.intervals import estimate_cka
 from repdiff.comparison.layers import measure_drift
 from repdiff.comparison.privacy import hide_text_ids
 from repdiff.comparison.records import Record, RecordedLayer, read_in_step
+from repdiff.comparison.repeats import find_repeats
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
 from repdiff.comparison.stored_vectors import search_stored_vectors
@@ -72,6 +73,12 @@ def compare_records(
     if copies is not None:
         data = replace(data, groups=groups_at(data.groups, copies))
         notes.append(Note("copies", (len(np.unique(copies)), data.count)))
+    if kind.head is not ModelHead.NONE and data.groups is None:
+        stored = [] if kind.streamed else [side[OUTPUT].rows for side in recorded.values()]
+        labels, moved = targets.values if targets else None, terms["disagreement"] > 0
+        if (repeats := find_repeats(data.fingerprints(), stored, labels, moved)) is not None:
+            data = replace(data, groups=repeats)
+            notes.append(Note("repeats", (int(repeats.max()) + 1, data.count)))
     summary, correctness = kind.summarise(terms, data.groups), terms
     if kind.head is ModelHead.NONE:
         summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], data)

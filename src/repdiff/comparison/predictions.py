@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from repdiff.comparison.records import describe_saved_outputs
+from repdiff.comparison.repeats import find_repeats
 from repdiff.errors import InputError, check_choice
 from repdiff.measures.predictions import Terms, labelled_rows, measure_terms
 from repdiff.measures.registry import WITH_TRUTH
@@ -42,7 +43,10 @@ def compare_probabilities(
     terms = kind.terms(outputs.old, outputs.new, targets)
     if "kl" in settings:
         warn_if_kl_infinite(terms, old.name, new.name)
-    return measure_predictions(terms, kind.classes.count, settings)
+    groups = None
+    if targets is not None and "mcnemar_p" in settings:
+        groups = find_repeats(None, [first, second], targets.values, terms["disagreement"] > 0)
+    return measure_predictions(terms, kind.classes.count, settings, groups)
 
 
 def measure_predictions(

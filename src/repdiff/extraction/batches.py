@@ -32,7 +32,7 @@ from repdiff.extraction.texts import (
     sentence_inputs,
 )
 
-_IDS = ("sample_id", "sample_ids", "id", "idx", "index")
+IDS = ("sample_id", "sample_ids", "id", "idx", "index")
 # The usual keys of a batch's labels, main input and texts.
 TARGETS = ("label", "labels", "target", "targets", "y")
 _INPUTS = ("image", "images", "img", "pixel_values", "input", "inputs", "input_ids", "x")
@@ -108,7 +108,7 @@ class BatchCaller:
         if self.forward is not None or self.mask is not None or are_texts(batch):
             return batch
         if is_sentence_model(self.network) and isinstance(batch, Mapping):
-            texts = [key for key in batch if key not in (*_IDS, *TARGETS) and are_texts(batch[key])]
+            texts = [key for key in batch if key not in (*IDS, *TARGETS) and are_texts(batch[key])]
             main = [key for key in texts if key in _TEXTS] or texts
             return batch[main[0]] if len(main) == 1 else batch
         if isinstance(batch, tuple | list) and batch and are_texts(batch[0]):
@@ -119,7 +119,7 @@ class BatchCaller:
         """Return the ids that the batch itself holds, if any."""
         key = self.ids
         if key is None and isinstance(batch, Mapping):
-            key = next((name for name in _IDS if name in batch), None)
+            key = next((name for name in IDS if name in batch), None)
         if key is None:
             return None
         given = _require_part(batch, key, "ids")
@@ -191,7 +191,7 @@ class BatchCaller:
     def _from_dictionary(self, batch: Mapping) -> _Arguments:
         """Match by name, or else pass the whole dictionary or its one main tensor, if that fits."""
         taken = self.parameters
-        inputs = {key: batch[key] for key in batch if key not in (*TARGETS, *_IDS, self.ids)}
+        inputs = {key: batch[key] for key in batch if key not in (*TARGETS, *IDS, self.ids)}
         tensors = {key: v for key, v in inputs.items() if isinstance(v, Tensor | np.ndarray)}
         named = [p.name for p in taken if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         required = [p.name for p in taken if p.name in named and p.default is p.empty]

@@ -9,13 +9,14 @@ import torch
 from torch.utils.data import DataLoader
 
 from repdiff.errors import InputError
-from repdiff.extraction.batches import TARGETS, BatchCaller
+from repdiff.extraction.batches import IDS, TARGETS, BatchCaller
 from repdiff.extraction.order import order_loader, peek_first
 from repdiff.extraction.parts import first_tensor, parts_of
 from repdiff.extraction.samplers import Listing
 from repdiff.extraction.texts import are_texts
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
+from repdiff.samples.fingerprints import fingerprint_batch, fingerprint_parts
 from repdiff.samples.join import SampleIndex
 
 # No model is loaded yet, and one that takes any batch will do to count samples.
@@ -38,6 +39,7 @@ class BatchStream:
         self._starts = [0]
         self._ids: list[np.ndarray] = []
         self._classes: list[Any] = []
+        self._fingerprints: list[Any] = []
         self.count = None if order.ids is None else len(order.ids)
         if isinstance(order.batches, Sequence):
             self.count = sum(map(self._caller.count_samples, order.batches))
@@ -58,6 +60,7 @@ class BatchStream:
         for batch, ids in self._unread:
             self._ids.append(ids)
             self._classes.append(_classes_in(batch, len(ids), second_is_input))
+            self._fingerprints.append(_fingerprint_inputs(batch, len(ids), second_is_input))
             self._starts.append(self._starts[-1] + len(ids))
             yield Batch(self._caller.texts_or_batch(batch), np.arange(*self._starts[-2:]))
 
@@ -67,13 +70,16 @@ class BatchStream:
             pass
         ids, classes = np.concatenate(self._ids), self._classes
         index, rows = self._index(ids)
-        places = np.argsort(rows)
+        places, hashes = np.argsort(rows), self._fingerprints
         return Dataset(
             index,
             rows,
             reader=lambda rows: lambda i, j: [self._read_again(at) for at in places[rows[i:j]]],
             classes=None if any(each is None for each in classes) else np.concatenate(classes),
             texts_are_ids=self._texts_are_ids(ids[0]),
+            fingerprinter=lambda rows: (
+                None if None in hashes else np.concatenate(hashes)[places[rows]].tolist()
+            ),
         )
 
     def _index(self, ids: np.ndarray) -> tuple[SampleIndex, np.ndarray]:
@@ -133,6 +139,7 @@ def dataset_of_batch(batch: Mapping[str, Any]) -> Dataset:
         SampleIndex("data", count, None if ids is None else pd.Index(ids), positional=True),
         reader=lambda rows: lambda i, j: take(rows[i:j]),
         classes=_classes_in(parts, count, second_is_input=False),
+        fingerprinter=lambda rows: _fingerprint_inputs(take(rows), len(rows), False),
     )
 
 
@@ -157,6 +164,17 @@ def _as_rows(key: str, part: Any) -> torch.Tensor | Sequence[str]:
             'tokenizer with padding=True and return_tensors="pt", or give the texts themselves.'
         )
     return rows
+
+
+def _fingerprint_inputs(batch: Any, count: int, second_is_input: bool) -> list[int] | None:
+    """Hash each sample of a batch, without its id and its label."""
+    if isinstance(batch, tuple | list) and not are_texts(batch):
+        if second_is_input:
+            return fingerprint_parts(list(batch), count)
+        batch = batch[0]
+    if isinstance(batch, Mapping):
+        batch = {key: part for key, part in batch.items() if key not in (*IDS, *TARGETS)}
+    return fingerprint_batch(batch, count)
 
 
 def _classes_in(batch: Any, count: int, second_is_input: bool) -> np.ndarray | None:

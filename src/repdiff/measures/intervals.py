@@ -179,6 +179,8 @@ def _mean_and_error(
         return float(values.mean()), float(stats.sem(values)), len(values)
     sizes, totals = np.bincount(groups, sizes), np.bincount(groups, values)
     sizes, totals = sizes[sizes > 0], totals[sizes > 0]
+    if len(sizes) < 2:
+        return float(totals.sum() / sizes.sum()), np.nan, 2.0
     left_out = (totals.sum() - totals) / (sizes.sum() - sizes)
     error = np.sqrt((len(sizes) - 1) * np.var(left_out))
     return (

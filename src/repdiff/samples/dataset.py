@@ -11,8 +11,10 @@ import pandas as pd
 
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
+from repdiff.samples.fingerprints import fingerprint_batch
 from repdiff.samples.join import SampleIndex, look_up, match_order
 
+_HASHED_AT_ONCE = 64
 # Given some rows of a file, it returns a function from a range of them to their inputs.
 InputReader = Callable[[np.ndarray], Callable[[int, int], Any]]
 
@@ -37,6 +39,8 @@ class Dataset:
         texts_are_ids: the texts serve as their own ids, to match the rows of their table.
         lengths: each waveform's length. Only those of one length share a batch.
         batch_size: the most samples that a model is shown at once, if the user has set that.
+        fingerprinter: hashes the inputs of some rows, where it is quicker than `reader` or the
+            only way.
     """
 
     index: SampleIndex
@@ -51,6 +55,7 @@ class Dataset:
     texts_are_ids: bool = False
     lengths: np.ndarray | None = None
     batch_size: int | None = None
+    fingerprinter: Callable[[np.ndarray], list[int] | None] | None = None
 
     @classmethod
     def of(cls, index: SampleIndex, **known: Any) -> "Dataset":
@@ -115,6 +120,16 @@ class Dataset:
         return [
             x.get("pixel_values", [None])[0] if isinstance(x, Mapping) else x[0] for x in batches
         ]
+
+    def fingerprints(self) -> np.ndarray | None:
+        """Hash each sample's input. None means that the inputs are not known."""
+        if self.fingerprinter is not None:
+            parts = [self.fingerprinter(self.rows)]
+        elif self.reader is not None:
+            parts = [fingerprint_batch(x, len(rows)) for x, rows in self.batches(_HASHED_AT_ONCE)]
+        else:
+            return None
+        return None if None in parts else np.concatenate(list(filter(None, parts)))
 
     def rows_in(self, source: Source, *, named: bool = True) -> np.ndarray:
         """Find the row of `source` for each sample, by id where both have ids and else by order.
