@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from scipy.special import softmax
 from torch.utils import data as loaders
 
@@ -125,6 +126,16 @@ def test_no_route_pairs_rows_without_ids_with_either_of_two_orders():
         table = repdiff.compare_all({"a": old, "b": moved, "c": NEW}, "cka")
     assert table["error"].notna().tolist() == [False, True, True]
     assert accuracy(diff(old, moved, labels=y)) == accuracy(diff(old, new, labels=Y))
+
+
+def test_saved_outputs_could_follow_a_folder_or_its_table_of_labels(tmp_path):
+    names = [f"{i:03}.png" for i in range(120)]
+    for shade, name in enumerate(names):
+        Image.new("L", (1, 1), shade).save(tmp_path / name)
+    y = pd.Series(Y, names)
+    assert accuracy(diff(OLD, NEW, tmp_path, y)) == pytest.approx(ACCURACY)
+    with pytest.raises(InputError, match="old does not name its rows"):
+        diff(OLD[ORDER], NEW[ORDER], tmp_path, y.iloc[ORDER])
 
 
 class Buckets:

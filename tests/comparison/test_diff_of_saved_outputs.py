@@ -73,7 +73,7 @@ def test_copies_of_a_sample_in_one_group_add_no_certainty():
     copied = classifiers(OLD[rows], NEW[rows], labels=Y[rows], groups=rows).summary
     widths = [(each["high"] - each["low"]).dropna() for each in (once, copied)]
     np.testing.assert_allclose(*widths, rtol=0.05)
-    ignored = classifiers(OLD[rows], NEW[rows], labels=Y[rows]).summary
+    ignored = classifiers(OLD[rows], NEW[rows], labels=Y[rows], groups=np.arange(6000)).summary
     assert ignored.loc["mcnemar_p", "value"] < 0.01 < 0.3 < copied.loc["mcnemar_p", "value"]
 
 

@@ -60,7 +60,7 @@ def test_a_stray_repeat_leaves_the_test_exact():
     assert p_of(found) == pytest.approx(exact_p(OLD, NEW, Y))
 
 
-@pytest.mark.parametrize("coarse", [lambda x: x.round(), lambda x: softmax(x.round(), 1)])
+@pytest.mark.parametrize("coarse", [lambda x: x.round(1), lambda x: softmax(x.round(), 1)])
 def test_outputs_that_are_equal_by_chance_are_no_repeats(coarse):
     y = RNG.integers(0, 2, 2000)
     old = RNG.normal(size=(2000, 2)) + np.eye(2)[y]

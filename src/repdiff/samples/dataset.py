@@ -37,6 +37,7 @@ class Dataset:
         groups: each sample's patient, video or the like, if samples are not independent.
         slices: by name, the columns by whose values results are broken down.
         texts_are_ids: the texts serve as their own ids, to match the rows of their table.
+        listed: the user has listed the inputs in this order, as nobody has those of a folder.
         lengths: each waveform's length. Only those of one length share a batch.
         batch_size: the most samples that a model is shown at once, if the user has set that.
         fingerprinter: hashes the inputs of some rows, where it is quicker than `reader` or the
@@ -53,6 +54,7 @@ class Dataset:
     groups: np.ndarray | None = None
     slices: Mapping[str, pd.Categorical] = field(default_factory=dict)
     texts_are_ids: bool = False
+    listed: bool = True
     lengths: np.ndarray | None = None
     batch_size: int | None = None
     fingerprinter: Callable[[np.ndarray], list[int] | None] | None = None

@@ -135,6 +135,7 @@ def _open_images(given: str) -> Dataset:
     return Dataset.of(
         SampleIndex(given, len(paths), pd.Index(folder.ids, dtype=object)),
         reader=lambda rows: lambda i, j: [load_image(paths[row]) for row in rows[i:j]],
+        listed=False,
         fingerprinter=lambda rows: [hash(paths[row].read_bytes()) for row in rows],
         classes=None if folder.labels is None else np.array(folder.labels),
         is_test=None if folder.splits is None else np.array(folder.splits) == "test",

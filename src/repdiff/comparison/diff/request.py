@@ -80,7 +80,7 @@ class DiffSamples:
         data = self.inputs if isinstance(self.inputs, Dataset) else self.inputs.finish()
         if data.count < 2:
             raise InputError("data gives a single sample. Give at least two.")
-        require_one_order([data.index, *self.saved, *self.metadata.sources])
+        _require_one_order(data, self.metadata, self.saved)
         return _attach(self.metadata, data)
 
 
@@ -148,10 +148,18 @@ def _checked(samples: DiffSamples) -> DiffSamples:
 
 
 def _check_rows(data: Dataset, metadata: Metadata, saved: Collection[Source]) -> None:
-    require_one_order([data.index, *saved, *metadata.sources])
+    _require_one_order(data, metadata, saved)
     _attach(metadata, data)
     for source in saved:
         data.rows_in(source, named=False)
+
+
+def _require_one_order(data: Dataset, metadata: Metadata, saved: Collection[Source]) -> None:
+    """Outputs follow the list of inputs that they were computed from, however labels are sorted."""
+    require_one_order([data.index, *saved])
+    if data.reader is not None and data.listed:
+        saved = [source for source in saved if source.ids is not None]
+    require_one_order([data.index, *saved, *metadata.sources])
 
 
 def _attach(metadata: Metadata, data: Dataset) -> Dataset:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
 from repdiff.comparison.predictions import measure_predictions
+from repdiff.comparison.repeats import find_repeats
 from repdiff.errors import InputError
 from repdiff.measures.predictions import class_terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
@@ -17,6 +18,7 @@ from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
 from repdiff.pipeline.jobs.tasks import read_groups
 from repdiff.pipeline.studies.compare.layer_heads import OwnOutputs, TaskHeads, read_heads
 from repdiff.pipeline.studies.compare.layers import open_split
+from repdiff.rows import as_rows
 
 COLUMNS = ["a", "b", "seed_a", "seed_b", "layer_a", "layer_b", "task", "measure", "value"]
 # A model's name and seed, with its entry in the cache.
@@ -90,4 +92,9 @@ def _measure_own_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
     p, q = map(np.exp, logs)
     terms = class_terms(p, q, old.truth, (old.labels, new.labels), logs)
     settings = {name: resolve_prediction_options(name, None) for name in WITHOUT_TRUTH | WITH_TRUTH}
-    return measure_predictions(terms, p.shape[1], settings, old.groups)
+    groups = old.groups
+    if groups is None:
+        groups = find_repeats(
+            None, list(map(as_rows, (p, q))), old.truth, terms["disagreement"] > 0
+        )
+    return measure_predictions(terms, p.shape[1], settings, groups)
