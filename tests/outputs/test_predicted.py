@@ -78,6 +78,9 @@ def test_whole_numbers_up_to_100_or_255_may_be_probabilities(full):
     ("old", "new", "labels", "message"),
     [
         (A, ANIMALS[B], None, "share no class"),
+        (A, B + 1, None, "from 0, and new from 1"),
+        (A, B, Y + 1, "predict 0, which no label is, and never 4"),
+        (np.where(Y, A, np.nan), B, None, "no predicted class at row"),
         (A, B, ANIMALS[Y], "share no class"),
         (ANIMALS[A], Q, None, "has the class 'bee'"),
         ([None, *ANIMALS[A[1:]]], ANIMALS[B], None, "no predicted class at row 0"),

@@ -72,6 +72,8 @@ def test_scores_overrules_the_values_only_if_it_can_be_true():
     assert_measures(classifiers(P, Q, scores="logits"), softmax(P, 1), softmax(Q, 1))
     with pytest.raises(InputError, match="they are no probabilities"):
         classifiers(OLD, NEW, scores="probabilities")
+    with pytest.raises(InputError, match="only to one saved column"):
+        classifiers(OLD, NEW, scores="classes")
     with pytest.raises(InputError, match="Did you mean 'logits'"):
         classifiers(OLD, NEW, scores="logit")
     with pytest.raises(InputError, match="scores= applies only"):

@@ -9,7 +9,7 @@ import pandas as pd
 from repdiff.errors import InputError, warn
 from repdiff.measures.predictions import Terms, class_terms, decision_terms, labelled_rows
 from repdiff.models.model import ModelInfo
-from repdiff.outputs.class_labels import distinct_labels, find_columns, names_from_folders
+from repdiff.outputs.class_labels import find_columns, names_from_folders
 from repdiff.outputs.classes import ClassNames, match_classes
 from repdiff.outputs.decisions import (
     AGREEMENT,
@@ -28,7 +28,7 @@ from repdiff.outputs.kind import (
     join_terms,
 )
 from repdiff.outputs.predicted import (
-    add_classes,
+    label_predictions,
     match_predictions,
 )
 from repdiff.outputs.probabilities import as_probabilities
@@ -72,11 +72,7 @@ class ClassifierKind(OutputKind):
         if len(self.predicted) < 2:
             notes = (Note("classes_from_folders"),) if lent else ()
             return Targets(find_columns(name, labels, classes), lent, notes)
-        # Without scores, a class that neither model ever predicts shows only in the labels.
-        places, distinct = distinct_labels(labels)
-        known = classes.names or ()
-        names, columns = add_classes(known, "The models predict", distinct, f"{name} has")
-        return Targets(np.array([*columns, -1])[places], names)
+        return Targets(*label_predictions(name, labels, classes.names or ()))
 
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
         if self.predicted:

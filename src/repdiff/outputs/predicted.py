@@ -8,7 +8,7 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.models.model import ModelInfo
-from repdiff.outputs.class_labels import name_columns, shown_class
+from repdiff.outputs.class_labels import distinct_labels, name_columns, shown_class
 from repdiff.outputs.classes import Classes, count_classes, own_classes
 from repdiff.readers.class_names import plain_spelling
 from repdiff.readers.source import format_names
@@ -16,6 +16,7 @@ from repdiff.rows import Rows
 
 # Where whole numbers of at least so many values end at one of these, they may be probabilities.
 _MANY_VALUES, _FULL_SCALES = 20, (100, 255)
+_WELL_COVERED = 10
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def match_predictions(
     ours = old.predicted if holds_predictions(old, new) else None
     theirs = new.predicted if holds_predictions(new, old) else None
     if ours is not None and theirs is not None:
-        names, columns = add_classes(ours, f"{old.name} predicts", theirs, f"{new.name} predicts")
+        _check_same_start(old, ours, new, theirs)
+        names, columns = _add_classes(ours, f"{old.name} predicts", theirs, f"{new.name} predicts")
         sides = {
             "old": PredictedClasses(ours, range(len(ours))),
             "new": PredictedClasses(theirs, columns),
@@ -73,7 +75,36 @@ def match_predictions(
     return classes, {"old" if ours else "new": found}
 
 
-def add_classes(
+def _check_same_start(
+    old: ModelInfo, ours: Sequence[Any], new: ModelInfo, theirs: Sequence[Any]
+) -> None:
+    from_0, from_1 = list(range(len(ours))), list(range(1, len(ours) + 1))
+    if len(ours) > 1 and [list(ours), list(theirs)] in ([from_0, from_1], [from_1, from_0]):
+        raise InputError(
+            f"{old.name} numbers its classes from {ours[0]:.0f}, and {new.name} from "
+            f"{theirs[0]:.0f}. Number them alike."
+        )
+
+
+def label_predictions(
+    name: str, labels: np.ndarray, predicted: Sequence[Any]
+) -> tuple[np.ndarray, list[Any]]:
+    """Return each label's class, or −1, and all classes, with those that no model predicts."""
+    places, distinct = distinct_labels(labels)
+    names, columns = _add_classes(predicted, "The models predict", distinct, f"{name} has")
+    # Few classes, each with many samples, differ on both sides only if they are named otherwise.
+    count = len(distinct)
+    if len(predicted) == count < len(names) and np.sum(places >= 0) >= _WELL_COVERED * count:
+        unused = [str(each) for at, each in enumerate(predicted) if at not in columns]
+        raise InputError(
+            f"The models predict {format_names(unused)}, which no label is, and never "
+            f"{format_names(list(map(str, names[count:])))}, which {name} has. Name or number "
+            "the classes alike."
+        )
+    return np.array([*columns, -1])[places], names
+
+
+def _add_classes(
     known: Sequence[Any], known_subject: str, more: Sequence[Any], subject: str
 ) -> tuple[list[Any], list[int]]:
     """Join two lists of distinct classes, and return the place of each of `more` in the result.

@@ -96,7 +96,7 @@ def _score_columns(table: Table, data: list[int]) -> list[int]:
         for stray in strays:
             if not (stray.proven and table.headed) and not chosen:
                 name = table.names[numeric[stray.column]]
-                keep = table.how("*", "columns that are named alike")
+                keep = table.how("*", "add_prefix('logit_')")
                 raise InputError(
                     f"Column {name!r} of {table} {stray.reason}, so it may be no class. Drop it "
                     f"with {table.dropping(name)}, or keep every column with {keep}."
@@ -136,7 +136,7 @@ def _with_predictions(source: Source) -> Source:
     if source.values.shape[1:] not in ((), (1,)) or not source.values.ndim or not source.count:
         return source
     column = np.asarray(source.values[...]).ravel()
-    if column.dtype.kind in "fc" and not is_whole(column):
+    if column.dtype.kind in "fc" and not is_whole(column[~np.isnan(column)]):
         return source
     values, missing = label_values(replace(source, values=column))
     if missing.any():

@@ -126,7 +126,8 @@ def _own_outputs(
     scores = read_features(features / SCORES)[0]
     rows = as_rows(scores, "the model's own scores")
     try:
-        own = as_probabilities(rows, *find_scales([rows], [None])).distributions(0, rows.count)
+        (scale,) = find_scales([rows], [None])
+        own = as_probabilities(rows, scale).distributions(0, rows.count)
     except InputError as error:
         raise InputError(
             f"{model} lists classes, but its scores are neither plainly logits nor probabilities "
