@@ -66,6 +66,11 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     if request.test_share is not None:
         check_test_share(request.test_share)
     running = [side for side, given in request.models.items() if not names_saved_outputs(given)]
+    if running and request.data is None:
+        raise InputError(
+            "A model needs data= to run on: a folder of images, a file of texts, a column such as "
+            "reviews.csv:text, or an array."
+        )
 
     # The kind says how to read saved outputs. Without any, the data are checked before a download.
     @cache

@@ -102,11 +102,6 @@ def _open_inputs(request: DiffRequest, saved: Collection[Source]) -> "Dataset | 
             check_count(name, getattr(request, name), least)
     given = request.data
     if given is None:
-        if len(saved) < len(request.models):
-            raise InputError(
-                "A model needs data= to run on: a folder of images, a file of texts, a column such "
-                "as reviews.csv:text, or an array."
-            )
         data = open_dataset(choose_reference(saved))
     elif isinstance(given, Mapping):
         from repdiff.extraction.stream import dataset_of_batch  # Only batches need torch.
