@@ -12,12 +12,13 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from repdiff.atomic import write_text
 from repdiff.errors import InputError, warn
@@ -193,28 +194,33 @@ def _noted(cache_dir: Path, key: str) -> dict[str, Any]:
 
 
 @cache
-def _observer() -> subprocess.Popen[str]:
+def _observer() -> tuple[subprocess.Popen[str], IO[bytes]]:
     """Start the process that runs the code, so that neither a plan nor a job is changed by it."""
-    return subprocess.Popen(
+    errors = tempfile.TemporaryFile()  # noqa: SIM115
+    process = subprocess.Popen(
         [sys.executable, "-B", "-P", "-m", "repdiff.pipeline.jobs.observer"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=errors,
         text=True,
         env=os.environ | {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"},
     )
+    return process, errors
 
 
 def _ask(request: Mapping[str, Any]) -> dict[str, Any]:
-    process = _observer()
+    process, errors = _observer()
     assert process.stdin
     assert process.stdout
     place = {"folder": str(Path.cwd()), "variables": dict(os.environ)}
     with suppress(BrokenPipeError):
         print(json.dumps({**request, **place}), file=process.stdin, flush=True)
     if not (answer := process.stdout.readline()):
+        ended = f"its process ended with the status {process.wait()}"
+        errors.seek(0)
+        said = errors.read().decode(errors="replace").strip().splitlines()[-1:]
+        answer = json.dumps({"error": ": ".join([ended, *said])})
         stop_observer()
-        answer = json.dumps({"error": f"its process ended with the status {process.returncode}"})
     return json.loads(answer) | {"format_version": FORMAT_VERSION}
 
 
@@ -228,6 +234,8 @@ def _ask_twice(request: Mapping[str, Any]) -> dict[str, Any]:
 def stop_observer() -> None:
     """End that process, which holds torch in memory. It also ends with this one."""
     if _observer.cache_info().currsize:
-        _observer().kill()
-        _observer().communicate()
+        process, errors = _observer()
+        process.kill()
+        process.communicate()
+        errors.close()
         _observer.cache_clear()
