@@ -52,6 +52,7 @@ def test_it_has_the_libraries_but_its_own_folder_variables_and_random_numbers(st
 
 
 def test_torch_draws_other_numbers_in_each_job(start):
+    pytest.importorskip("torch")
     draw = "import sys; print(sys.modules['torch'].rand(()).item())"
     assert len({float(start(draw, rule="train").communicate()[0]) for _ in range(2)}) == 2
 
