@@ -39,7 +39,7 @@ def import_or_stand_in(name, globals=None, locals=None, fromlist=(), level=0):
     at_top_of_tests = (
         globals is locals and TESTS in Path((globals or {}).get("__file__") or "").parents
     )
-    if at_top_of_tests and re.fullmatch(ABSENT, name.partition(".")[0]):
+    if at_top_of_tests and re.match(rf"({ABSENT}|safetensors\.torch)\b", name):
         return StandIn()
     return _import(name, globals, locals, fromlist, level)
 
