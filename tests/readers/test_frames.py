@@ -68,3 +68,9 @@ def test_a_frame_of_one_type_is_not_copied():
 def test_a_missing_label_in_a_list_of_text_is_no_class():
     with pytest.raises(InputError, match="no label at row 1"):
         open_input(["cat", np.nan, "dog"], "y", "labels")
+
+
+def test_a_list_of_tensors_is_read_whatever_their_type_and_gradient():
+    torch = pytest.importorskip("torch")
+    rows = torch.arange(6.0, requires_grad=True).reshape(3, 2).bfloat16()
+    assert open_input(list(rows), "a", "features").values.tolist() == [[0, 1], [2, 3], [4, 5]]

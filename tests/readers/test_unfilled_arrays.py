@@ -13,6 +13,7 @@ from zarr.codecs import ShardingCodec
 from repdiff import InputError, ReliabilityWarning
 from repdiff.readers import opening, unfilled_arrays
 from repdiff.readers.opening import open_input
+from repdiff.readers.zarr_files import lazy_zarr
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(400, 6))
@@ -50,6 +51,12 @@ def test_a_shard_s_index_may_stand_first(tmp_path):
     array[:375] = A[:375]
     with pytest.warns(ReliabilityWarning, match="lacks 1 of its 16 chunks"):
         features(tmp_path / "a.zarr")
+
+
+def test_the_place_of_a_shard_s_index_may_be_text(tmp_path):
+    array = zarr.create_array(tmp_path / "a.zarr", data=A, chunks=(25, 6), shards=(200, 6))
+    object.__setattr__(array.metadata.codecs[0], "index_location", "end")  # As from zarr 3.5.
+    assert lazy_zarr("a", array).fill == 0  # It is None once a chunk is found missing.
 
 
 def test_labels_may_have_a_chunk_of_zeros_but_not_at_their_end(tmp_path):

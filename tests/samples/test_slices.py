@@ -62,6 +62,14 @@ def test_a_common_value_and_infinity_stand_apart_from_the_quarters(given_as):
     assert [name for name in found if "," not in name] == ["-inf", "0", "inf", "(none)"]
 
 
+def test_a_word_among_measurements_is_refused_with_its_line(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "x\n" + "".join(f"{i}.5\n" for i in range(119)) + "#REF!"
+    )
+    with pytest.raises(InputError, match="line 121"):
+        sizes(path)
+
+
 def test_categories_are_never_cut_into_quarters():
     assert len(sizes(pd.DataFrame({"x": pd.Categorical(np.arange(COUNT) // 4)}))) == 30
 

@@ -65,6 +65,7 @@ def test_messages_are_chats_with_their_space_kept(tmp_path, form):
         ([[{"role": "assistant", "content": "", "tool_calls": [{}]}]], "tool_calls"),
         ([[{"role": "user", "content": [{"type": "image"}]}]], "only one text"),
         ([[{"from": "human", "value": "Hello"}]], "a role and a content"),
+        ([[{"role": "Assistant", "content": "Hello"}]], "Write 'assistant'"),
         ([CHATS[0], "a text"], "Row 1 of data is a single text"),
         ([json.dumps(CHATS[0])], "printed as text"),
         ([("a", "b"), ("c", None)], "Row 1 of data is no pair"),

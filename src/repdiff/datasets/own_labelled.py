@@ -87,6 +87,8 @@ def _divide(
         )
     if "test_images" in given:
         return whole, _open_labelled(given, "test_", {**fit, "channels": whole.images.shape()[0]})
+    if isinstance(source, ImageFolder) and source.unclear and not test_share:
+        raise InputError(f"{source.unclear} To draw test images from all, give a test_share.")
     share = test_share or TEST_SHARE
     held = np.array(splits) == "test" if splits else held_from_each_class(whole.labels, share)
     train, test = (_Part(whole.images, whole.rows[at], whole.labels[at]) for at in (~held, held))

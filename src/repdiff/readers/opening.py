@@ -4,7 +4,7 @@ The library of a format is imported only when it is needed.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -106,6 +106,8 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
         raise InputError(f"{name} has masked values. Fill them, or pass padding as mask=.")
     if hasattr(given, "tocsr"):
         return Source.of(name, from_sparse(given, name))
+    if isinstance(given, list | tuple) and given and all(hasattr(x, "detach") for x in given):
+        return _from_tensors(given, name)
     try:
         values = np.asarray(given)
     except ValueError as error:
@@ -113,6 +115,14 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
     if values.dtype.kind == "U" and pd.isna(np.asarray(given, dtype=object)).any():
         values = np.asarray(given, dtype=object)  # Or a NaN among text would be the text "nan".
     return Source.of(name, values)
+
+
+def _from_tensors(tensors: Sequence[Any], name: str) -> Source:
+    """Stack a tensor for each sample. NumPy cannot take those on a GPU or with a gradient."""
+    rows = [Source.of(name, from_tensor(tensor, name)) for tensor in tensors]
+    if len({row.values.shape for row in rows}) > 1:
+        raise InputError(f"The rows of {name} differ in length. Pad them, with mask=.")
+    return replace(rows[0], values=np.stack([np.asarray(row.values) for row in rows]))
 
 
 def _warn_if_unfilled(source: Source, role: Role) -> Source:

@@ -90,9 +90,8 @@ async def _chunks_in_shards(array: zarr.Array) -> int:
     slots = math.prod(grid := np.floor_divide(array.shards, array.chunks))
     # An offset and a length for each chunk, all ones if it is absent, and perhaps a checksum.
     size = 16 * int(slots) + 4 * (len(codec.index_codecs) - 1)
-    # The attribute is an enum in zarr 3.1 and text in 3.5, but the stored metadata are fixed.
-    stored_as: Any = codec.to_dict()["configuration"]
-    first = stored_as["index_location"] == "start"
+    # It is an enum in zarr 3.1, and text in 3.5.
+    first = getattr(codec.index_location, "value", codec.index_location) == "start"
     part = RangeByteRequest(0, size) if first else SuffixByteRequest(size)
     stored = 0
     for shard in np.ndindex(*np.ceil(np.divide(array.shape, array.shards)).astype(int)):

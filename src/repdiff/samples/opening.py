@@ -108,9 +108,10 @@ def _kind_of(given: str, count: int | None) -> PathKind:
         if len(named) == 1 and isinstance(named[0], str | None):
             return "text"
         return "text" if any(map(_is_text_cell, named)) else "arrays"
-    # One word beside other columns is an id or a class.
-    beside = [x for x in first if len(first) == 1 or not isinstance(x, str) or " " in x.strip()]
-    return "text" if any(map(_is_text_cell, beside)) else "arrays"
+    # One word beside numbers is an id or a class.
+    beside = [x for x in first if not isinstance(x, str) or " " in x.strip()]
+    texts = all(x is None or _is_text_cell(x) for x in first) or any(map(_is_text_cell, beside))
+    return "text" if texts else "arrays"
 
 
 def _is_text_cell(cell: Any) -> bool:

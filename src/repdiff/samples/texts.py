@@ -9,6 +9,7 @@ import numpy as np
 
 from repdiff.errors import InputError
 
+_ROLES = ("system", "user", "assistant")
 _PRINTED_CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
@@ -110,7 +111,12 @@ def _parse_turn(place: str, message: Any) -> Turn:
             f"{place} has a message whose content is {content!r:.80}. A chat can hold only one "
             "text in each message: remove that sample, or join its texts."
         )
-    return Turn(fields["role"], content)
+    role = fields["role"]
+    if role not in _ROLES and (meant := role.strip(" .").casefold()) in _ROLES:
+        raise InputError(
+            f"{place} has the role {role!r}, which no template knows. Write {meant!r}."
+        )
+    return Turn(role, content)
 
 
 def _is_list(item: Any) -> bool:

@@ -24,6 +24,7 @@ from repdiff.readers.csv.layout import (
 )
 from repdiff.readers.location import Location
 from repdiff.readers.numerals import (
+    FRACTION,
     is_missing,
     is_truth,
     mostly_numbers,
@@ -279,9 +280,9 @@ def _parse_table(
             faults[at] = f"{where.path}, line {line}, column {names[at]!r}, {cause}"
     for at, cells in texts.items():
         if role == "slices" and at not in ids:
-            columns[at] = _convert_slices(cells, layout.comma)
-            continue
-        columns[at], row = _convert_column(cells, layout.comma, at in ids, role in ANNOTATIONS)
+            columns[at], row = _convert_slices(cells, layout.comma)
+        else:
+            columns[at], row = _convert_column(cells, layout.comma, at in ids, role in ANNOTATIONS)
         if row is not None:
             faults[at] = _describe_bad_cell(where, lines[row], names[at], cells[row], layout.comma)
     first = last[0]
@@ -308,10 +309,10 @@ def _may_be_codes(cells: Sequence[str], role: Role) -> bool:
     return role == "slices" or all(map(str.isalnum, cells)) or any(map(_PADDED.fullmatch, cells))
 
 
-def _convert_slices(cells: list[str], comma: bool) -> np.ndarray:
+def _convert_slices(cells: list[str], comma: bool) -> tuple[np.ndarray, int | None]:
     """Convert measurements to numbers. Codes stay text, such as 007, or 3.1 beside 3.10."""
     if all(map(_WHOLE.fullmatch, cells)):
-        return _convert_column(cells, comma, ids=False, gaps=True)[0]
+        return _convert_column(cells, comma, ids=False, gaps=True)
     numbers = {
         cell: float(cell) if _INFINITE.fullmatch(cell) else value_of(cell, comma)
         for cell in set(cells)
@@ -320,12 +321,17 @@ def _convert_slices(cells: list[str], comma: bool) -> np.ndarray:
     fractions = [number for number in numbers.values() if not number.is_integer()]
     versions = len(set(fractions)) < len(fractions) <= FEW_VALUES
     codes = any(_PADDED.fullmatch(x) or _LONG.fullmatch(x) or is_truth(x) for x in numbers)
-    if versions or codes or np.isnan(list(numbers.values())).any():
-        # Among words, NA may be North America.
-        return np.array(
-            [cell.title() if is_truth(cell) else cell or None for cell in cells], object
-        )
-    return np.array([numbers.get(cell, np.nan) for cell in cells])
+    words = {cell for cell, number in numbers.items() if np.isnan(number)}
+    if not (versions or codes or words):
+        return np.array([numbers.get(cell, np.nan) for cell in cells]), None
+    # Among words, NA may be North America. Among many measurements, a word is a fault.
+    texts = [cell.title() if is_truth(cell) else cell or None for cell in cells]
+    faulty = words if len(numbers) > FEW_VALUES and _are_mostly_fractions(cells) else ()
+    return np.array(texts, object), next((row for row, x in enumerate(cells) if x in faulty), None)
+
+
+def _are_mostly_fractions(cells: list[str]) -> bool:
+    return 2 * sum(bool(FRACTION.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _convert_column(
