@@ -103,7 +103,7 @@ def test_classes_in_another_order_are_matched_and_others_refused(tmp_path):
     assert found.summary.loc[["disagreement", "kl"], "value"].tolist() == pytest.approx([0, 0])
     for new, kind, message in (
         (classifier("abc"), None, "has the classes no, maybe, yes"),
-        (classifier("a"), None, "does not choose among classes"),
+        (classifier("a"), None, "is of the kind regression"),
         (old.bert, None, "is of the kind embedding"),
         (old.bert, "classifier", "has no classes"),
         (old, "language", "no head for the next token"),
@@ -242,5 +242,6 @@ def test_modules_of_timm_and_transformers_bring_their_own_image_processing(tmp_p
         assert repdiff.diff(logits, new, PICTURES, layers="output").first_drift is None
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"problem_type": "regression"}))
-    with pytest.raises(InputError, match="does not choose among classes"):
-        repdiff.diff(logits, tmp_path, PICTURES)
+    assert repdiff.diff(logits, tmp_path, PICTURES).kind == "regression"
+    with pytest.raises(InputError, match="no classes to choose among"):
+        repdiff.diff(logits, tmp_path, PICTURES, kind="classifier")

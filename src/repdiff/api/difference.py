@@ -64,7 +64,8 @@ def diff(
         data: a tensor or an array, a list of texts or images, a loader or a list of batches, a
             folder of images, a file of texts, or "table.csv:column". Saved outputs need none.
         labels: the class of each sample. Class folders and a loader's labels are found without.
-        kind: "classifier", "language" or "embedding", where the models do not say.
+        kind: "classifier", "multilabel", "tagging", "regression", "language" or "embedding", where
+            the models do not say.
         groups: each sample's patient, video or the like. Intervals and tests then count groups.
         slices: a data frame, a dictionary of columns or a file, by whose values the changes are
             broken down.

@@ -39,7 +39,12 @@ def diff(
         str | None, flag("FILE[:COLUMNS]", "Break the changes down by these columns.")
     ] = None,
     kind: Annotated[
-        str | None, flag("NAME", "classifier, language or embedding, if the models do not say.")
+        str | None,
+        flag(
+            "NAME",
+            "classifier, multilabel, tagging, regression, language or embedding, if the models do "
+            "not say.",
+        ),
     ] = None,
     layers: Annotated[
         str | None, flag("NAMES", "Joined by commas. The blocks and the output if not given.")

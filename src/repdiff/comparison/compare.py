@@ -15,6 +15,7 @@ from repdiff.comparison.repeats import find_repeats
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
 from repdiff.comparison.stored_vectors import search_stored_vectors
+from repdiff.comparison.streams import LabelFeed
 from repdiff.errors import InputError, warn
 from repdiff.extraction.names import OUTPUT
 from repdiff.measures.copies import groups_at
@@ -25,7 +26,7 @@ from repdiff.models.model import ModelHead
 from repdiff.outputs.decisions import summarise_correctness
 from repdiff.outputs.kind import LEVEL, Answers, Note, OutputKind, Summary, Targets, join_terms
 from repdiff.outputs.registry import name_of
-from repdiff.rows import ROUNDING, Rows
+from repdiff.rows import ROUNDING, Rows, as_rows
 from repdiff.samples.dataset import Dataset
 from repdiff.store.blocks import Block
 
@@ -41,19 +42,24 @@ def compare_records(
     kind: OutputKind,
     examples: int = DEFAULT_EXAMPLES,
     test_share: float = TEST_SHARE,
+    labels: LabelFeed | None = None,
 ) -> Comparison:
     """Read both records in step, and measure how the new one differs from the old one.
 
     `open_data` is called once they have been read, since a loader shows its ids and labels only
     as it runs. It gives the samples, with their groups as numbers from 0. With no `examples`, the
-    result holds none of the inputs.
+    result holds none of the inputs. `labels` gives those that the samples themselves lack by then.
     """
-    streamed_terms = _read_streams(old, new, kind)
+    streamed_terms = _read_streams(old, new, kind, labels)
     data = open_data() if examples else hide_text_ids(open_data())
     kind.check_count(data.count)
-    targets, data = _choose_targets(kind, data, test_share)
+    targets, data = _choose_targets(kind, data, test_share, labels)
     notes = list(targets.notes if targets else ())
     recorded = {"old": old.open_layers(data), "new": new.open_layers(data)}
+    as_layer = None if streamed_terms is None else kind.measure_output(streamed_terms)
+    if as_layer is not None:
+        for side, rows in (("old", as_layer.old), ("new", as_layer.new)):
+            recorded[side][OUTPUT] = RecordedLayer(as_rows(rows, f"the {side} outputs"))
     old_rows, new_rows = (
         {name: layer.rows for name, layer in layers.items()} for layers in recorded.values()
     )
@@ -69,6 +75,7 @@ def compare_records(
             old_rows[OUTPUT], new_rows[OUTPUT] = outputs.old, outputs.new
     else:
         terms = streamed_terms
+        notes += [Note("classes_reordered")] * kind.reorders
     given, copies, stored_vectors = data, terms.get("copies"), None
     if copies is not None:
         data = replace(data, groups=groups_at(data.groups, copies))
@@ -94,6 +101,7 @@ def compare_records(
     drift = measure_drift(
         {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old_layers},
         {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new_layers},
+        {OUTPUT: (as_layer.change, terms["largest_change"].max() > ROUNDING)} if as_layer else {},
     )
     first_drift = OUTPUT if decided and terms["disagreement"].any() else drift.first
     if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:
@@ -131,7 +139,7 @@ def compare_records(
             name=None if data.reference else data.name,
             samples=data.count,
             groups=None if given.groups is None else int(given.groups.max()) + 1,
-            labelled=targets is not None,
+            labelled=targets is not None or bool(np.any(terms.get("labelled"))),
         ),
         notes=notes,
         worst_layer=drift.worst,
@@ -145,40 +153,49 @@ def _with_rows(layer: RecordedLayer, rows: Rows) -> RecordedLayer:
     return layer if rows is layer.rows else RecordedLayer(rows)
 
 
-def _read_streams(old: Record, new: Record, kind: OutputKind) -> Terms | None:
+def _read_streams(
+    old: Record, new: Record, kind: OutputKind, labels: LabelFeed | None
+) -> Terms | None:
     """Run any live models. Return the terms of outputs that are streamed, in the data's order."""
     batches: list[Terms] = []
     places: list[np.ndarray] = []
 
     def reduce(*blocks: Block) -> None:
-        if kind.streamed:
+        # Saved outputs that outlast a loader are refused once its samples have been counted.
+        if kind.streamed and len(blocks) == 2:
             before, after = blocks
-            batches.append(kind.terms(before.outputs, after.outputs, None))
+            targets = None if labels is None else labels.take(before.ids)
+            batches.append(kind.terms(before.outputs, after.outputs, targets))
             places.append(before.ids)
 
     read_in_step([old, new], reduce)
     if not kind.streamed:
         return None
     order = np.argsort(np.concatenate(places))
-    return {name: values[order] for name, values in join_terms(batches).items()}
+    return kind.conclude({name: x[order] for name, x in join_terms(batches).items()})
 
 
 def _choose_targets(
-    kind: OutputKind, data: Dataset, test_share: float
+    kind: OutputKind, data: Dataset, test_share: float, feed: LabelFeed | None
 ) -> tuple[Targets | None, Dataset]:
     """Take the user's labels, or else the data's own classes. Those that do not fit are slices."""
-    if data.labels is not None:
+    if not kind.streamed and data.labels is not None:
         return kind.read_labels("labels", data.labels), data
+    if not kind.streamed and feed and (targets := feed.take(np.arange(data.count))):
+        return targets, data
     if not kind.takes_labels() or data.classes is None or len(set(data.classes.tolist())) < 2:
         return None, data
+    sliced = replace(data, slices={"data's class": pd.Categorical(data.classes), **data.slices})
+    if kind.streamed:
+        # Its labels are no classes of whole samples, and have been used as the outputs came.
+        return None, sliced
     try:
         if kind.head is ModelHead.NONE:
             split_for_heads(replace(data, labels=data.classes), test_share)
         return kind.read_labels(data.name, data.classes, from_data=True), data
     except InputError as error:
         warn(f"The data's own classes serve as slices, and not as labels. {error}")
-        slices = {"data's class": pd.Categorical(data.classes), **data.slices}
-        return None, replace(data, slices=slices)
+        return None, sliced
 
 
 def _estimate_cka(old: Rows, new: Rows, data: Dataset) -> Estimate:

@@ -55,14 +55,22 @@ class _Change(NamedTuple):
     averaged: bool = False
 
 
-def measure_drift(old: Mapping[str, RecordedLayer], new: Mapping[str, RecordedLayer]) -> Drift:
-    """Compare equally many layers one to one, and otherwise each with every other."""
+def measure_drift(
+    old: Mapping[str, RecordedLayer],
+    new: Mapping[str, RecordedLayer],
+    known: Mapping[str, tuple[float, bool]] | None = None,
+) -> Drift:
+    """Compare equally many layers one to one, and otherwise each with every other.
+
+    `known` has the relative change of layers that were measured whole, and whether they drifted.
+    """
     paired = len(old) == len(new)
     pairs = list(zip(old, new, strict=True) if paired else product(old, new))
     a, b = ({name: Representation(x.rows) for name, x in side.items()} for side in (old, new))
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
         similarities = sweep([(a[i], b[j]) for i, j in pairs], resolve_settings(SIMILARITY, None))
     changes = {i: _measure_change(old[i], new[j]) for i, j in pairs} if paired else {}
+    changes |= {name: _Change(*found) for name, found in (known or {}).items() if name in changes}
     rows = []
     for i, j in pairs:
         # A layer that is constant, such as an embedding of positions, has no CKA.

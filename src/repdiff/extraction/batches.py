@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class BatchCaller:
         forward: calls the network with a batch, in place of our own matching of its arguments.
         ids, mask: the keys or positions of those parts of a batch, if the user names them.
         dtype: the type in which a torch module gets real numbers. A function gets them as they are.
+        pick: makes of the network's result what stands for it, also to the network's hooks.
     """
 
     network: Any
@@ -56,6 +57,7 @@ class BatchCaller:
     ids: Key | None = None
     mask: Key | None = None
     dtype: torch.dtype = torch.float32
+    pick: Callable[[Any], Any] | None = None
 
     @cached_property
     def module(self) -> nn.Module:
@@ -75,6 +77,8 @@ class BatchCaller:
     def make_call(self, batch: Any) -> ModelCall:
         """Prepare the call, whose inputs go to the device only when it runs."""
         function, inputs = self._bind(batch)
+        if self.pick is not None:
+            function = partial(self._call_and_pick, function, self.pick)
         # This turns NumPy's arrays into tensors.
         inputs = map_parts(inputs, lambda _, part: part)
 
@@ -136,6 +140,14 @@ class BatchCaller:
         """The names of the network's positional arguments that have no default."""
         in_order = (p for p in self.parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
         return [p.name for p in in_order if p.default is p.empty]
+
+    def _call_and_pick(
+        self, function: Callable[[Any], Any], pick: Callable[[Any], Any], inputs: Any
+    ) -> Any:
+        if self.network is not self.module:
+            return pick(function(inputs))
+        with self.module.register_forward_hook(lambda _, args, given: pick(given), prepend=True):
+            return function(inputs)
 
     def _needs_tokenizing(self, batch: Any) -> bool:
         """Check for samples that a model of sentence-transformers has yet to tokenize."""

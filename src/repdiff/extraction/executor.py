@@ -14,10 +14,10 @@ from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.hooks import ModuleTable, capture_layers, select_tensor
 from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.masks import Mask, trim_padding
-from repdiff.extraction.names import LayerRef
+from repdiff.extraction.names import OUTPUT, LayerRef
 from repdiff.extraction.plan import ExtractionPlan, LayerPlan
 from repdiff.extraction.pooling import pool_layer
-from repdiff.extraction.scores import Scores
+from repdiff.extraction.scores import LayerScores, Scores
 from repdiff.store.blocks import PADDED, Block, join_blocks
 
 
@@ -102,10 +102,13 @@ def _run_pass(
     position_counts: list[Any] = []
     attributes: dict[str, dict[str, bool]] = {}
 
+    def arrange(layer: LayerRef, given: Any) -> LayerTensor:
+        tensor = plans[layer].layout.arrange(layer, select_tensor(layer, given), call)
+        return mark_padding(plans[layer], tensor, masks)
+
     def pool(layer: LayerRef, given: Any) -> Tensor:
         own = plans[layer]
-        tensor = own.layout.arrange(layer, select_tensor(layer, given), call)
-        tensor = _mark_registers(mark_padding(own, tensor, masks), own.registers)
+        tensor = _mark_registers(arrange(layer, given), own.registers)
         if own.pool == "positions":
             position_counts.append(tensor.count_real())
         if own.pool is None and tensor.real is not None and not tensor.real.all():
@@ -117,6 +120,9 @@ def _run_pass(
     if observer is not None:
         observer.start_pass(ids, call)
     rows, result = capture_layers(modules, list(plans), call.run, pool)
+    if isinstance(scores, LayerScores):
+        output = next(layer for layer in plans if layer.name == OUTPUT)
+        scores = partial(scores.read, output=arrange(output, result))
     if plan.row_per_position:
         # `sample:k` is the k-th real position of a sample, wherever its padding is.
         counts = zip(ids, position_counts[0], strict=True)

@@ -10,12 +10,17 @@ from torch import nn
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.borrowing import share_preprocessing
+from repdiff.models.choosing_outputs import choose_outputs
 from repdiff.models.language import MOST_TOKENS
 from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
 from repdiff.models.model import Model, ModelHead
 from repdiff.models.network import NetworkModel
 from repdiff.models.spec import ModelUse, ResolvedModel
+from repdiff.samples.batch import Batch
+
+# A head with more outputs, as over a vocabulary, is too wide to be kept for each sample.
+_WIDEST_HEAD = 4096
 
 
 def load_models(
@@ -23,9 +28,10 @@ def load_models(
 ) -> tuple[list[Model], list[tuple[str, str]]]:
     """Load models for batches like `inputs`, and run a few samples to complete each one's `info`.
 
-    With `CLASSES`, a block's `outputs` are the rows of the model's final layer. With `NEXT_TOKEN`,
-    blocks have no `outputs` until `language.predict_tokens` has been applied, so that the models
-    can still be compared by their features if their outputs turn out not to match.
+    With `CLASSES`, a block's `outputs` are the rows of the model's final layer, and with
+    `POSITIONS` or `VALUES` a `SampleOutput` for each sample. With `NEXT_TOKEN`, blocks have no
+    `outputs` until `language.predict_tokens` has been applied, so that the models can still be
+    compared by their features if their outputs turn out not to match.
 
     Returns:
         The models, and the names of each that has borrowed a preprocessing and of its lender.
@@ -36,6 +42,7 @@ def load_models(
         models = [replace(x, spec=replace(x.spec, max_tokens=MOST_TOKENS)) for x in models]
     loaded = [_with_head(load_model(model, use), head) for model in models]
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    loaded = choose_outputs(loaded, head, inputs, models[0].spec.output)
     return [_with_outline(model, head, inputs) for model in loaded], borrowings
 
 
@@ -55,7 +62,8 @@ def _with_head(model: Model, head: ModelHead) -> Model:
     if head is ModelHead.NONE or not isinstance(model, NetworkModel):
         return model
     # The head is compared too, so layers are named as they are in the whole model.
-    return replace(model, declared=replace(model.declared, root=None), scores=None)
+    root = model.declared.root if model.declared.whole_output else None
+    return replace(model, declared=replace(model.declared, root=root), scores=None)
 
 
 def _with_outline(model: Model, head: ModelHead, inputs: Any) -> Model:
@@ -64,23 +72,37 @@ def _with_outline(model: Model, head: ModelHead, inputs: Any) -> Model:
         return model
     # A transformer's pooler stands beside its embedding, and is often not saved.
     outline = model.outline(inputs, leave_out="pooler" if head is ModelHead.NONE else None)
-    final = _final_layer(model, head)
+    final, shape = _final_layer(model, head), outline.shape
+    blocks = outline.blocks_before(final)
+    if head is ModelHead.POSITIONS:
+        shape = _count_tags(model, inputs)
+    if model.scores is not None and shape and shape[-1] > _WIDEST_HEAD:
+        blocks = [block for block in blocks if block not in outline.heads]
     return replace(model, scores_layer=final if head is ModelHead.CLASSES else None).with_info(
         outline=outline,
-        output_shape=outline.shape,
+        output_shape=shape,
         final_layer=final,
-        default_layers=[str(outline.ran[block]) for block in outline.blocks_before(final)],
+        default_layers=[str(outline.ran[block]) for block in blocks],
     )
+
+
+def _count_tags(model: NetworkModel, inputs: Any) -> tuple[int, ...]:
+    """Only a pass shows which axis of a tagger's result has the classes."""
+    rows = np.arange(len(inputs if (main := first_tensor(inputs)) is None else main))
+    outputs = model.forward(Batch(inputs, rows), [OUTPUT]).outputs
+    assert outputs is not None
+    return outputs[0].only.shape[-1:]
 
 
 def _final_layer(model: NetworkModel, head: ModelHead) -> str:
     """The layer with the model's class scores, or else its embedding."""
     network: Any = model.caller.network
     has_layers = isinstance(network, nn.Module)
-    if head is ModelHead.CLASSES or model.declared.root is not None or not has_layers:
+    has_scores = head not in (ModelHead.NONE, ModelHead.NEXT_TOKEN)
+    if has_scores or model.declared.root is not None or not has_layers:
         return OUTPUT
-    classifies = model.info.head is ModelHead.CLASSES
     base = getattr(network, "base_model_prefix", "")
-    if not classifies and base and hasattr(network, base):
+    if base and hasattr(network, base):
         return base
+    classifies = model.info.head is ModelHead.CLASSES
     return PENULTIMATE if classifies or head is ModelHead.NEXT_TOKEN else OUTPUT

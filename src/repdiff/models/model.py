@@ -67,7 +67,10 @@ class ModelInfo:
         kind: the name of its kind of output, such as "classifier". None if it does not say.
         head: the head that it has. None if it does not say.
         classes: the names of its outputs, if it has any.
-        independent: each output is a label or a number of its own, and no choice among classes.
+        tags_with_tokens: its classes are the tokens of its vocabulary.
+        unscored_label: a label that it declares to stand for none, beside −100.
+        every_output: all that its heads give counts, as a detector's classes and boxes do.
+        activation: what its library applies to its scores, as a CrossEncoder's does.
         scores: "logits" or "probabilities", if the model or the user says which it gives.
         classes_listed: the user listed the columns of its saved outputs in an order.
         predicted: the distinct values of saved outputs that may be predicted classes.
@@ -76,7 +79,8 @@ class ModelInfo:
         preprocessing: its own or what it has borrowed. None while it has neither.
         borrowed: what it has from another model, such as "tokenizer" and "pooling".
         required_inputs: how many arguments it must be called with.
-        output_shape: the shape of its result for one sample.
+        output_shape: the shape of its result for one sample, or a tagger's for one position.
+        outputs, outputs_left_out: if it has several outputs, those that are compared and the rest.
         final_layer: the layer that holds its class scores, or else its embedding.
         default_layers: the blocks that lead to `final_layer`, in order.
         outline: all its layers, if it has more than the default ones.
@@ -88,7 +92,10 @@ class ModelInfo:
     kind: str | None = None
     head: ModelHead | None = None
     classes: Sequence[str] | None = None
-    independent: bool = False
+    tags_with_tokens: bool = False
+    unscored_label: int | None = None
+    every_output: bool = False
+    activation: Callable[[Any], Any] | None = None
     scores: str | None = None
     classes_listed: bool = False
     predicted: Sequence[Any] | None = None
@@ -97,11 +104,18 @@ class ModelInfo:
     borrowed: Sequence[str] = ()
     required_inputs: int = 1
     output_shape: tuple[int, ...] | None = None
+    outputs: Sequence[str] = ()
+    outputs_left_out: Sequence[str] = ()
     final_layer: str = OUTPUT
     default_layers: Sequence[str] = ()
     outline: Outline | None = None
     sort_texts: bool = True
     largest_batch: int | None = None
+
+    @property
+    def has_row(self) -> bool:
+        """Whether it declares a head that gives one row of scores for each sample."""
+        return self.head in (ModelHead.CLASSES, ModelHead.VALUES) and not self.every_output
 
 
 class Model(Protocol):

@@ -25,6 +25,7 @@ class ModelSpec:
         folder: holds what was downloaded or trained, or is the user's own folder.
         file: the checkpoint, export or file of features.
         outputs: how many classes it has, if that was given.
+        output: the name or position of the output that decides, if the user chose one.
         in_config: it is an entry of `models`, which messages then name.
     """
 
@@ -34,6 +35,7 @@ class ModelSpec:
     folder: Path | None = None
     file: Path | None = None
     outputs: int | None = None
+    output: str | int | None = None
     in_config: bool = True
     pool: str = "mean"
     batch_size: int = 64

@@ -104,17 +104,11 @@ def own_classes(model: ModelInfo) -> Classes:
 
 def count_classes(model: ModelInfo) -> int:
     """Count the classes of a model. A single output is the score of the second of two."""
-    if model.independent:
-        raise InputError(
-            f"{model.name} gives a score or a label of its own in each output, and does not "
-            f"choose among classes. Compare its features, {_AS_EMBEDDINGS}."
-        )
     sizes = [size for size in model.output_shape or () if size > 1]
     if model.output_shape is None or len(sizes) > 1:
         raise InputError(
             f"{model.name} gives the shape {model.output_shape} for each sample, and a classifier "
-            "gives one score for each class. Choose another kind, or save its scores with a "
-            "row for each token or pixel, and give the samples as groups."
+            'gives one score for each class. Pass kind="tagging" or kind="regression".'
         )
     return max([2, *sizes])
 

@@ -64,6 +64,10 @@ class ClassifierKind(OutputKind):
             rows = pooled_rows(source.name, source.values, source.eps, pool="flatten")
             check_scale(rows, self._infos[side].scores)
 
+    @property
+    def reorders(self) -> bool:
+        return self.classes.reordered
+
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         classes = self.classes
         lent = names_from_folders(classes, labels) if from_data else None

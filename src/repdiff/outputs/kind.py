@@ -94,6 +94,14 @@ class Answers:
     reveal_inputs: bool = False
 
 
+class StreamedLayer(NamedTuple):
+    """Streamed outputs as a layer: each model's rows in one form, and their relative change."""
+
+    old: np.ndarray
+    new: np.ndarray
+    change: float
+
+
 class OutputKind(ABC):
     """How the outputs of one old and one new model are compared.
 
@@ -105,15 +113,18 @@ class OutputKind(ABC):
         decisions: what its decisions are called, in the plural.
         head: what models compute on top of their features. With `NONE` the outputs are features,
             and the comparison adds their CKA and, given labels, the measures of fitted heads.
+        heads_read: the other heads whose outputs it can compare, if the user asks for it.
         reads_scores: its outputs are logits or probabilities, so `scores=` applies to them.
         streamed: its outputs are too large to store. `terms` then gets each batch's
             `Block.outputs` in place of the `Rows` of all samples, and adds `largest_change`, the
-            largest change within each sample.
+            largest change within each sample. Unless `output` is a layer of its own, as a language
+            model's last state is, `measure_output` stands in for it.
     """
 
     measures: ClassVar[Mapping[str, OutputMeasure]]
     decisions: ClassVar[str] = "decisions"
     head: ClassVar[ModelHead] = ModelHead.CLASSES
+    heads_read: ClassVar[tuple[ModelHead, ...]] = ()
     reads_scores: ClassVar[bool] = False
     streamed: ClassVar[bool] = False
 
@@ -158,6 +169,26 @@ class OutputKind(ABC):
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         """Turn labels into targets, or refuse them. They are the user's, or else `from_data`."""
         return Targets(labels)
+
+    def labels_in_batch(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Return the labels that came with inputs of this `shape`, if they are of this kind.
+
+        One class for each sample is found without this.
+        """
+        return None
+
+    def conclude(self, terms: Terms) -> Terms:
+        """Add those terms of streamed outputs that depend on all samples."""
+        return terms
+
+    def measure_output(self, terms: Terms) -> StreamedLayer | None:
+        """Describe streamed outputs as a layer."""
+        return None
+
+    @property
+    def reorders(self) -> bool:
+        """Whether the two models list their outputs in different orders."""
+        return False
 
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
         """Bring stored outputs into the form that `terms` takes."""

@@ -4,9 +4,15 @@ from repdiff.outputs.classifier import ClassifierKind
 from repdiff.outputs.embedding import EmbeddingKind
 from repdiff.outputs.kind import OutputKind
 from repdiff.outputs.language import LanguageKind
+from repdiff.outputs.multilabel import MultilabelKind
+from repdiff.outputs.regression import RegressionKind
+from repdiff.outputs.tagging import TaggingKind
 
 KINDS: dict[str, type[OutputKind]] = {
     "classifier": ClassifierKind,
+    "multilabel": MultilabelKind,
+    "tagging": TaggingKind,
+    "regression": RegressionKind,
     "language": LanguageKind,
     "embedding": EmbeddingKind,
 }

@@ -20,6 +20,7 @@ from repdiff.report.sentences.embedding import (
 )
 from repdiff.report.sentences.language import describe_perplexity
 from repdiff.report.sentences.layers import describe_drift
+from repdiff.report.sentences.regression import describe_values, judge_errors
 
 _SLICES_NAMED = 3
 _NOTES = {
@@ -27,6 +28,11 @@ _NOTES = {
     "vocabularies_differ": (
         "The vocabularies differ, so the models are compared as embeddings of each text."
     ),
+    "head_left_out": (
+        "The head of {} was left out, so a change in it cannot show here: only its features are "
+        "compared."
+    ),
+    "outputs_left_out": "Only the output {} of {} is compared, and not {}.",
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
     "columns_left_out": "These columns of {} are no classes, and were left out: {}.",
@@ -44,10 +50,12 @@ def write_verdict(found: Comparison) -> list[str]:
     """Say how much changed, whether for the worse, from which layer on, and in which slices."""
     return [
         _describe_changes(found),
+        *describe_values(found.summary),
         *describe_neighbours(found.summary),
         *describe_stored_vectors(found.stored_vectors),
         *describe_heads(found.summary),
         *_judge(found),
+        *judge_errors(found.summary, found.decisions.changed > 0),
         *describe_perplexity(found.summary),
         *describe_kept_head(found.summary),
         *describe_drift(found),

@@ -41,7 +41,7 @@ def example_inputs(data: Dataset | BatchStream) -> Any:
         return first
     if isinstance(data, Dataset):
         first = data.inputs(range(min(_SEARCHED_FOR_SHORTEST, data.count)))
-    return [min(first, key=len)] * 3
+    return [min(first, key=lambda text: len(str(text)))] * 3
 
 
 def load_for_kind(

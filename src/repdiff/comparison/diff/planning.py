@@ -1,6 +1,6 @@
 """Open what was given, and refuse every mistake that can be seen before the long work starts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from repdiff.comparison.diff.kinds import choose_kind, note_what_is_left_out
 from repdiff.comparison.diff.request import DiffRequest, DiffSamples, open_samples, title_of
 from repdiff.comparison.heads import TEST_SHARE, check_test_share, split_for_heads
 from repdiff.comparison.records import describe_saved_outputs
+from repdiff.comparison.streams import LabelFeed, find_rows
 from repdiff.errors import InputError, check_choice
 from repdiff.models.layers import choose_layers
 from repdiff.models.loading import resolve_model
@@ -24,11 +26,7 @@ from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 
-_FOR_MODELS_THAT_RUN = ("layers", "device", "batch_size", "image_size", "mean", "std")
-_WITHOUT_HEAD = {
-    ModelHead.CLASSES: "no classes",
-    ModelHead.NEXT_TOKEN: "no head for the next token",
-}
+_FOR_MODELS_THAT_RUN = ("layers", "device", "batch_size", "image_size", "mean", "std", "output")
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class DiffPlan:
     Attributes:
         layers: the layers to compare, of each of the `models`.
         batches: reads the samples as the models take them.
+        labels: those that are needed while the models run, or that come in their batches.
     """
 
     kind: OutputKind
@@ -48,6 +47,7 @@ class DiffPlan:
     batches: Callable[[], Iterator[Batch]] = lambda: iter(())
     notes: Sequence[Note] = ()
     test_share: float = TEST_SHARE
+    labels: LabelFeed | None = None
 
     @property
     def measures(self) -> dict[str, OutputMeasure]:
@@ -76,7 +76,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     @cache
     def resolve() -> tuple[dict[str, ResolvedModel], type[OutputKind]]:
         found = {side: _resolve(request, side, scratch) for side in running}
-        return found, _choose_kind(request.kind, [model.info for model in found.values()])
+        return found, choose_kind(request.kind, [model.info for model in found.values()])
 
     saved = {
         side: resolve()[1].open_saved(x, title_of(x) if isinstance(x, str | PathLike) else side)
@@ -94,15 +94,16 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
 
         load = load_language_models if kind.head is ModelHead.NEXT_TOKEN else load_for_kind
         loaded = load(resolved, kind, samples.inputs, request)
-        layers = choose_layers(list(loaded.infos.values()), request.layers)
+        outputs = loaded.kind(**_with_scores(request, loaded.kind, {**infos, **loaded.infos}))
+        layers = _choose_layers(list(loaded.infos.values()), request.layers, outputs)
         plan = DiffPlan(
-            loaded.kind(**_with_scores(request, loaded.kind, {**infos, **loaded.infos})),
+            outputs,
             samples,
             saved,
             loaded.models,
             dict(zip(loaded.models, layers, strict=True)),
             loaded.batches,
-            loaded.notes,
+            [*loaded.notes, *note_what_is_left_out(loaded.kind, loaded.infos.values())],
         )
         for side, source in saved.items():
             plan.kind.check_saved(side, source)
@@ -117,7 +118,8 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
         for source in saved.values()
         if source.left_out
     ]
-    return replace(plan, samples=samples, notes=[*plan.notes, *left_out], test_share=test_share)
+    plan = replace(plan, samples=samples, notes=[*plan.notes, *left_out], test_share=test_share)
+    return _with_label_feed(plan)
 
 
 def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:
@@ -126,32 +128,31 @@ def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:
     spec = parse_model(
         given, name, image_size=request.image_size, mean=request.mean, std=request.std
     )
-    return resolve_model(spec, scratch)
+    return resolve_model(replace(spec, output=request.output), scratch)
 
 
-def _choose_kind(asked: str | None, models: Collection[ModelInfo]) -> type[OutputKind]:
-    """Take the kind that was asked for, or else the one that the models declare.
+def _choose_layers(
+    models: Sequence[ModelInfo], patterns: str | Sequence[str] | None, kind: OutputKind
+) -> list[list[str]]:
+    """A head with its classes in another order would look like drift. `output` stands for it."""
+    layers = choose_layers(models, patterns)
+    if patterns is not None or not kind.reorders:
+        return layers
+    heads = {name for model in models if model.outline for name in model.outline.heads}
+    return [[name for name in own if name not in heads] for own in layers]
 
-    A model that declares none is taken to be like the other.
-    """
-    declared = {model.kind for model in models if model.kind}
-    if asked is None and len(declared) > 1:
-        kinds = " and ".join(f"{model.name} is of the kind {model.kind}" for model in models)
-        raise InputError(f'{kinds}. Compare their features, with kind="embedding".')
-    if asked is None and not declared:
-        raise InputError(
-            'Saved outputs and plain modules do not say what they are. Pass kind="classifier" '
-            'for scores of classes, kind="embedding" for features, or kind="language" for logits '
-            "of the next token."
-        )
-    kind = KINDS[asked or declared.pop()]
-    for model in models:
-        if model.kind and kind.head not in (ModelHead.NONE, KINDS[model.kind].head):
-            raise InputError(
-                f"{model.name} has {_WITHOUT_HEAD[kind.head]}. Compare its features, with "
-                'kind="embedding".'
-            )
-    return kind
+
+def _with_label_feed(plan: DiffPlan) -> DiffPlan:
+    """Have the user's labels at hand for streamed outputs, or else look for some in each batch."""
+    kind, inputs, labels = plan.kind, plan.samples.inputs, plan.samples.metadata.labels
+    if labels is not None and kind.streamed:
+        values = np.asanyarray(labels.values)[find_rows(inputs, labels, named=True)]
+        return replace(plan, labels=LabelFeed(kind, kind.read_labels(labels.name, values).values))
+    if labels is not None or not plan.models or not kind.takes_labels():
+        return plan
+    feed = LabelFeed(kind)
+    second_is_input = any(model.info.required_inputs > 1 for model in plan.models.values())
+    return replace(plan, labels=feed, batches=lambda: feed.watch(plan.batches(), second_is_input))
 
 
 def _with_scores(
@@ -197,6 +198,7 @@ def _check_samples(kind: OutputKind, samples: DiffSamples, test_share: float) ->
         kind.check_count(samples.inputs.count)
     if (labels := samples.metadata.labels) is None:
         return
-    kind.read_labels(labels.name, np.asanyarray(labels.values))
+    if not kind.streamed:
+        kind.read_labels(labels.name, np.asanyarray(labels.values))
     if kind.head is ModelHead.NONE and isinstance(samples.inputs, Dataset):
         split_for_heads(samples.finish(), test_share)

@@ -12,6 +12,7 @@ from repdiff.comparison.diff.planning import DiffPlan, plan_diff
 from repdiff.comparison.diff.request import DiffRequest, title_of
 from repdiff.comparison.records import Record, SavedRecord
 from repdiff.comparison.result import Comparison
+from repdiff.comparison.streams import SavedStream, find_rows
 from repdiff.errors import ReliabilityWarning, warn
 from repdiff.models.model import ModelHead
 from repdiff.progress import progress_bar
@@ -37,7 +38,7 @@ def run_diff(
             records = _make_records(plan, Path(scratch), advance)
             old, new = records["old"], records["new"]
             found = compare_records(
-                old, new, plan.samples.finish, plan.kind, examples, plan.test_share
+                old, new, plan.samples.finish, plan.kind, examples, plan.test_share, plan.labels
             )
     titles = title_of(request.old), title_of(request.new)
     return replace(found, notes=[*plan.notes, *found.notes], titles=titles, warnings=messages)
@@ -48,6 +49,11 @@ def _make_records(
 ) -> dict[str, Record]:
     pool = "mean" if plan.kind.head is ModelHead.NONE else "flatten"
     records: dict[str, Record] = {side: SavedRecord(x, pool) for side, x in plan.saved.items()}
+    if plan.kind.streamed:
+        tags = plan.kind.head is ModelHead.POSITIONS
+        for side, source in plan.saved.items():
+            order = find_rows(plan.samples.inputs, source, named=False)
+            records[side] = SavedStream(source, order, tags)
     if not plan.models:
         return records
     from repdiff.comparison.live_records import LiveRecord, share_batches

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from repdiff.errors import InputError
 from repdiff.models import hub
-from repdiff.models.adapters import onnx, peft, quanto
+from repdiff.models.adapters import cross_encoder, onnx, peft, quanto
 from repdiff.models.adapters.transformers_parts.saved import read_vocabulary
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
@@ -24,6 +24,9 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     # Both need that extra, and an export does not.
     from repdiff.models.adapters import sentence_transformers, transformers
 
+    if cross_encoder.holds_cross_encoder(folder):
+        spec = replace(spec, adapter="module", source=cross_encoder.read_folder(folder, spec))
+        return ResolvedModel(spec, cross_encoder.describe(spec, spec.source))
     if sentence_transformers.holds_embedder(folder):
         vocabulary = partial(read_vocabulary, folder)
         info = ModelInfo(spec.title, "embedding", ModelHead.NONE, read_vocabulary=vocabulary)

@@ -11,6 +11,7 @@ from typing import Any
 from repdiff.extraction.modes import unwrap_model
 from repdiff.extraction.plan import Declaration
 from repdiff.extraction.texts import is_sentence_model
+from repdiff.models.adapters import cross_encoder
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import InputNeeds, wrap_network
@@ -24,6 +25,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     if is_sentence_model(module):
         info = replace(info, kind="embedding", head=ModelHead.NONE)
         info = replace(info, read_vocabulary=lambda: module.tokenizer.get_vocab())
+    elif cross_encoder.is_cross_encoder(module):
+        info = cross_encoder.describe(spec, module)
     elif _is_from_transformers(module):
         from repdiff.models.adapters.transformers import describe
 
@@ -37,6 +40,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     module, declared = spec.source, Declaration()
+    if cross_encoder.is_cross_encoder(module):
+        return cross_encoder.load(module, spec, info, use)
     config = getattr(module, "config", None)
     own = _own_preprocessing(spec, info, use)
     if use.head is ModelHead.NONE and getattr(config, "is_encoder_decoder", False):

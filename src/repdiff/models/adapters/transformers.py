@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from repdiff.errors import InputError
 from repdiff.extraction.plan import Declaration
+from repdiff.models.adapters.transformers_parts.heads import describe_head
 from repdiff.models.adapters.transformers_parts.images import keeps_proportions, load_processor
 from repdiff.models.adapters.transformers_parts.pretrained import (
     MODALITIES,
@@ -27,12 +27,9 @@ from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, 
 from repdiff.models.adapters.transformers_parts.sounds import load_feature_extractor
 from repdiff.models.adapters.transformers_parts.texts import TextTokenizer, load_tokenizer
 from repdiff.models.adapters.transformers_parts.towers import Embedder, find_tower, has_towers
-from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import InputNeeds, wrap_network
 from repdiff.models.spec import ModelSpec, ModelUse
-
-_CLASSIFIERS = tuple(f"For{task}Classification" for task in ("Sequence", "Image", "Audio"))
 
 
 def describe_folder(spec: ModelSpec, folder: Path) -> ModelInfo:
@@ -45,18 +42,7 @@ def describe(
 ) -> ModelInfo:
     """Read what a config declares for the class `architecture`. `folder` may have a tokenizer."""
     info = ModelInfo(spec.title, scores="logits", read_vocabulary=partial(read_vocabulary, folder))
-    if architecture in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values():
-        return replace(info, kind="language", head=ModelHead.NEXT_TOKEN)
-    if not any(task in architecture for task in _CLASSIFIERS):
-        return replace(info, kind="embedding", head=ModelHead.NONE)
-    independent = config.problem_type in ("regression", "multi_label_classification")
-    return replace(
-        info,
-        kind="classifier",
-        head=ModelHead.CLASSES,
-        classes=class_names(config),
-        independent=independent or config.num_labels == 1,
-    )
+    return describe_head(info, config, architecture, folder)
 
 
 def load_folder(
@@ -86,7 +72,7 @@ def load_folder(
     if MODALITIES[argument] != "audio" and not (spec.in_config or has_preprocessing(spec.folder)):
         preprocessing = None
     elif MODALITIES[argument] == "text":
-        preprocessing = _text_preprocessing(network, root, spec, use)
+        preprocessing = _text_preprocessing(network, root, spec, info, use)
     elif MODALITIES[argument] == "image":
         prepare = load_processor(spec.folder, root.config)
         apart = keeps_proportions(prepare)
@@ -97,13 +83,6 @@ def load_folder(
     declared = Declaration(root, whole_output=use.head is ModelHead.NONE, layouts=layouts)
     model = wrap_network(network, spec, info, use, preprocessing, declared)
     return replace(model, needs=InputNeeds(preprocessed=("text", "image")))
-
-
-def class_names(config: Any) -> list[str] | None:
-    names = [str(config.id2label[at]) for at in range(config.num_labels)]
-    if names == [f"LABEL_{at}" for at in range(config.num_labels)]:
-        return None
-    return imagenet_classes()[0] if len(names) == 1000 and names[0].startswith("tench") else names
 
 
 def _choose_parts(model: Any, use: ModelUse) -> tuple[Any, Any]:
@@ -122,14 +101,16 @@ def _choose_parts(model: Any, use: ModelUse) -> tuple[Any, Any]:
     return base if has_head(type(model)) else model, base
 
 
-def _text_preprocessing(network: Any, root: Any, spec: ModelSpec, use: ModelUse) -> Preprocessing:
+def _text_preprocessing(
+    network: Any, root: Any, spec: ModelSpec, info: ModelInfo, use: ModelUse
+) -> Preprocessing:
     assert spec.folder is not None
-    classifies = use.head is ModelHead.CLASSES
+    classifies = use.head is ModelHead.CLASSES or (use.head is ModelHead.VALUES and info.has_row)
     tokens = load_tokenizer(spec, spec.folder, root.config.get_text_config(), classifies)
     if isinstance(network, Embedder) and "attention_mask" not in tokens.tokenizer.model_input_names:
         # It was trained without a mask, which then serves only for pooling.
         network.takes.discard("attention_mask")
-    if network is not root and use.head is not ModelHead.NEXT_TOKEN:
+    if network is not root and (classifies or use.head is ModelHead.NONE):
         tokens = _pad_for_head(network, tokens, classifies)
     return tokens.as_preprocessing()
 

@@ -47,10 +47,11 @@ def describe_export(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
         # A config of timm's names the classes so.
         names = _read_json(spec.folder).get("label_names")
         return replace(info, classes=names if isinstance(names, list) else None)
-    from repdiff.models.adapters.transformers import class_names, describe
+    from repdiff.models.adapters.transformers import describe
+    from repdiff.models.adapters.transformers_parts.heads import class_names
 
     declared = describe(spec, config, next(iter(config.architectures or ()), ""), spec.folder)
-    if declared.head is ModelHead.NONE:
+    if declared.head in (None, ModelHead.NONE):
         return replace(info, classes=class_names(config))
     return declared
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from transformers.models.auto import modeling_auto
 from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import find_labels
 
@@ -71,12 +72,21 @@ def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> tuple[Any, Colle
         )
         return model, report["missing_keys"]
 
+    architecture, usual = next(iter(config.architectures or ()), ""), _auto_class(config)
+    saved = _saved_class(config, architecture)
     if use.head is ModelHead.NEXT_TOKEN:
-        config.use_cache = False
-        return read(transformers.AutoModelForCausalLM)
-    if use.head is ModelHead.CLASSES:
+        config.use_cache = config.get_text_config().use_cache = False
+        is_whole = saved and sees_and_writes(config, architecture)
+        return read(saved if is_whole else transformers.AutoModelForCausalLM)
+    if use.head is ModelHead.CLASSES and not architecture.endswith("ForVideoClassification"):
         return read(_classifier(config, use.modality))
-    saved = _saved_class(config, usual := _auto_class(config))
+    if use.head is not ModelHead.NONE:
+        if saved is None:
+            raise InputError(
+                f"transformers has no class {architecture!r} for its head. Load the model in a "
+                "function of yours, and name that."
+            )
+        return read(saved)
     # The class that was saved may be half a model, or add a projection.
     if saved and not (usual and has_head(saved)):
         return read(saved)
@@ -131,6 +141,30 @@ def has_head(kind: type) -> bool:
     return bool(re.search("For[A-Z]", kind.__name__) or find_labels(kind))
 
 
+def find_class(config: Any, architecture: str) -> Any:
+    """It is looked for beside the usual one, since transformers does not export bare encoders."""
+    usual = _auto_class(config)
+    beside = getattr(inspect.getmodule(usual), architecture, None) if usual else None
+    return beside or getattr(transformers, architecture, None)
+
+
+def sees_and_writes(config: Any, architecture: str) -> bool:
+    """Check for a decoder of text that also takes images or sound."""
+    tables = ("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM")
+    known = (getattr(modeling_auto, f"MODEL_FOR_{x}_MAPPING_NAMES", {}).values() for x in tables)
+    return not config.is_encoder_decoder and any(architecture in names for names in known)
+
+
+def count_positions(config: Any) -> int | None:
+    """Count the tokens that a model has positions for. RoBERTa's start after its padding token."""
+    positions = getattr(config, "max_position_embeddings", None)
+    if not positions or (usual := _auto_class(config)) is None:
+        return positions
+    parts = [x for name, x in vars(inspect.getmodule(usual)).items() if name.endswith("Embeddings")]
+    offset = any(hasattr(part, "create_position_ids_from_inputs_embeds") for part in parts)
+    return positions - (config.pad_token_id or 0) - 1 if offset else positions
+
+
 def is_base(model: Any) -> bool:
     return type(model) is _auto_class(model.config)
 
@@ -143,10 +177,8 @@ def _classifier(config: Any, modality: str) -> Any:
     raise InputError(f"transformers has no classifier for {config.model_type}. Remove classes.")
 
 
-def _saved_class(config: Any, usual: type | None) -> Any:
-    """It is looked for beside the usual one, since transformers does not export bare encoders."""
-    home = inspect.getmodule(usual) if usual else transformers
-    found = getattr(home, next(iter(config.architectures or ()), ""), None)
+def _saved_class(config: Any, architecture: str) -> Any:
+    found = find_class(config, architecture)
     return found if isinstance(config, getattr(found, "config_class", None) or ()) else None
 
 

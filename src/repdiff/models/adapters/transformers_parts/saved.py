@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from repdiff.models import hub
-from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
+from repdiff.models.model import ModelInfo, Preprocessing
 from repdiff.models.spec import ModelSpec, ModelUse
 from repdiff.readers.file_errors import require_extra
 
@@ -73,7 +73,7 @@ def load_saved_preprocessing(
     # A decoder that classifies looks for the padding token of its config.
     config = config and config.get_text_config()
     has_padding = getattr(config, "pad_token_id", None) is not None
-    classifies = has_padding and info.head in (ModelHead.CLASSES, ModelHead.VALUES)
+    classifies = has_padding and info.has_row
     return texts.load_tokenizer(spec, folder, config, classifies).as_preprocessing()
 
 

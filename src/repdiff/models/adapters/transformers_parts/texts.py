@@ -11,9 +11,11 @@ import transformers
 from torch import Tensor
 
 from repdiff.errors import InputError, warn
+from repdiff.models.adapters.transformers_parts.pretrained import count_positions
 from repdiff.models.modalities import Inputs
 from repdiff.models.model import Preprocessing
 from repdiff.models.spec import ModelSpec
+from repdiff.samples.texts import Chat, TextPair
 
 _NO_LIMIT = 1 << 20
 
@@ -33,14 +35,14 @@ class TextTokenizer:
     full: bool = False
 
     def __call__(self, inputs: Inputs) -> dict[str, Tensor]:
-        texts = require_texts(inputs)
-        batch = self.tokenizer(
-            texts, truncation=True, max_length=self.limit, return_attention_mask=True
-        )
+        texts = list(inputs) if isinstance(inputs[0], TextPair) else require_texts(inputs)
+        batch = _tokenize(self.tokenizer, texts, self.limit)
         lengths = [len(ids) for ids in batch["input_ids"]]
         if not min(lengths):
             text = texts[lengths.index(0)]
-            raise InputError(f"its tokenizer gives no token for the text {text!r}. Remove that.")
+            raise InputError(
+                f"its tokenizer gives no token for the text {str(text)!r}. Remove that."
+            )
         filled = [text for text, n in zip(texts, lengths, strict=True) if n == self.limit]
         warn_if_truncated(self.title, self.tokenizer, filled, self.limit)
         width = self.limit if self.full else max(lengths)
@@ -67,26 +69,36 @@ def load_tokenizer(
     # Without its files, a tokenizer is made all the same, and knows no word.
     if len(tokenizer) <= len(set(tokenizer.all_special_tokens)):
         raise InputError(f"{folder} has no tokenizer. Save that there too, with save_pretrained.")
-    positions = getattr(config, "max_position_embeddings", None)
-    limits = (spec.max_tokens, tokenizer.model_max_length, positions, _NO_LIMIT)
+    limits = (spec.max_tokens, tokenizer.model_max_length, count_positions(config), _NO_LIMIT)
     pad = _padding_token(tokenizer, config, classifies)
     if classifies:
         config.pad_token_id = pad
     return TextTokenizer(spec.title, tokenizer, min(n for n in limits if n and n > 0), pad)
 
 
-def require_texts(inputs: Inputs) -> list[str]:
+def require_texts(inputs: Inputs) -> list[Any]:
+    if isinstance(inputs[0], TextPair):
+        raise InputError("it reads single texts, and the data are pairs. Give one text of each.")
+    if isinstance(inputs[0], Chat):
+        raise InputError("only language models read chats. Give each chat as one text.")
     if not isinstance(inputs[0], str):
         raise InputError("it takes text, and the data are not text. Give texts, or another model.")
     return list(inputs)
 
 
-def warn_if_truncated(title: str, tokenizer: Any, texts: list[str], limit: int) -> None:
+def warn_if_truncated(title: str, tokenizer: Any, texts: list[Any], limit: int) -> None:
     if not texts:
         return
-    ids = tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]
+    ids = _tokenize(tokenizer, texts, limit + 1)["input_ids"]
     if max(map(len, ids)) > limit:
         warn(f"{title} reads only the first {limit} tokens, and some texts are longer.")
+
+
+def _tokenize(tokenizer: Any, texts: list[Any], limit: int) -> Any:
+    """The tokenizer joins a pair by its own separators and token types."""
+    are_pairs = isinstance(texts[0], TextPair)
+    sides = ([x.first for x in texts], [x.second for x in texts]) if are_pairs else (texts,)
+    return tokenizer(*sides, truncation=True, max_length=limit, return_attention_mask=True)
 
 
 def _padding_token(tokenizer: Any, config: Any, classifies: bool) -> int:
