@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from repdiff.comparison.positions import BUCKETS, PositionReducer, Positions, digest
 from repdiff.extraction.calls import ModelCall
@@ -15,6 +16,7 @@ from repdiff.rows import EPS32, Rows
 
 # A sample that takes several passes, as a long text does, gets a number for each, this far apart.
 _NEXT_PASS = 1 << 40
+_SQUARED_AT_ONCE = 1 << 20
 
 
 @dataclass
@@ -55,18 +57,17 @@ class PositionLog:
         real = np.ones(shape, bool) if tensor.real is None else tensor.real.cpu().numpy()
         # The network may have called the layer within an autocast of its own.
         with torch.autocast(values.device.type, enabled=False):
-            directions = values.new_tensor(logged.reducer.directions)
-            projected = torch.bmm(values, directions.expand(len(values), -1, -1))
+            projected, lengths = _project(values, logged.reducer.directions)
         sketches = logged.reducer.reduce(
             self._samples,
             real.reshape(shape),
             projected.cpu().numpy(),
-            _lengths(values).cpu().numpy(),
+            lengths.cpu().numpy(),
             lambda rows, places: values[rows, places].cpu().numpy(),
         )
         logged.samples.append(self._samples)
-        with logged.file.open("ab") as file:
-            file.write(sketches.astype(np.float32).tobytes())
+        with logged.file.open("ab") as stream:
+            stream.write(sketches.astype(np.float32).tobytes())
 
     def open(self, layer: str) -> Positions | None:
         """Return a layer once all samples have run, or None if it has no tokens or pixels."""
@@ -82,8 +83,12 @@ class PositionLog:
         return logged.reducer.finish(sketches, self._tokens)
 
 
-def _lengths(values: torch.Tensor) -> torch.Tensor:
-    """On a CPU, torch's norm is slow along any axis but the last in memory, such as channels."""
+def _project(values: Tensor, directions: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return each position's projections and its length, for samples × positions × features."""
+    along = values.new_tensor(directions).expand(len(values), -1, -1)
     if values.stride(2) == 1:
-        return torch.linalg.vector_norm(values, dim=2)
-    return values.square().sum(dim=2).sqrt()
+        return values @ along, torch.linalg.vector_norm(values, dim=2)
+    # For channels that come first in memory, these forms are 3 to 5 times as fast on a CPU.
+    parts = values.split(max(1, _SQUARED_AT_ONCE // values[0].numel()))
+    squares = torch.cat([part.square().sum(dim=2) for part in parts])
+    return (along.mT @ values.mT).mT, squares.sqrt()
