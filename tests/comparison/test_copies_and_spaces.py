@@ -155,6 +155,13 @@ def test_a_users_split_is_refused_if_its_test_rows_repeat_its_training_rows():
         repdiff.transfer(train, test)
 
 
+def test_equal_rows_of_discrete_features_are_no_copies():
+    x, y = np.eye(4)[COPIES % 4], COPIES % 2
+    assert (
+        repdiff.transfer((x[:200], x[:200], y[:200]), (x[200:], x[200:], y[200:])).accuracy_a == 1
+    )
+
+
 def test_copies_among_the_training_rows_stay_together_in_choosing_a_penalty():
     train, test = (WIDE_A, WIDE_B, CLASSES[COPIES]), (*RNG.normal(size=(2, 120, 50)), CLASSES[:120])
     groups = pd.factorize(COPIES)[0], np.arange(1000, 1120)

@@ -68,7 +68,7 @@ def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignmen
     if x.count < _FEWEST_ROWS:
         raise InputError(f"A map needs at least {_FEWEST_ROWS} samples, and got {x.count}.")
     check_varies(Representation(x))
-    copies = groups_at(None, find_copies([x, y]))
+    copies = groups_at(None, find_copies([x, y], fewest=1))
     if (distinct := x.count if copies is None else copies.max() + 1) < _FEWEST_ROWS:
         raise InputError(
             f"A map needs at least {_FEWEST_ROWS} samples, and these {x.count:,} are copies of "

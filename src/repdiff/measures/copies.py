@@ -8,22 +8,26 @@ from scipy.spatial import KDTree
 
 from repdiff.rows import ROUNDING, Rows, spans
 
-_DIRECTIONS = 4
+_DIRECTIONS, _DISCRETE = 4, 10
 # Copies differ in a typical column by less than this share of its range.
 _OF_RANGE = 1e-4
 
 
-def find_copies(inputs: Sequence[Rows]) -> np.ndarray | None:
+def find_copies(inputs: Sequence[Rows], fewest: int = _DISCRETE) -> np.ndarray | None:
     """Return, for each row, the first row that equals it in every input, or None if none repeats.
 
     Rows are equal if they differ by no more than rounding, both as a share of a typical row's
     length and as a share of each column's range. By the first alone, a large offset would make all
     rows equal, and by the second alone, a single outlier would.
+
+    Inputs with less than the `fewest` distinct rows are discrete, as one-hot classes are. Their
+    rows are equal by coincidence, and are no copies.
     """
     by_length = [_project_by_length(rows) for rows in inputs]
     if not inputs or _group_near(np.hstack(by_length)) is None:
         return None
-    return _group_near(np.hstack([*by_length, *map(_project_by_range, inputs)]))
+    copies = _group_near(np.hstack([*by_length, *map(_project_by_range, inputs)]))
+    return None if copies is None or len(np.unique(copies)) < fewest else copies
 
 
 def groups_at(

@@ -75,7 +75,7 @@ class EmbeddingKind(OutputKind):
         """
         for rows in (old, new):
             check_varies(Representation(rows))
-        copies = find_copies([old, new])
+        copies = find_copies([old, new], fewest=1)
         firsts = np.arange(old.count) if copies is None else copies
         distinct, own = np.unique(firsts, return_inverse=True)
         if len(distinct) <= NEIGHBOURS:

@@ -14,12 +14,14 @@ import pandas as pd
 from repdiff.datasets import labelled
 from repdiff.datasets.factors import store as factors
 from repdiff.errors import InputError, ReliabilityWarning, error_context
+from repdiff.measures.copies import find_copies
 from repdiff.models.adapters.features import names_arrays
 from repdiff.pipeline.jobs.tasks import label_samples
 from repdiff.readers.labels import open_groups
 from repdiff.readers.location import resolve_paths
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import open_input, open_unchecked
+from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.holdout import hold_out
@@ -101,11 +103,25 @@ def _hold_out_by_first_task(
         # Every job that reads a model comes here. The one that stores the labels warns of them.
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             labels = np.ma.masked_less(label_samples(draw["task"], samples, None, files)[0], 0)
-        train, test = hold_out(replace(samples, labels=labels), draw["share"], seed=0)
+        copies = None if samples.groups is not None else _number_copies(samples, settings, files)
+        train, test = hold_out(replace(samples, labels=labels), draw["share"], 0, copies)
     spare = unlabelled(labels)
     if samples.groups is not None:
         spare = spare & ~np.isin(samples.groups, samples.groups[test])
+    elif copies is not None:
+        spare = spare & ~np.isin(copies, copies[test])
     return {"train": np.concatenate([train, np.flatnonzero(spare)]), "test": np.sort(test)}
+
+
+def _number_copies(
+    samples: Dataset, settings: Mapping[str, Any], files: Mapping[str, Path]
+) -> np.ndarray | None:
+    """Give equal inputs one number. Without inputs, the first file of features tells."""
+    if samples.reader is not None:
+        return samples.fingerprints()
+    features = samples.reference or _open_first_features(settings, files)
+    order = None if samples.reference else look_up(samples.index, features)
+    return find_copies([pooled_rows(features.name, features.values, features.eps, order)])
 
 
 def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset:
@@ -116,10 +132,13 @@ def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset
         return open_dataset(given, kind)
     # Of both files, only the number of rows and the ids matter here.
     labels = open_unchecked(given, given, "labels", None)
-    (first_features,) = resolve_paths({"": settings["features"]}, files).values()
+    return Dataset.of(index_labelled_features(_open_first_features(settings, files), labels))
+
+
+def _open_first_features(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Source:
+    (given,) = resolve_paths({"": settings["features"]}, files).values()
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-        features = _open_features(first_features, settings)
-    return Dataset.of(index_labelled_features(features, labels))
+        return _open_features(given, settings)
 
 
 def _open_features(given: str, settings: Mapping[str, Any]) -> Source:

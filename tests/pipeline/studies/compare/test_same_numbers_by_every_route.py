@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy.special import softmax
 
 import repdiff
@@ -29,7 +30,7 @@ from repdiff.store.blocks import Block
 from repdiff.store.features import write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
-FILES = {name: Path(name) for name in ("a.csv", "y.csv", "g.csv", "z.csv")}
+FILES = {name: Path(name) for name in ("a.csv", "y.csv", "g.csv", "z.csv", "t.txt", "photos")}
 RANDOM, COUNT = np.random.default_rng(0), 300
 A = RANDOM.normal(size=(COUNT, 5))
 B = np.sin(A) + RANDOM.normal(size=A.shape) / 2
@@ -209,6 +210,23 @@ def test_equal_shares_hold_out_the_same_rows(groups):
     by_study = study_samples(groups, 0.45)[1]["test"].rows
     assert sorted(split_for_heads(data, 0.45)[1]) == sorted(by_compare) == by_study.tolist()
     assert len(by_study) == pytest.approx(0.45 * 270, rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["labels", "text", "arrays", "images"])
+def test_every_route_holds_out_a_sample_with_its_copies(kind):
+    save(ids=False, gaps=False)
+    rows = np.arange(COUNT) % 100
+    pd.DataFrame(A[rows], columns=list("vwxyz")).to_csv("a.csv", index=False)
+    given = {"labels": "y.csv", "text": "t.txt", "arrays": "a.csv", "images": "photos"}[kind]
+    Path("t.txt").write_text("".join(f"text {row}\n" for row in rows))
+    Path("photos").mkdir()
+    for place, row in enumerate(rows.tolist() if kind == "images" else ()):
+        Image.new("L", (2, 2), row).save(f"photos/{place:03}.png")
+    held = study_samples(False, kind=kind, given=part(given))[1]["test"].rows
+    sources = {"a": open_input("a.csv", "a", "features")}
+    by_compare = split_files(sources, HeadOptions(Head(), "y.csv", None, 0.5), ReadOptions())[1]
+    assert held.tolist() == sorted(by_compare.data.rows)
+    assert len(held) == 3 * len(set(rows[held]))
 
 
 def test_samples_that_the_first_task_leaves_unlabelled_train_the_others_but_leak_no_group():
