@@ -83,15 +83,16 @@ def test_two_cifar_checkpoints(diff, shared, real_data):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:torch.quantize_per_tensor")
 def test_distilbert_against_its_int8_copy(diff, tmp_path):
-    """Its scales depend on the batch, so one batch of texts is all that there is."""
+    """Its scales depend on the batch, so each text runs alone."""
     example = runpy.run_path(shutil.copy(EXAMPLE / "int8.py", tmp_path))
     found, samples = diff(
         f"hf:{example['NAME']}", "int8:build", "--data", "help.csv:text", "--rows", 32
     )
     tokenizer = hf.AutoTokenizer.from_pretrained(example["NAME"])
-    batch = tokenizer([TEXTS[row] for row in samples.index], padding=True, return_tensors="pt")
+    texts = [tokenizer(TEXTS[row], return_tensors="pt") for row in samples.index]
     old = hf.AutoModelForSequenceClassification.from_pretrained(example["NAME"])
-    agree(found, direct(old(**batch).logits, example["build"]()(**batch).logits), rel=1e-3)
+    logits = (torch.cat([model(**x).logits for x in texts]) for model in (old, example["build"]()))
+    agree(found, direct(*logits), rel=1e-3)
     assert (
         "drift begins at distilbert.transformer.layer.0" in (tmp_path / "out/diff.html").read_text()
     )
