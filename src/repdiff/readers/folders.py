@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from repdiff.errors import InputError
 from repdiff.readers.file_errors import describe_failed_download
-from repdiff.readers.source import format_names
 from repdiff.store.listing import composed, walk
 
 if TYPE_CHECKING:
@@ -76,8 +75,9 @@ def list_images(root: Path) -> ImageFolder:
         splits, depth = tuple("test" if part[0] in held_out else "train" for part in parts), 1
     elif named > 1 and held_out:
         unclear = (
-            f"{root} has splits among its folders ({format_names(tops)}), but is not just one for "
-            f"training and one for testing. Give the one to use, such as {root / held_out[0]}."
+            f"{root} has splits among its folders ({', '.join(tops[:20])}), but is not just "
+            "one for training and one for testing. Give the one to use, such as "
+            f"{root / held_out[0]}."
         )
         return ImageFolder(root, tuple(map("/".join, parts)), None, None, unclear)
     elif named == len(tops) == 1:
