@@ -241,13 +241,9 @@ def test_language_models_are_compared_on_every_real_token_that_has_a_next(side):
         {"input_ids": x, "attention_mask": m}
         for x, m in zip(ids.split(16), real.split(16), strict=True)
     ]
-    if side == "left":
-        with pytest.warns(ReliabilityWarning, match="padding on the left"):
-            found = repdiff.diff(old, new, data, kind="language")
-    else:
-        found = repdiff.diff(old, new, data if side else ids, kind="language")
+    found = repdiff.diff(old, new, data if side else ids, kind="language")
     right = repdiff.diff(p, q, labels=y, groups=groups, kind="classifier").summary
-    pd.testing.assert_frame_equal(found.summary[:-2], right, rtol=1e-4)
+    pd.testing.assert_frame_equal(found.summary[: len(right)], right, rtol=1e-4)
     perplexities = [nn.functional.cross_entropy(x, y).exp().item() for x in (p, q)]
     assert found.summary["value"].tolist()[-2:] == pytest.approx(perplexities, rel=1e-5)
     assert len(found.samples) == 40

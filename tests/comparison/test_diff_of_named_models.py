@@ -141,15 +141,17 @@ def test_drift_in_a_language_models_head_alone_is_drift_of_its_output(tmp_path):
     assert repdiff.diff(*folders, TEXTS).first_drift == "output"
 
 
-def test_an_encoder_decoder_is_compared_by_its_encoder():
+def test_an_encoder_decoders_embeddings_are_those_of_its_encoder():
     sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 2, "num_heads": 2}
     old = hf.T5ForConditionalGeneration(hf.T5Config(vocab_size=20, **sizes))
-    found = repdiff.diff(old, perturbed(old, "encoder.block.1"), torch.randint(20, (100, 7)))
+    new, ids = perturbed(old, "encoder.block.1"), torch.randint(20, (100, 7))
+    found = repdiff.diff(old, new, ids, kind="embedding")
     assert (found.kind, found.first_drift) == ("embedding", "block.1")
 
 
 def test_another_vocabulary_of_the_same_size_makes_embeddings(tmp_path):
-    folders = saved(tmp_path / "old", model := gpt2()), saved(tmp_path / "new", model, WORDS[::-1])
+    words = [*WORDS[-2::-1], "z"]
+    folders = saved(tmp_path / "old", model := gpt2()), saved(tmp_path / "new", model, words)
     found = repdiff.diff(*folders, TEXTS)
     assert found.kind == "embedding"
     assert "The vocabularies differ" in repr(found)

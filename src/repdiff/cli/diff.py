@@ -195,7 +195,9 @@ def _print_comparison(found: "Comparison") -> None:
     for sentence in (*write_verdict(found), *write_notes(found)):
         print(textwrap.fill(printable(sentence), 100, subsequent_indent="  "))
     if examples := found.examples[:_EXAMPLES_LISTED]:
-        cells = [(x.sample.id, *describe_answers(x), _shorten(x.sample.text)) for x in examples]
+        cells = [
+            (x.sample.id, *map(_shorten, (*describe_answers(x), x.sample.text))) for x in examples
+        ]
         titles = ("changed most", "old", "new", "label", "text")
         columns = dict(zip(titles, zip(*cells, strict=True), strict=True))
         columns = {title: column for title, column in columns.items() if any(column)}

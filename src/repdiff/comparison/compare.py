@@ -56,7 +56,7 @@ def compare_records(
     targets, data = _choose_targets(kind, data, test_share, labels)
     notes = list(targets.notes if targets else ())
     recorded = {"old": old.open_layers(data), "new": new.open_layers(data)}
-    as_layer = None if streamed_terms is None else kind.measure_output(streamed_terms)
+    as_layer = kind.measure_output(streamed_terms) if kind.streamed else None
     if as_layer is not None:
         for side, rows in (("old", as_layer.old), ("new", as_layer.new)):
             recorded[side][OUTPUT] = RecordedLayer(as_rows(rows, f"the {side} outputs"))
@@ -65,9 +65,9 @@ def compare_records(
     )
 
     decided = False
-    if streamed_terms is None:
+    if not kind.streamed:
         outputs = kind.align(old_rows[OUTPUT], new_rows[OUTPUT])
-        terms = kind.terms(outputs.old, outputs.new, targets)
+        terms = kind.terms(outputs.old, outputs.new, targets) | streamed_terms
         notes += outputs.notes
         decided = outputs.decided
         if not outputs.alike:
@@ -153,10 +153,8 @@ def _with_rows(layer: RecordedLayer, rows: Rows) -> RecordedLayer:
     return layer if rows is layer.rows else RecordedLayer(rows)
 
 
-def _read_streams(
-    old: Record, new: Record, kind: OutputKind, labels: LabelFeed | None
-) -> Terms | None:
-    """Run any live models. Return the terms of outputs that are streamed, in the data's order."""
+def _read_streams(old: Record, new: Record, kind: OutputKind, labels: LabelFeed | None) -> Terms:
+    """Run any live models. Return the terms that are taken as they run, in the data's order."""
     batches: list[Terms] = []
     places: list[np.ndarray] = []
 
@@ -167,10 +165,13 @@ def _read_streams(
             targets = None if labels is None else labels.take(before.ids)
             batches.append(kind.terms(before.outputs, after.outputs, targets))
             places.append(before.ids)
+        elif found := kind.stream_terms(*(block.outputs for block in blocks)):
+            batches.append(found)
+            places.append(blocks[0].ids)
 
     read_in_step([old, new], reduce)
-    if not kind.streamed:
-        return None
+    if not batches:
+        return {}
     order = np.argsort(np.concatenate(places))
     return kind.conclude({name: x[order] for name, x in join_terms(batches).items()})
 
@@ -223,4 +224,5 @@ def _summary_frame(summary: Summary, kind: OutputKind) -> pd.DataFrame:
 
 def _samples_frame(data: Dataset, change: np.ndarray, answers: Answers) -> pd.DataFrame:
     columns = {"id": data.ids, "change": change, "old": answers.old, "new": answers.new}
+    columns |= answers.columns
     return pd.DataFrame(columns if answers.label is None else columns | {"label": answers.label})

@@ -1,4 +1,4 @@
-"""A model's own scores in its result: of classes, of each position, or of each next token."""
+"""A model's own scores in its result: of classes, of each position, or real values."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -12,7 +12,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.layouts import LayerTensor
 from repdiff.extraction.masks import ATTENTION_MASK
-from repdiff.extraction.parts import first_tensor, parts_of
+from repdiff.extraction.parts import first_tensor
 from repdiff.extraction.results import LOGITS, real_outputs
 from repdiff.extraction.sample_output import SampleOutput
 
@@ -25,13 +25,6 @@ class LayerScores(NamedTuple):
 
 # From the result of a pass to an entry for each of its samples.
 Scores = Callable[[Any, ModelCall], np.ndarray] | LayerScores
-
-
-class Continuations(NamedTuple):
-    """A text's real tokens, and the logits that each but the last gives to the next."""
-
-    tokens: Tensor
-    logits: Tensor
 
 
 def class_scores(classes: int) -> Scores:
@@ -127,27 +120,3 @@ def _as_array(values: Tensor) -> np.ndarray:
     """Copy the values, since a network may write its next result into the same memory."""
     wide = values.dtype if values.dtype == torch.float64 else torch.float32
     return values.to("cpu", wide, copy=True).numpy()
-
-
-def token_scores(result: Any, call: ModelCall) -> np.ndarray:
-    """Make an array of `Continuations`. They share the batch's logits, so let go of them soon."""
-    tokens = call.tensors.get("input_ids", first_tensor(call.inputs))
-    if tokens is None or tokens.ndim != 2 or tokens.is_floating_point():
-        raise InputError(
-            "a language model needs token ids, in the shape texts × tokens. Give those, or give "
-            "texts and a model that has a tokenizer."
-        )
-    logits = first_tensor(parts_of(result).get("logits", result))
-    if logits is None or logits.shape[:-1] != tokens.shape or tokens.max() >= logits.shape[-1]:
-        raise InputError(
-            f"it gives the shape {tuple(getattr(logits, 'shape', ()))} for tokens of the shape "
-            f"{tuple(tokens.shape)} and ids up to {int(tokens.max())}. A language model must give "
-            "logits, as texts × tokens × vocabulary."
-        )
-    real = call.tensors.get(ATTENTION_MASK, torch.ones_like(tokens)).bool()
-    found = np.empty(call.count, object)
-    for row, places in enumerate(mask.nonzero()[:, 0].tolist() for mask in real):
-        unbroken = places[-1] - places[0] == len(places) - 1
-        before = slice(places[0], places[-1]) if unbroken else places[:-1]
-        found[row] = Continuations(tokens[row, places], logits[row, before])
-    return found

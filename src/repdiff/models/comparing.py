@@ -1,6 +1,6 @@
 """Loading any number of models so that they read the same data, and can be compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.borrowing import share_preprocessing
 from repdiff.models.choosing_outputs import choose_outputs
-from repdiff.models.language import MOST_TOKENS
 from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
 from repdiff.models.model import Model, ModelHead
@@ -22,26 +21,32 @@ from repdiff.samples.batch import Batch
 # A head with more outputs, as over a vocabulary, is too wide to be kept for each sample.
 _WIDEST_HEAD = 4096
 
+# It changes loaded models before they are tried, and the inputs to the form that they then take.
+Adapt = Callable[[Sequence[Model], Any], tuple[list[Model], Any]]
+
 
 def load_models(
-    models: Sequence[ResolvedModel], head: ModelHead, inputs: Any, device: str | None = None
+    models: Sequence[ResolvedModel],
+    head: ModelHead,
+    inputs: Any,
+    device: str | None = None,
+    adapt: Adapt | None = None,
 ) -> tuple[list[Model], list[tuple[str, str]]]:
     """Load models for batches like `inputs`, and run a few samples to complete each one's `info`.
 
     With `CLASSES`, a block's `outputs` are the rows of the model's final layer, and with
-    `POSITIONS` or `VALUES` a `SampleOutput` for each sample. With `NEXT_TOKEN`, blocks have no
-    `outputs` until `language.predict_tokens` has been applied, so that the models can still be
-    compared by their features if their outputs turn out not to match.
+    `POSITIONS` or `VALUES` a `SampleOutput` for each sample. With `NEXT_TOKEN`, they are the
+    work of `adapt`.
 
     Returns:
         The models, and the names of each that has borrowed a preprocessing and of its lender.
     """
     refuse_shared_weights([model.spec for model in models])
     use = _use_for(head, inputs, device)
-    if head is ModelHead.NEXT_TOKEN:
-        models = [replace(x, spec=replace(x.spec, max_tokens=MOST_TOKENS)) for x in models]
     loaded = [_with_head(load_model(model, use), head) for model in models]
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    if adapt is not None:
+        loaded, inputs = adapt(loaded, inputs)
     loaded = choose_outputs(loaded, head, inputs, models[0].spec.output)
     return [_with_outline(model, head, inputs) for model in loaded], borrowings
 
@@ -72,7 +77,7 @@ def _with_outline(model: Model, head: ModelHead, inputs: Any) -> Model:
         return model
     # A transformer's pooler stands beside its embedding, and is often not saved.
     outline = model.outline(inputs, leave_out="pooler" if head is ModelHead.NONE else None)
-    final, shape = _final_layer(model, head), outline.shape
+    final, shape = _final_layer(model, head, outline.ran), outline.shape
     blocks = outline.blocks_before(final)
     if head is ModelHead.POSITIONS:
         shape = _count_tags(model, inputs)
@@ -94,7 +99,7 @@ def _count_tags(model: NetworkModel, inputs: Any) -> tuple[int, ...]:
     return outputs[0].only.shape[-1:]
 
 
-def _final_layer(model: NetworkModel, head: ModelHead) -> str:
+def _final_layer(model: NetworkModel, head: ModelHead, ran: Collection[str]) -> str:
     """The layer with the model's class scores, or else its embedding."""
     network: Any = model.caller.network
     has_layers = isinstance(network, nn.Module)
@@ -102,7 +107,8 @@ def _final_layer(model: NetworkModel, head: ModelHead) -> str:
     if has_scores or model.declared.root is not None or not has_layers:
         return OUTPUT
     base = getattr(network, "base_model_prefix", "")
-    if base and hasattr(network, base):
+    # Some heads, such as OPT's, call a part of their base model and not that itself.
+    if base in ran:
         return base
     classifies = model.info.head is ModelHead.CLASSES
     return PENULTIMATE if classifies or head is ModelHead.NEXT_TOKEN else OUTPUT

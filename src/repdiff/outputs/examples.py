@@ -49,13 +49,18 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True)
 class Example:
-    """One sample with both models' answers. A text that is compared by token has `tokens`."""
+    """One sample with both models' answers. A text that is compared by token has `tokens`.
+
+    Answers that were `generated` are texts, which part at the token `first_divergence`, if at all.
+    """
 
     sample: Preview
     old: Answer
     new: Answer
     label: Any = None
     tokens: Sequence[Token] = ()
+    generated: bool = False
+    first_divergence: int | None = None
 
 
 def previews(data: Dataset, places: Sequence[int]) -> list[Preview]:

@@ -85,6 +85,7 @@ class Answers:
 
     Attributes:
         reveal_inputs: they are tokens or texts, from which the inputs could be read.
+        columns: any further columns for the table of samples.
     """
 
     old: Any
@@ -92,6 +93,7 @@ class Answers:
     label: Any = None
     slices: Mapping[str, pd.Categorical] = field(default_factory=dict)
     reveal_inputs: bool = False
+    columns: Mapping[str, Any] = field(default_factory=dict)
 
 
 class StreamedLayer(NamedTuple):
@@ -178,7 +180,7 @@ class OutputKind(ABC):
         return None
 
     def conclude(self, terms: Terms) -> Terms:
-        """Add those terms of streamed outputs that depend on all samples."""
+        """Add those terms of streamed outputs that depend on all rows, and join a sample's rows."""
         return terms
 
     def measure_output(self, terms: Terms) -> StreamedLayer | None:
@@ -193,6 +195,10 @@ class OutputKind(ABC):
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
         """Bring stored outputs into the form that `terms` takes."""
         return AlignedOutputs(old, new)
+
+    def stream_terms(self, *outputs: Any) -> Terms:
+        """Give any terms that a kind which is not `streamed` takes from each batch's `outputs`."""
+        return {}
 
     def change_rate(self, terms: Terms, groups: np.ndarray | None) -> Estimate:
         """Estimate the share of decisions that changed."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,22 +30,41 @@ from repdiff.outputs.kind import (
 )
 from repdiff.samples.dataset import Dataset
 
+if TYPE_CHECKING:
+    from repdiff.models.language.model import Predictions
+
 _ENOUGH_TEXTS = 20
-# A text's term is the sum of these over its tokens.
-_SUMMED = ("disagreement", "kl", "js", "loss_old", "loss_new", *CORRECTNESS_TERMS)
-# Its terms of these names are the tokens at the position that changed most.
+# A window's term is the sum of these over its compared places.
+_BY_PLACE = ("disagreement", "kl", "js", "change", *CORRECTNESS_TERMS)
+# A text's terms of these names are the tokens at the place that changed most.
 _PICKED = ("old", "new", "label")
+# A text has these of the window with that place, and the sum over its windows of other numbers.
+_OF_WORST_WINDOW = (*_PICKED, "predictions")
 _NO_TOKEN = -1
+_TOKENS_SHOWN = 400
 _PERPLEXITY = OutputMeasure("lower is better", (1, math.inf), "lower")
 
 
 class LanguageKind(OutputKind):
-    """A decision is the most likely next token, at each real token that has a next one."""
+    """A decision is the most likely next token, at each place where both models are scored.
+
+    The rows of its stream are windows, of which a long text has several.
+    """
 
     measures = (
         AGREEMENT
         | {name: replace(measure, needs_labels=False) for name, measure in CORRECTNESS.items()}
-        | {"perplexity_old": _PERPLEXITY, "perplexity_new": _PERPLEXITY}
+        | {
+            "kl_p99": OutputMeasure("the KL that 1 % of tokens exceed", (0, math.inf), "lower"),
+            "next_disagreement": OutputMeasure(
+                "share of texts after which the next token changed", (0, 1), "lower"
+            ),
+            "perplexity_ratio": OutputMeasure(
+                "new / old, where both are scored", (0, math.inf), "lower"
+            ),
+            "perplexity_old": _PERPLEXITY,
+            "perplexity_new": _PERPLEXITY,
+        }
     )
     decisions = "predictions of the next token"
     head = ModelHead.NEXT_TOKEN
@@ -70,26 +89,41 @@ class LanguageKind(OutputKind):
             )
 
     def terms(self, old: np.ndarray, new: np.ndarray, targets: Targets | None) -> Terms:
-        """Reduce one batch, whose outputs have the `Continuations` of each text."""
-        numbers, predictions = [], np.empty(len(old), object)
-        for row, (before, after) in enumerate(zip(old, new, strict=True)):
-            text_terms, predictions[row] = _reduce_text(before, after)
-            numbers.append(text_terms)
-        terms = {name: np.array([text[name] for text in numbers]) for name in numbers[0]}
-        return terms | {"predictions": predictions}
+        """Reduce one batch, whose outputs have the `Predictions` of each window."""
+        rows = list(map(self._reduce_window, old, new))
+        return {name: _as_column([row[name] for row in rows]) for name in rows[0]}
+
+    def conclude(self, terms: Terms) -> Terms:
+        """Add up the windows of each text."""
+        sample = terms["sample"]
+        starts = np.flatnonzero(np.diff(sample, prepend=-1))
+        worst = np.lexsort((-terms["worst"], sample))[starts]
+        joined = {name: terms[name][worst] for name in _OF_WORST_WINDOW}
+        for name in terms.keys() - {*joined, "sample", "worst"}:
+            joined[name] = np.add.reduceat(terms[name], starts)
+        joined["largest_change"] = np.maximum.reduceat(terms["largest_change"], starts)
+        return joined | {"change": joined["change"] / np.maximum(joined["size"], 1)}
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
         sizes, units = terms["size"], units_of(terms, groups)
         assert units is not None
         if (count := len(np.unique(units[sizes > 0]))) < 2:
-            raise InputError("At least two texts need a second token. Give more, or longer ones.")
+            raise InputError("At least two groups need a token that is scored. Give more.")
         if count < _ENOUGH_TEXTS and groups is None:
             warn(f"Intervals from {count} texts may be too narrow. Use at least {_ENOUGH_TEXTS}.")
         summary = summarise_agreement(terms, units, sizes)
         summary |= summarise_correctness(terms, units, sizes)
-        for side in ("old", "new"):
-            loss = intervals.mean(terms[f"loss_{side}"], LEVEL, units, sizes)
-            summary[f"perplexity_{side}"] = Estimate(*np.exp([loss.value, loss.low, loss.high]))
+        summary["kl_p99"] = _estimate_quantile(terms["each_kl"], 0.99, units)
+        asked = terms["has_next"] > 0
+        own_groups = None if groups is None else groups[asked]
+        summary["next_disagreement"] = intervals.share(terms["next"][asked] > 0, LEVEL, own_groups)
+        for name, losses, counts in (
+            ("perplexity_ratio", terms["loss_change"], terms["paired"]),
+            ("perplexity_old", terms["loss_old"], terms["count_old"]),
+            ("perplexity_new", terms["loss_new"], terms["count_new"]),
+        ):
+            if counts.any():
+                summary[name] = _exp_of_mean(losses, units, counts)
         return summary
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
@@ -98,7 +132,7 @@ class LanguageKind(OutputKind):
 
     def example(self, terms: Terms, answers: Answers, data: Dataset, place: int) -> Example:
         plain = super().example(terms, answers, data, place)
-        tokens, old, new = terms["predictions"][place]
+        tokens, old, new = terms["predictions"][place][0]
         pieces = self._split_text(tokens)
         predictions = [
             None if before == after else (self._decode(before), self._decode(after))
@@ -106,6 +140,54 @@ class LanguageKind(OutputKind):
         ]
         sample = replace(plain.sample, text=plain.sample.text or "".join(pieces))
         return replace(plain, sample=sample, tokens=list(map(Token, pieces, predictions)))
+
+    def _reduce_window(self, old: "Predictions", new: "Predictions") -> dict[str, Any]:
+        each, next_changed = self._compare_places(old, new)
+        window, size = old.pair.windows[0], len(each["kl"])
+        rank = each["disagreement"] + each["change"]
+        worst = int(np.argmax(rank)) if size else None
+        # Three rows: the tokens, and each model's prediction in the place of each.
+        predictions = np.full((3, len(window.tokens.ids)), _NO_TOKEN, np.int32)
+        predictions[0] = window.tokens.ids
+        predictions[1:, window.compared + 1] = each["old"], each["new"]
+        place = 0 if worst is None else window.compared[worst] + 1
+        shown = 0 if place < _TOKENS_SHOWN else place - _TOKENS_SHOWN // 2
+        return {
+            **{name: each[name].sum(dtype=np.float64) for name in _BY_PLACE},
+            **{name: _NO_TOKEN if worst is None else int(each[name][worst]) for name in _PICKED},
+            "sample": old.pair.sample,
+            "size": size,
+            "worst": float(rank.max(initial=-1)),
+            "largest_change": max(float(each["change"].max(initial=0)), each["next_change"]),
+            "each_kl": [each["kl"]],
+            "predictions": [predictions[:, shown : shown + _TOKENS_SHOWN + 1].copy()],
+            "has_next": len(window.last),
+            "next": int(next_changed),
+            "loss_old": old.loss,
+            "loss_new": new.loss,
+            "count_old": old.scored,
+            "count_new": new.scored,
+            "loss_change": new.paired_loss - old.paired_loss,
+            "paired": int(window.paired.sum()),
+        }
+
+    def _compare_places(self, old: "Predictions", new: "Predictions") -> tuple[Any, bool]:
+        """Return the terms of each compared place, and whether the text's next token changed."""
+        from repdiff.measures.tokens import token_terms  # The registry of kinds needs no torch.
+
+        pair, size = old.pair, len(old.pair.windows[0].compared)
+        assert pair.shared is not None
+        if old.logits is None or new.logits is None:
+            found = {name: np.empty(0, int) for name in ("old", "new", "kl", "js", "change")}
+        else:
+            places = [np.append(window.compared, window.last) for window in pair.windows]
+            found = token_terms([old.logits, new.logits], places, pair.shared.columns)
+        found |= {side: pair.shared.old[found[side]] for side in ("old", "new")}
+        found["disagreement"] = found["old"] != found["new"]
+        each: dict[str, Any] = {name: values[:size] for name, values in found.items()}
+        each |= correctness_terms(each["old"] == pair.labels, each["new"] == pair.labels)
+        each |= {"label": pair.labels, "next_change": float(found["change"][size:].sum())}
+        return each, bool(found["disagreement"][size:].any())
 
     def _decode(self, token: int) -> str | int | None:
         if token == _NO_TOKEN:
@@ -125,28 +207,26 @@ class LanguageKind(OutputKind):
         return pieces
 
 
-def _reduce_text(old: Any, new: Any) -> tuple[dict[str, Any], np.ndarray]:
-    """Return a text's terms, and three rows: its tokens, and each model's predictions of them."""
-    from repdiff.measures.tokens import token_terms  # The registry of kinds needs no torch.
+def _as_column(values: list[Any]) -> np.ndarray:
+    """Lists stay lists, so that adding up a text's windows joins them."""
+    return np.fromiter(values, object) if isinstance(values[0], list) else np.array(values)
 
-    tokens = old.tokens.cpu().numpy()
-    predictions = np.full((3, len(tokens)), _NO_TOKEN, np.int32)
-    predictions[0] = tokens
-    if (size := len(tokens) - 1) < 1:
-        nothing = dict.fromkeys([*_SUMMED, "change", "largest_change"], 0.0)
-        return nothing | {"size": 0} | dict.fromkeys(_PICKED, _NO_TOKEN), predictions
-    # Some models fill their vocabulary up to a round size, with rows that stand for no token.
-    width = min(old.logits.shape[1], new.logits.shape[1])
-    each = token_terms(old.logits[:, :width], new.logits[:, :width], old.tokens[1:])
-    each |= {"label": tokens[1:], "disagreement": each["old"] != each["new"]}
-    each |= correctness_terms(each["old"] == each["label"], each["new"] == each["label"])
-    predictions[1:, 1:] = each["old"], each["new"]
-    worst = np.argmax(each["disagreement"] + each["change"])
-    terms = {
-        **{name: each[name].sum(dtype=np.float64) for name in _SUMMED},
-        **{name: int(each[name][worst]) for name in _PICKED},
-        "size": size,
-        "change": each["change"].sum(dtype=np.float64) / size,
-        "largest_change": float(each["change"].max()),
-    }
-    return terms, predictions
+
+def _exp_of_mean(losses: np.ndarray, units: np.ndarray, counts: np.ndarray) -> Estimate:
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        loss = intervals.mean(losses, LEVEL, units, counts)
+        return Estimate(*np.exp([loss.value, loss.low, loss.high]).tolist())
+
+
+def _estimate_quantile(texts: np.ndarray, share: float, units: np.ndarray) -> Estimate:
+    """Return Woodruff's interval: the quantiles at the ends of the interval of the share below."""
+    values = [np.concatenate(windows) for windows in texts]
+    every, sizes = np.concatenate(values), np.array(list(map(len, values)))
+
+    def quantile(at: float) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(np.nan_to_num(np.quantile(every, at), nan=np.inf, posinf=np.inf))
+
+    value = quantile(share)
+    below = intervals.share(np.array([(x <= value).sum() for x in values]), LEVEL, units, sizes)
+    return Estimate(value, min(value, quantile(below.low)), max(value, quantile(below.high)))

@@ -19,5 +19,6 @@ KINDS: dict[str, type[OutputKind]] = {
 
 
 def name_of(kind: OutputKind) -> str:
-    """Return the name under which a kind is registered."""
-    return next(name for name, registered in KINDS.items() if registered is type(kind))
+    """Return the name under which a kind is registered, or else the nearest of its bases."""
+    names = {registered: name for name, registered in KINDS.items()}
+    return next(names[base] for base in type(kind).__mro__ if base in names)

@@ -18,16 +18,14 @@ from repdiff.report.sentences.embedding import (
     describe_neighbours,
     describe_stored_vectors,
 )
-from repdiff.report.sentences.language import describe_perplexity
+from repdiff.report.sentences.language import LANGUAGE_NOTES, describe_language, judges_language
 from repdiff.report.sentences.layers import describe_drift
 from repdiff.report.sentences.regression import describe_values, judge_errors
 
 _SLICES_NAMED = 3
 _NOTES = {
     "borrowed_preprocessing": "{} uses the preprocessing of {}: its {}.",
-    "vocabularies_differ": (
-        "The vocabularies differ, so the models are compared as embeddings of each text."
-    ),
+    **LANGUAGE_NOTES,
     "head_left_out": (
         "The head of {} was left out, so a change in it cannot show here: only its features are "
         "compared."
@@ -56,7 +54,7 @@ def write_verdict(found: Comparison) -> list[str]:
         *describe_heads(found.summary),
         *_judge(found),
         *judge_errors(found.summary, found.decisions.changed > 0),
-        *describe_perplexity(found.summary),
+        *describe_language(found.summary, found.data.samples),
         *describe_kept_head(found.summary),
         *describe_drift(found),
         *describe_slices(found.slices, found.decisions.rate.value),
@@ -119,6 +117,8 @@ def _describe_changes(found: Comparison) -> str:
 def _judge(found: Comparison) -> Iterator[str]:
     """Call the change better or worse by McNemar's test, or by its form for groups."""
     values = found.summary["value"]
+    if judges_language(found.summary) and "td_cls" not in values:
+        return
     if found.flips is None:
         if found.decisions.changed and not found.data.labelled:
             subject = "that" if "mutual_knn" in values else "they"

@@ -8,7 +8,7 @@ from typing import Any
 from repdiff.comparison.diff.request import DiffRequest
 from repdiff.extraction.stream import BatchStream
 from repdiff.extraction.texts import are_texts
-from repdiff.models.comparing import load_models
+from repdiff.models.comparing import Adapt, load_models
 from repdiff.models.model import Model, ModelInfo
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind
@@ -49,10 +49,13 @@ def load_for_kind(
     kind: type[OutputKind],
     data: Dataset | BatchStream,
     request: DiffRequest,
+    adapt: Adapt | None = None,
 ) -> LoadedModels:
     """Load the models with the head of this kind, and try them on a few samples."""
     example = example_inputs(data)
-    loaded, borrowings = load_models(list(resolved.values()), kind.head, example, request.device)
+    loaded, borrowings = load_models(
+        list(resolved.values()), kind.head, example, request.device, adapt
+    )
     models = dict(zip(resolved, loaded, strict=True))
     if isinstance(data, Dataset):
         batches = partial(data.batches, _TEXTS_AT_ONCE if are_texts(example) else _OTHERS_AT_ONCE)

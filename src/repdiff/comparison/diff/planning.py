@@ -85,11 +85,12 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     }
     samples = open_samples(request, saved.values())
     resolved, kind = resolve()
+    _refuse_options_for_language(request, kind)
     kind.check_request(saved=bool(saved), labelled=request.labels is not None)
     infos = {side: describe_saved_outputs(source) for side, source in saved.items()}
     if resolved:
         # Saved outputs need no torch.
-        from repdiff.comparison.diff.language import load_language_models
+        from repdiff.comparison.diff.language.loading import load_language_models
         from repdiff.comparison.diff.loading import load_for_kind
 
         load = load_language_models if kind.head is ModelHead.NEXT_TOKEN else load_for_kind
@@ -169,6 +170,12 @@ def _with_scores(
     if all(info.scores not in (None, request.scores) for info in infos.values()):
         raise InputError(f"Both models declare that they give no {request.scores}. Remove scores=.")
     return {side: replace(x, scores=x.scores or request.scores) for side, x in infos.items()}
+
+
+def _refuse_options_for_language(request: DiffRequest, kind: type[OutputKind]) -> None:
+    for name in () if kind.head is ModelHead.NEXT_TOKEN else ("context", "generate"):
+        if getattr(request, name) is not None:
+            raise InputError(f'{name}= applies only to kind="language". Remove it.')
 
 
 def _refuse_options_for_running(request: DiffRequest) -> None:

@@ -57,7 +57,9 @@ class _BlockFinder:
             if isinstance(child, _LISTS):
                 opened = self._is_stack(name, child)
             else:
-                opened = not member and kinds[type(child)] == 1 and self._holds_stack(name, child)
+                # T5's encoder and decoder are of one class, and no members of a stack.
+                alone = kinds[type(child)] == 1 or name.endswith(("encoder", "decoder"))
+                opened = not member and alone and self._holds_stack(name, child)
             if opened or not self.ran.get(name):
                 yield from self.within(f"{name}.", child)
             else:

@@ -24,7 +24,7 @@ from repdiff.models.adapters.transformers_parts.pretrained import (
     read_model,
 )
 from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
-from repdiff.models.adapters.transformers_parts.sounds import load_feature_extractor
+from repdiff.models.adapters.transformers_parts.sounds import FeatureExtractor
 from repdiff.models.adapters.transformers_parts.texts import TextTokenizer, load_tokenizer
 from repdiff.models.adapters.transformers_parts.towers import Embedder, find_tower, has_towers
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
@@ -59,7 +59,7 @@ def load_folder(
     whole, missing = read() if read else read_model(folder, spec, use)
     network, root = _choose_parts(whole, use)
     check_weights(folder, whole, network, missing, use)
-    argument = main_input(root.forward, use.modality)
+    argument = main_input(root.forward, use.modality) or main_input(network.forward, use.modality)
     if argument is None:
         raise InputError(
             f"a {type(root).__name__} takes no text, images or sound. Load it in a function of "
@@ -78,7 +78,7 @@ def load_folder(
         apart = keeps_proportions(prepare)
         preprocessing = Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
     else:
-        prepare = load_feature_extractor(spec.title, spec.folder, argument)
+        prepare = FeatureExtractor(spec.title, spec.folder, argument)
         preprocessing = Preprocessing(prepare, fixed_padding=True)
     declared = Declaration(root, whole_output=use.head is ModelHead.NONE, layouts=layouts)
     model = wrap_network(network, spec, info, use, preprocessing, declared)

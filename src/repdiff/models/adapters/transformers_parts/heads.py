@@ -13,7 +13,7 @@ from repdiff.errors import InputError
 from repdiff.models.adapters.transformers_parts.pretrained import (
     find_class,
     has_head,
-    sees_and_writes,
+    writes_text,
 )
 from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.model import ModelHead, ModelInfo
@@ -31,7 +31,7 @@ def describe_head(
     if _tags_with_tokens(config, architecture):
         return replace(info, kind="tagging", head=ModelHead.POSITIONS, tags_with_tokens=True)
     predicts = architecture in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values()
-    if predicts or sees_and_writes(config, architecture):
+    if predicts or writes_text(architecture):
         return replace(info, kind="language", head=ModelHead.NEXT_TOKEN)
     if any(task in architecture for task in _CLASSIFIERS):
         return describe_scores(info, config, _read_activation(config, folder))
@@ -66,7 +66,7 @@ def describe_scores(
 def _tags_with_tokens(config: Any, architecture: str) -> bool:
     """XLM has one class for both kinds of language model, and its config says which it is."""
     if architecture.endswith("WithLMHeadModel"):
-        return not config.causal
+        return not getattr(config, "causal", True)
     return architecture.endswith(_TAG_WITH_TOKENS)
 
 

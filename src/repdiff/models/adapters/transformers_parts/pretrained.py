@@ -76,8 +76,10 @@ def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> tuple[Any, Colle
     saved = _saved_class(config, architecture)
     if use.head is ModelHead.NEXT_TOKEN:
         config.use_cache = config.get_text_config().use_cache = False
-        is_whole = saved and sees_and_writes(config, architecture)
-        return read(saved if is_whole else transformers.AutoModelForCausalLM)
+        if saved and writes_text(architecture):
+            return read(saved)
+        name = "Seq2SeqLM" if config.is_encoder_decoder else "CausalLM"
+        return read(getattr(transformers, f"AutoModelFor{name}"))
     if use.head is ModelHead.CLASSES and not architecture.endswith("ForVideoClassification"):
         return read(_classifier(config, use.modality))
     if use.head is not ModelHead.NONE:
@@ -148,11 +150,11 @@ def find_class(config: Any, architecture: str) -> Any:
     return beside or getattr(transformers, architecture, None)
 
 
-def sees_and_writes(config: Any, architecture: str) -> bool:
-    """Check for a decoder of text that also takes images or sound."""
-    tables = ("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM")
+def writes_text(architecture: str) -> bool:
+    """Check for a decoder of text that has an encoder, or that also takes images or sound."""
+    tables = ("SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM")
     known = (getattr(modeling_auto, f"MODEL_FOR_{x}_MAPPING_NAMES", {}).values() for x in tables)
-    return not config.is_encoder_decoder and any(architecture in names for names in known)
+    return any(architecture in names for names in known)
 
 
 def count_positions(config: Any) -> int | None:

@@ -30,6 +30,12 @@ def has_tokenizer(folder: Path | str) -> bool:
 
 def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
     """Read the id of each token, or return None if the folder has no tokenizer."""
+    tokenizer = read_tokenizer(folder)
+    return None if tokenizer is None else tokenizer.get_vocab()
+
+
+def read_tokenizer(folder: Path | str | None) -> Any:
+    """Load the folder's tokenizer, or return None if it has none."""
     if folder is None or not has_tokenizer(folder):
         return None
     require_extra(f"the tokenizer in {folder}", "transformers", "transformers")
@@ -41,7 +47,7 @@ def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
     except (OSError, ValueError, TypeError):
         return None
     knows_words = len(tokenizer) > len(set(tokenizer.all_special_tokens))
-    return tokenizer.get_vocab() if knows_words else None
+    return tokenizer if knows_words else None
 
 
 def load_saved_preprocessing(
@@ -68,7 +74,7 @@ def load_saved_preprocessing(
         apart = images.keeps_proportions(prepare)
         return Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
     if use.modality == "audio":
-        prepare = sounds.load_feature_extractor(spec.title, folder, argument)
+        prepare = sounds.FeatureExtractor(spec.title, folder, argument)
         return Preprocessing(prepare, fixed_padding=True)
     # A decoder that classifies looks for the padding token of its config.
     config = config and config.get_text_config()

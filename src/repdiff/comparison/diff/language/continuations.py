@@ -1,0 +1,199 @@
+"""Samples as prompts: both models continue them, and are scored on what the old one wrote."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repdiff.comparison.diff.language.texts import (
+    LanguagePlan,
+    batch_pairs,
+    describe_tokenizations,
+)
+from repdiff.errors import InputError
+from repdiff.extraction.texts import are_texts
+from repdiff.models.language.batching import group_by_length
+from repdiff.models.language.chats import ASSISTANT
+from repdiff.models.language.generation import GenerationRules, GreedyWriter, extend, start_decoder
+from repdiff.models.language.reading import TokenReader, are_signals, cut_sounds
+from repdiff.models.language.tokens import Tokens
+from repdiff.models.language.vocabularies import NO_TOKEN, SharedTokens
+from repdiff.models.language.windows import Window, WindowPair
+from repdiff.outputs.kind import Note
+from repdiff.outputs.language_generation import GenerationKind
+from repdiff.samples.batch import Batch
+from repdiff.samples.texts import Chat
+
+# A step of generation has one token of each prompt, so more fit into it than into a whole pass.
+_PROMPTS_AT_ONCE, _TOKENS_AT_ONCE, _SIGNALS_AT_ONCE = 32, 8192, 8
+_EXAMPLE_TOKENS = 3
+
+
+class _Prompt(NamedTuple):
+    """Each model's prompt for a sample or a window of it, and how many tokens may follow."""
+
+    sample: int
+    row: int
+    tokens: Sequence[Tokens]
+    most: int
+
+
+def plan_continuations(
+    readers: Sequence[TokenReader],
+    shared: SharedTokens,
+    first: Any,
+    batches: Iterable[Batch],
+    context: int | None,
+    most: int,
+) -> LanguagePlan:
+    """Compare up to `most` tokens after each sample. `first` is a few of the samples."""
+    writers = [
+        GreedyWriter(x.model, _rules_of(x, shared), x.read_example(first, _EXAMPLE_TOKENS))
+        for x in readers
+    ]
+    generation, notes = _Generation(readers, writers, shared), [Note("generated", (most,))]
+    if are_signals(first):
+        groups: Iterable[list[_Prompt]] = _group_signals(readers, batches, most)
+    else:
+        prompts = _read_prompts(readers, shared, [x.inputs for x in batches], context, most, notes)
+        groups = _group_prompts(prompts, readers[0].model.batch_size)
+    return LanguagePlan(GenerationKind, partial(generation.batches, groups), notes)
+
+
+@dataclass(frozen=True)
+class _Generation:
+    readers: Sequence[TokenReader]
+    writers: Sequence[GreedyWriter]
+    shared: SharedTokens
+
+    def batches(self, groups: Iterable[list[_Prompt]]) -> Iterator[Batch]:
+        """Have both models continue each group of prompts, when its turn comes."""
+        for group in groups:
+            prompts = []
+            for at, writer in enumerate(self.writers):
+                own = [prompt.tokens[at] for prompt in group]
+                prompts.append(
+                    start_decoder(writer.model, own) if writer.model.has_encoder else own
+                )
+            rooms = (x.room_after(own[0]) for x, own in zip(self.readers, prompts, strict=True))
+            most = min(group[0].most, *rooms)
+            answers = [x.write(own, most) for x, own in zip(self.writers, prompts, strict=True)]
+            pairs = [
+                self._pair(prompt.sample, *each)
+                for prompt, *each in zip(group, *prompts, *answers, strict=True)
+            ]
+            yield from batch_pairs(self.readers[0], pairs, np.array([x.row for x in group]))
+
+    def _pair(
+        self, sample: int, old: Tokens, new: Tokens, written: np.ndarray, answer: np.ndarray
+    ) -> WindowPair:
+        """The new model reads the old one's answer up to any token that it does not have."""
+        translated = self.shared.as_new(written)
+        known = int(np.cumprod(translated != NO_TOKEN).sum())
+        windows = []
+        for prompt, tokens in ((old, written), (new, translated[:known])):
+            whole, start = extend(prompt, tokens), len(prompt.ids)
+            paired = whole.scored & (np.arange(len(whole.ids)) < start + known)
+            compared = start - 1 + np.arange(min(known + 1, len(written)))
+            windows.append(Window(whole, paired, compared, compared[:1]))
+        labels = written[: known + 1]
+        return WindowPair(
+            sample, (windows[0], windows[1]), self.shared, labels, answers=(written, answer)
+        )
+
+
+def _rules_of(reader: TokenReader, shared: SharedTokens) -> GenerationRules:
+    """A model without generation settings, such as an export, follows the other's."""
+    models = [reader.model, reader.other] if shared.same_ids else [reader.model]
+    settings = (getattr(model.caller.network, "generation_config", None) for model in models)
+    return GenerationRules.of(next((x for x in settings if x is not None), reader.tokenizer))
+
+
+def _read_prompts(
+    readers: Sequence[TokenReader],
+    shared: SharedTokens,
+    inputs: Sequence[Any],
+    context: int | None,
+    most: int,
+    notes: list[Note],
+) -> list[_Prompt]:
+    """Read texts, chats or token ids, and add to the `notes` what was done to them."""
+    texts = list(zip(*(reader.read_all(inputs) for reader in readers), strict=True))
+    samples = (
+        [x for batch in inputs for x in batch] if are_texts(inputs[0]) else [None] * len(texts)
+    )
+    limit = min(reader.context(context) for reader in readers)
+    decoders = [at for at, reader in enumerate(readers) if not reader.model.has_encoder]
+    prompts, long = list[_Prompt](), 0
+    for sample, (given, own) in enumerate(zip(samples, texts, strict=True)):
+        length = max(len(text.ids) for text in own)
+        if length + bool(decoders) > limit and (decoders or isinstance(given, Chat)):
+            raise InputError(
+                f"Sample {sample} has {length:,} tokens, which leave no room for an answer in a "
+                f"context of {limit:,}. Shorten it, or raise context= if the models allow."
+            )
+        long += length > limit
+        for part in [own] if length <= limit else _cut_source(readers, given, own, limit):
+            tokens = [reader.as_prompt(text) for reader, text in zip(readers, part, strict=True)]
+            room = min(most, limit - length) if decoders else most
+            prompts.append(_Prompt(sample, len(prompts), tokens, room))
+    if any(isinstance(x, Chat) and x.turns[-1].role == ASSISTANT for x in samples):
+        notes.append(Note("answers_left_out"))
+    if short := sum(prompt.most < most for prompt in prompts):
+        notes.append(Note("short_answers", (short, limit)))
+    notes += [Note("windows", (long, limit))] if long else []
+    notes += describe_tokenizations([x[0] for x in texts], [x[1] for x in texts], shared)
+    return prompts
+
+
+def _cut_source(
+    readers: Sequence[TokenReader], text: Any, own: Sequence[Tokens], limit: int
+) -> Iterator[Sequence[Tokens]]:
+    """Cut an encoder's text into the longest parts that fit, between words where there are any."""
+    if text is None:
+        for start in range(0, len(own[0].ids), limit):
+            places = np.arange(len(own[0].ids))[start : start + limit]
+            yield [each.take(places, places < 0) for each in own]
+        return
+
+    def count_tokens(rest: str, end: int) -> int:
+        return max(len(reader.tokenizer(rest[:end], verbose=False).input_ids) for reader in readers)
+
+    while text := text.strip():
+        # No tokenizer takes so many characters for a token, on average.
+        ends = range(1, min(len(text), 50 * limit) + 1)
+        end = max(1, bisect_right(ends, limit, key=partial(count_tokens, text)))
+        if end < len(text) and (space := text.rfind(" ", 1, end + 1)) > 0:
+            end = space
+        yield [reader.read_text(text[:end]) for reader in readers]
+        text = text[end:]
+
+
+def _group_prompts(prompts: Sequence[_Prompt], batch_size: int | None) -> Iterator[list[_Prompt]]:
+    for most in sorted({prompt.most for prompt in prompts}):
+        alike = [prompt for prompt in prompts if prompt.most == most]
+        whole = [extend(prompt.tokens[0], np.zeros(most, int)) for prompt in alike]
+        tokens = _TOKENS_AT_ONCE if batch_size is None else np.inf
+        for group in group_by_length(whole, batch_size or _PROMPTS_AT_ONCE, tokens, np.inf):
+            yield [alike[at] for at in group]
+
+
+def _group_signals(
+    readers: Sequence[TokenReader], batches: Iterable[Batch], most: int
+) -> Iterator[list[_Prompt]]:
+    """Read sounds or images only when their turn comes, since they are large."""
+    rows, size = count(), readers[0].model.batch_size or _SIGNALS_AT_ONCE
+    prompts = (
+        _Prompt(sample, next(rows), tokens, most)
+        for batch in batches
+        for inputs, places in cut_sounds(readers, batch.inputs)
+        for sample, *tokens in zip(
+            batch.rows[places].tolist(), *(x.read_signals(inputs) for x in readers), strict=True
+        )
+    )
+    while part := list(islice(prompts, size)):
+        yield from _group_prompts(part, size)

@@ -1,0 +1,121 @@
+"""Load the language models of a diff, and choose how they can be compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from repdiff.comparison.diff.language.continuations import plan_continuations
+from repdiff.comparison.diff.language.texts import plan_texts, plan_unrelated_texts
+from repdiff.comparison.diff.loading import LoadedModels, load_for_kind
+from repdiff.comparison.diff.request import DiffRequest
+from repdiff.errors import InputError
+from repdiff.extraction.stream import BatchStream
+from repdiff.extraction.texts import are_texts
+from repdiff.models.language.ids import INPUT_IDS, name_of_ids
+from repdiff.models.language.model import DECODER_IDS, LanguageModel, config_of
+from repdiff.models.language.reading import TokenReader, are_signals
+from repdiff.models.language.vocabularies import share_tokens
+from repdiff.models.language.windows import WindowPair, pair_whole
+from repdiff.models.model import Model, ModelInfo
+from repdiff.models.network import NetworkModel
+from repdiff.models.spec import ResolvedModel
+from repdiff.outputs.embedding import EmbeddingKind
+from repdiff.outputs.kind import Note, OutputKind
+from repdiff.samples.dataset import Dataset
+from repdiff.samples.join import check_count
+
+_ENCODER_DECODER_TOKENS = 32
+_EXAMPLE_TOKENS = 5
+_OTHER_VOCABULARY = Note("vocabularies_differ")
+
+
+def load_language_models(
+    resolved: Mapping[str, ResolvedModel],
+    kind: type[OutputKind],
+    data: Dataset | BatchStream,
+    request: DiffRequest,
+) -> LoadedModels:
+    """Load the models, and read the texts as each one's tokens.
+
+    Models with unrelated vocabularies are compared as embeddings.
+    """
+    for name, least in (("context", 2), ("generate", 1)):
+        if getattr(request, name) is not None:
+            check_count(name, getattr(request, name), least)
+    first, readers = data.first_inputs(), list[TokenReader]()
+    given_ids = not (are_texts(first) or are_signals(first))
+    if given_ids:
+        _require_same_ids([model.info for model in resolved.values()])
+
+    def adapt(networks: Sequence[Model], example: Any) -> tuple[list[Model], list[WindowPair]]:
+        old, new = (_as_language_model(x, at, example, request) for at, x in enumerate(networks))
+        prompts = request.generate is not None or old.has_encoder or new.has_encoder
+        readers.extend([TokenReader(old, new, prompts), TokenReader(new, old, prompts)])
+        length = min(_EXAMPLE_TOKENS, *(reader.context(request.context) for reader in readers))
+        examples = (reader.read_example(example, length) for reader in readers)
+        return [old, new], [pair_whole(*examples)] * 3
+
+    loaded = load_for_kind(resolved, kind, data, request, adapt)
+    widths = [(info.output_shape or (0,))[-1] for info in loaded.infos.values()]
+    shared = share_tokens(readers[0].vocabulary, readers[1].vocabulary, widths)
+    # From here on the models are those that have been tried, and know their outputs.
+    models = [model for model in loaded.models.values() if isinstance(model, LanguageModel)]
+    for reader, model in zip(readers, models, strict=True):
+        reader.model = model
+    if shared is None and request.generate is not None:
+        raise InputError(
+            "Neither model's vocabulary contains the other's, so the new one cannot read what the "
+            "old one writes. Remove generate=."
+        )
+    if shared is None and readers[0].prompts:
+        del loaded, models, readers[:]
+        loaded = load_for_kind(resolved, EmbeddingKind, data, request)
+        return replace(loaded, notes=(_OTHER_VOCABULARY, *loaded.notes))
+    if shared is None:
+        plan = plan_unrelated_texts(readers, loaded.batches(), request.context)
+        plan = plan._replace(notes=[_OTHER_VOCABULARY, *plan.notes])
+    elif readers[0].prompts:
+        most = request.generate or _ENCODER_DECODER_TOKENS
+        plan = plan_continuations(readers, shared, first, loaded.batches(), request.context, most)
+    else:
+        plan = plan_texts(readers, shared, loaded.batches(), request.context)
+    infos = {
+        side: info if given_ids else _with_tokenizer(info, [reader, *readers])
+        for (side, info), reader in zip(loaded.infos.items(), readers, strict=True)
+    }
+    notes = (*loaded.notes, *_describe_vocabularies(readers, shared is not None), *plan.notes)
+    return replace(loaded, kind=plan.kind, infos=infos, batches=plan.batches, notes=notes)
+
+
+def _as_language_model(
+    model: Model, side: int, example: Any, request: DiffRequest
+) -> LanguageModel:
+    if not isinstance(model, NetworkModel):
+        raise InputError(f'{model.info.name} reads no tokens. Use kind="embedding".')
+    if getattr(config_of(model), "is_encoder_decoder", False):
+        return LanguageModel.of(model, side, DECODER_IDS, request.batch_size)
+    with model.errors():
+        name = INPUT_IDS if are_texts(example) else name_of_ids(model.caller, example)
+    return LanguageModel.of(model, side, name, request.batch_size)
+
+
+def _require_same_ids(models: Sequence[ModelInfo]) -> None:
+    old, new = (model.read_vocabulary() for model in models)
+    if old and new and not (old.items() <= new.items() or new.items() <= old.items()):
+        raise InputError(
+            "The models have different vocabularies, so one token id means two things. Give texts."
+        )
+
+
+def _with_tokenizer(info: ModelInfo, readers: Sequence[TokenReader]) -> ModelInfo:
+    """A model of speech needs a tokenizer only to spell what it writes. Take the first there is."""
+    tokenizer = next((x.tokenizer for x in readers if x.tokenizer is not None), None)
+    assert info.preprocessing is not None
+    return replace(info, preprocessing=replace(info.preprocessing, tokenizer=tokenizer))
+
+
+def _describe_vocabularies(readers: Sequence[TokenReader], related: bool) -> list[Note]:
+    old, new = (len(reader.vocabulary or ()) for reader in readers)
+    if not (related and old and new) or old == new:
+        return []
+    return [Note("added_tokens", ("new" if new > old else "old", abs(new - old), min(old, new)))]

@@ -1,0 +1,1 @@
+"""Language models: the tokens that each reads, where two can be compared, and what they write."""

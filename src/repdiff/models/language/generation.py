@@ -1,0 +1,195 @@
+"""Greedy generation: the argmax, with only a model's forced, suppressed and end tokens."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repdiff.errors import InputError
+from repdiff.extraction.infer.variants import run_variant
+from repdiff.extraction.masks import ATTENTION_MASK
+from repdiff.models.language.model import DECODER_IDS, LanguageModel
+from repdiff.models.language.tokens import Tokens
+
+# It yields the logits of each text's next token, and is sent the tokens that were chosen.
+_Steps = Generator[Tensor, Tensor, None]
+
+
+@dataclass(frozen=True)
+class GenerationRules:
+    """What is kept of a model's generation settings. The names are those of transformers."""
+
+    eos_token_id: Sequence[int] = ()
+    forced_bos_token_id: Sequence[int] = ()
+    forced_eos_token_id: Sequence[int] = ()
+    suppress_tokens: Sequence[int] = ()
+    begin_suppress_tokens: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, settings: Any) -> "GenerationRules":
+        """Read them from a `GenerationConfig`, or from a tokenizer, which has only an end token."""
+        return cls(*(as_ids(getattr(settings, name, None)) for name in cls.__dataclass_fields__))
+
+    def choose(self, logits: Tensor, prompts: Tensor, step: int, most: int) -> Tensor:
+        """Choose token number `step` of `most`, after prompts of these lengths."""
+        if logits.isnan().any():
+            raise InputError("it gives NaN among its logits. Check its weights and precision.")
+        ids = torch.arange(logits.shape[1], device=logits.device)
+
+        def among(tokens: Sequence[int]) -> Tensor:
+            return torch.isin(ids, ids.new_tensor(tokens))
+
+        # As in transformers, a BOS is forced only after a prompt of one token, such as a decoder's.
+        bos = (prompts == 1) & bool(self.forced_bos_token_id)
+        begins = (bos.long() == step)[:, None] & among(self.begin_suppress_tokens)
+        chosen = logits.masked_fill(begins | among(self.suppress_tokens), -torch.inf).argmax(1)
+        if self.forced_bos_token_id and not step:
+            chosen[bos] = min(self.forced_bos_token_id)
+        if self.forced_eos_token_id and step == most - 1:
+            chosen[:] = min(self.forced_eos_token_id)
+        return chosen
+
+
+@dataclass(frozen=True)
+class GreedyWriter:
+    """Continues prompts. Use it while the model is `evaluating`.
+
+    Attributes:
+        example: a short prompt, on which a cache of keys and values is tried.
+    """
+
+    model: LanguageModel
+    rules: GenerationRules
+    example: Tokens
+
+    def write(self, prompts: Sequence[Tokens], most: int) -> list[np.ndarray]:
+        """Return up to `most` tokens after each prompt, with any end token."""
+        with self.model.errors(), self.model.torch_modes(self.model.caller.device):
+            steps, written = self._steps(self.model, prompts), list[Tensor]()
+            logits = next(steps)
+            lengths = torch.tensor([len(prompt.ids) for prompt in prompts], device=logits.device)
+            ends, ended = lengths.new_tensor(self.rules.eos_token_id), lengths < 0
+            for step in range(most):
+                written.append(self.rules.choose(logits, lengths, step, most))
+                ended |= torch.isin(written[-1], ends)
+                if ended.all() or step == most - 1:
+                    break
+                logits = steps.send(written[-1])
+        answers = torch.stack(written, 1).cpu().numpy()
+        stops = np.cumsum(np.isin(answers, self.rules.eos_token_id), axis=1)
+        return [row[: (seen == 0).sum() + 1] for row, seen in zip(answers, stops, strict=True)]
+
+    @cached_property
+    def _steps(self) -> Callable[[LanguageModel, Sequence[Tokens]], _Steps]:
+        """Use a cache only if it gives the model's own logits, even with padding on the left."""
+        model, longer = self.model, extend(self.example, self.example.ids[-1:].repeat(2))
+        takes = {parameter.name for parameter in model.caller.parameters}
+        extras = self.example.per_token or (self.example.fixed and not model.has_encoder)
+        if model.config is None or "past_key_values" not in takes or extras:
+            return _whole_steps
+        prompts = [self.example] if model.has_encoder else [self.example, longer]
+
+        def second_step(steps: _Steps) -> Tensor:
+            chosen = torch.full(
+                (len(prompts),), int(self.example.ids[-1]), device=next(steps).device
+            )
+            return steps.send(chosen).float()
+
+        right = second_step(_whole_steps(model, prompts))
+        cached = run_variant(lambda: second_step(_cached_steps(model, prompts)))
+        rounding = max(1e-3, 8 * torch.finfo(model.input_type).eps)
+        if cached is None or not (cached - right).norm() <= rounding * right.norm():
+            return _whole_steps
+        return _cached_steps
+
+
+def as_ids(declared: Any) -> list[int]:
+    """Settings name a token by None, by its id, or by a list of ids."""
+    return [] if declared is None else np.ravel(declared).astype(int).tolist()
+
+
+def extend(prompt: Tokens, written: np.ndarray) -> Tokens:
+    """Append tokens to a prompt, and score only those. Other inputs go on as they ended."""
+    places = np.arange(len(prompt.ids) + len(written))
+    longer = prompt.take(places.clip(max=len(prompt.ids) - 1), places >= len(prompt.ids))
+    return replace(longer, ids=np.concatenate([prompt.ids, written]))
+
+
+def start_decoder(model: LanguageModel, sources: Sequence[Tokens]) -> list[Tokens]:
+    """Give each source of an encoder-decoder the tokens with which its decoder begins."""
+    network = model.caller.network
+    if hasattr(network, "detect_language"):
+        # Whisper begins with the language that it hears, and with its task.
+        with model.errors(), model.torch_modes(model.caller.device):
+            heard = _on_device(model, model.collate(sources))
+            found = network.generate(
+                **{name: heard[name] for name in sources[0].fixed},
+                max_new_tokens=1,
+                num_beams=1,
+                return_timestamps=False,
+                return_dict_in_generate=True,
+                force_unique_generate_call=True,
+            )
+        starts = found.sequences[:, :-1].tolist()
+    else:
+        starts = [[decoder_start(model)]] * len(sources)
+    return [Tokens.of(ids, fixed=x.fixed) for ids, x in zip(starts, sources, strict=True)]
+
+
+def decoder_start(model: LanguageModel) -> int:
+    """Return the first token of an encoder-decoder's decoder, as transformers chooses it."""
+    settings = getattr(model.caller.network, "generation_config", None), model.config
+    names = ("decoder_start_token_id", "bos_token_id")
+    ids = [x for name in names for each in settings for x in as_ids(getattr(each, name, None))]
+    if not ids:
+        raise InputError(
+            f"{model.info.name} does not say with which token its decoder begins. Set "
+            'decoder_start_token_id in its config, or compare its encoder with kind="embedding".'
+        )
+    return ids[0]
+
+
+def _whole_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
+    """Read the whole texts again for each token, as any model can."""
+    while True:
+        last = [len(prompt.ids) - 1 for prompt in prompts]
+        logits = model.logits(prompts)[list(range(len(prompts))), last]
+        chosen = (yield logits).cpu().numpy()
+        prompts = list(map(extend, prompts, chosen[:, None]))
+
+
+def _cached_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
+    """Read only each new token, with the cache of a model from transformers."""
+    network, takes = model.caller.network, {each.name for each in model.caller.parameters}
+    batch = _on_device(model, model.collate(prompts, "right" if model.has_encoder else "left"))
+    if model.has_encoder:
+        source = {name: batch.pop(name) for name in prompts[0].fixed}
+        batch = {
+            DECODER_IDS: batch[DECODER_IDS],
+            "encoder_outputs": network.get_encoder()(**source),
+        }
+        batch |= {ATTENTION_MASK: source[ATTENTION_MASK]} if ATTENTION_MASK in source else {}
+    elif "position_ids" in takes:
+        batch["position_ids"] = (batch[ATTENTION_MASK].cumsum(1) - 1).clamp(min=0)
+    batch |= {"use_cache": True} | ({"logits_to_keep": 1} if "logits_to_keep" in takes else {})
+    while True:
+        result = network(**batch)
+        chosen = (yield result.logits[:, -1])[:, None].to(model.caller.device)
+        batch |= {model.ids_name: chosen, "past_key_values": result.past_key_values}
+        if not model.has_encoder:
+            batch[ATTENTION_MASK] = torch.cat([batch[ATTENTION_MASK], torch.ones_like(chosen)], 1)
+        if "position_ids" in batch:
+            batch["position_ids"] = batch["position_ids"][:, -1:] + 1
+
+
+def _on_device(model: LanguageModel, batch: dict[str, Any]) -> dict[str, Any]:
+    device, real = model.caller.device, model.input_type
+    return {
+        name: part.to(device, real if part.is_floating_point() else part.dtype)
+        for name, part in batch.items()
+        if isinstance(part, Tensor)
+    }

@@ -1,0 +1,170 @@
+"""A language model that reads its own side of each pair of windows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repdiff.errors import InputError
+from repdiff.extraction.calls import ModelCall
+from repdiff.extraction.masks import ATTENTION_MASK
+from repdiff.extraction.modes import input_type
+from repdiff.extraction.parts import first_tensor, parts_of
+from repdiff.measures.tokens import token_losses
+from repdiff.models.language.batching import collate, group_by_length
+from repdiff.models.language.tokens import Tokens
+from repdiff.models.language.windows import WindowPair
+from repdiff.models.network import NetworkModel
+from repdiff.samples.batch import Batch
+from repdiff.store.blocks import Block, join_blocks
+
+DECODER_IDS, DECODER_MASK = "decoder_input_ids", "decoder_attention_mask"
+
+
+class Predictions(NamedTuple):
+    """What one model made of its window of a pair.
+
+    Attributes:
+        logits: those that follow each token, if any are compared. They share the memory of their
+            whole batch, so let go of them soon.
+        loss, scored: the sum of the losses that count for its perplexity, and their number.
+        paired_loss: the sum of the losses of the paired tokens.
+    """
+
+    pair: WindowPair
+    logits: Tensor | None
+    loss: float
+    scored: int
+    paired_loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageModel(NetworkModel):
+    """Its batches are lists of `WindowPair`, and its blocks' `outputs` are `Predictions`.
+
+    Attributes:
+        side: 0 for the old model, and 1 for the new one.
+        ids_name: the name under which the network takes the tokens that it continues.
+        prepare_samples: the preprocessing that it had, by which it reads sounds or images.
+        batch_size: the most texts in a pass. Without it, a pass has about a thousand tokens.
+    """
+
+    side: int
+    ids_name: str
+    prepare_samples: Callable[[Any], Any]
+    batch_size: int | None
+
+    @classmethod
+    def of(
+        cls, network: NetworkModel, side: int, ids_name: str, batch_size: int | None
+    ) -> "LanguageModel":
+        """Make it of a network that has its preprocessing."""
+        own = network.info.preprocessing
+        assert own is not None
+        given = {each.name: getattr(network, each.name) for each in fields(network) if each.init}
+        given["scores"] = partial(_token_scores, ids_name)
+        model = cls(
+            **given,
+            side=side,
+            ids_name=ids_name,
+            prepare_samples=own.prepare,
+            batch_size=batch_size,
+        )
+        pairs = replace(own, prepare=model._collate_pairs, masks=None, split_by_size=False)
+        return replace(model, info=replace(model.info, preprocessing=pairs))
+
+    @property
+    def config(self) -> Any:
+        """That of a model from transformers, and None for any other."""
+        return config_of(self)
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.ids_name == DECODER_IDS
+
+    def forward(self, batch: Batch, layers: Sequence[str] = ()) -> Block:
+        groups, blocks = self.group([self._tokens(pair) for pair in batch.inputs]), []
+        for group in groups:
+            pairs = [batch.inputs[at] for at in group]
+            block = super().forward(Batch(pairs, batch.rows[group]), layers)
+            assert block.outputs is not None
+            for at, pair in enumerate(pairs):
+                block.outputs[at] = self._predict(pair, block.outputs[at])
+            blocks.append(block)
+        return join_blocks(blocks, np.argsort(np.concatenate(groups)))
+
+    def group(self, texts: Sequence[Tokens]) -> list[np.ndarray]:
+        """List the places of the texts that share a pass."""
+        if self.batch_size is None:
+            return list(group_by_length(texts))
+        return list(group_by_length(texts, self.batch_size, np.inf, np.inf))
+
+    def collate(self, texts: Sequence[Tokens], side: str = "right") -> dict[str, Any]:
+        """Make the batch in which the network reads these texts whole, and keeps no cache."""
+        mask_name = DECODER_MASK if self.has_encoder else ATTENTION_MASK
+        batch: dict[str, Any] = collate(texts, self.ids_name, mask_name, side)
+        return batch if self.config is None else batch | {"use_cache": False}
+
+    def logits(self, texts: Sequence[Tokens]) -> Tensor:
+        """Run the texts without reading any layer. Call it within `errors` and `torch_modes`."""
+        batch, caller = self.collate(texts), replace(self.caller, dtype=self.input_type)
+        return _read_logits(caller.make_call(batch).run(), batch[self.ids_name])
+
+    @cached_property
+    def input_type(self) -> torch.dtype:
+        return input_type(self.caller.module)
+
+    def _tokens(self, pair: WindowPair) -> Tokens:
+        return pair.windows[self.side].tokens
+
+    def _collate_pairs(self, pairs: Sequence[WindowPair]) -> dict[str, Any]:
+        return self.collate(list(map(self._tokens, pairs)))
+
+    def _predict(self, pair: WindowPair, logits: Tensor) -> Predictions:
+        window, tokens = pair.windows[self.side], self._tokens(pair)
+        with self.errors(), self.torch_modes(self.caller.device):
+            losses = _losses(logits, tokens, tokens.scored | window.paired)
+            loss, count = losses[tokens.scored].sum(), tokens.scored.sum()
+            for other in (other for other in window.others if other.scored.any()):
+                loss += _losses(self.logits([other])[0], other, other.scored).sum()
+                count += other.scored.sum()
+        kept = logits if len(window.compared) or len(window.last) else None
+        return Predictions(pair, kept, float(loss), int(count), float(losses[window.paired].sum()))
+
+
+def config_of(model: NetworkModel) -> Any:
+    """Return the config of a network from transformers, and None for any other."""
+    config = getattr(model.caller.network, "config", None)
+    return config if hasattr(config, "get_text_config") else None
+
+
+def _losses(logits: Tensor, tokens: Tokens, wanted: np.ndarray) -> np.ndarray:
+    losses, places = np.zeros(len(wanted)), np.flatnonzero(wanted)
+    losses[places] = token_losses(logits, places - 1, tokens.ids[places])
+    return losses
+
+
+def _read_logits(result: Any, ids: Tensor) -> Tensor:
+    """Find the logits in a network's result for these ids, and check their shape."""
+    logits = first_tensor(parts_of(result).get("logits", result))
+    if logits is None or logits.shape[:-1] != ids.shape or ids.max() >= logits.shape[-1]:
+        raise InputError(
+            f"it gives the shape {tuple(getattr(logits, 'shape', ()))} for tokens of the shape "
+            f"{tuple(ids.shape)} and ids up to {int(ids.max())}. A language model must give "
+            "logits, as texts × tokens × vocabulary."
+        )
+    return logits
+
+
+def _token_scores(ids_name: str, result: Any, call: ModelCall) -> np.ndarray:
+    """Make an array with the logits of each text, as views of the batch's."""
+    ids = call.tensors.get(ids_name, first_tensor(call.inputs))
+    assert ids is not None
+    found = np.empty(call.count, object)
+    for row, logits in enumerate(_read_logits(result, ids)):
+        found[row] = logits
+    return found
