@@ -10,7 +10,7 @@ import zarr
 from matrices import read_matrix
 
 import repdiff
-from repdiff import InputError, ReliabilityWarning, rows
+from repdiff import InputError, rows
 from repdiff.readers import pooling
 from repdiff.store import zarrs
 from repdiff.store.blocks import Block
@@ -63,12 +63,13 @@ def test_rows_are_aligned_by_id_in_frames_and_stores(related, rng, tmp_path):
         assert repdiff.compare(shuffled, frame) == pytest.approx(repdiff.compare(a, b))
 
 
-def test_a_shuffled_frame_is_aligned_with_an_unshuffled_one_and_says_so(related):
+def test_a_shuffled_frame_is_refused_beside_an_unshuffled_one(related):
     a, b = related
     plain, shuffled = pd.DataFrame(a), pd.DataFrame(b).sample(frac=1, random_state=0)
     for pair in ((plain, shuffled), (shuffled, plain)):
-        with pytest.warns(ReliabilityWarning, match="reset_index"):
-            assert repdiff.compare(*pair) == pytest.approx(repdiff.compare(a, b))
+        with pytest.raises(InputError, match=r"sort_index.*reset_index"):
+            repdiff.compare(*pair)
+    assert repdiff.compare(plain, shuffled.sort_index()) == pytest.approx(repdiff.compare(a, b))
 
 
 def test_missing_and_repeated_ids_are_named(related):

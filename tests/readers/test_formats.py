@@ -155,18 +155,19 @@ def test_parquet_is_read_with_an_index_an_id_column_or_a_column_of_vectors(folde
         assert found == pytest.approx(repdiff.compare(B, A), rel=1e-12)
 
 
-def test_a_shuffled_parquet_file_is_aligned_with_an_unshuffled_one(folder):
+def test_a_shuffled_parquet_file_is_aligned_with_an_unshuffled_one_if_asked(folder):
     pd.DataFrame(A).rename(columns=str).to_parquet(folder / "a.pq")
     pd.DataFrame(B).rename(columns=str).iloc[ORDER].to_parquet(folder / "b.pq")
-    with pytest.warns(ReliabilityWarning, match="aligned by it"):
-        found = repdiff.compare(folder / "a.pq", folder / "b.pq")
+    with pytest.raises(InputError, match=":id=index"):
+        repdiff.compare(folder / "a.pq", folder / "b.pq")
+    found = repdiff.compare(f"{folder / 'a.pq'}:id=index", folder / "b.pq")
     assert found == pytest.approx(repdiff.compare(A, B))
 
 
-def test_rows_that_another_program_s_zarr_array_lacks_get_a_warning(folder):
+def test_rows_that_another_program_s_zarr_array_lacks_are_refused(folder):
     zarr.create_array(folder / "a.zarr", data=A, chunks=(50, 4), zarr_format=2)
     (folder / "a.zarr/1.0").unlink()
-    with pytest.warns(ReliabilityWarning, match="lacks 1 of its 3 chunks"):
+    with pytest.raises(InputError, match="lacks 1 of its 3 chunks"):
         open_input(folder / "a.zarr", "a", "features")
 
 

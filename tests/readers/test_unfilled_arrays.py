@@ -1,4 +1,4 @@
-"""An array that was not written to the end gets a warning, and a whole one gets none."""
+"""An array that was not written to the end is refused or gets a warning."""
 
 import errno
 
@@ -23,6 +23,12 @@ def features(given):
     return open_input(given, "a", "features")
 
 
+def reported(message, refused):
+    if refused:
+        return pytest.raises(InputError, match=message)
+    return pytest.warns(ReliabilityWarning, match=message)
+
+
 ZARR = {
     "rows": {"chunks": (50, 6)},
     "tiles in format 2": {"chunks": (50, 3), "zarr_format": 2},
@@ -33,23 +39,31 @@ ZARR = {
 
 @pytest.mark.parametrize("layout", ZARR)
 @pytest.mark.parametrize("dtype", ["f4", "i1"])
-def test_a_zarr_array_gets_a_warning_until_its_last_gap_is_filled(layout, dtype, tmp_path):
+def test_a_zarr_array_is_reported_until_its_last_gap_is_filled(layout, dtype, tmp_path):
     path, values = tmp_path / "a.zarr", (10 * A).astype(dtype)
     array = zarr.create_array(path, shape=A.shape, dtype=dtype, **ZARR[layout])
     array[:50], array[100:] = values[:50], values[100:]
     missing = array.nchunks // 8
     for given in (path, array):
-        with pytest.warns(ReliabilityWarning, match=f"lacks {missing} of its {array.nchunks} "):
+        with reported(f"lacks {missing} of its {array.nchunks} ", refused=dtype == "f4"):
             features(given)
     array[50:100] = values[50:100]
     np.testing.assert_array_equal(features(path).values, values)
+
+
+def test_a_tile_of_zeros_beside_other_values_is_read(tmp_path):
+    values = A.copy()
+    values[:50, :3] = 0
+    array = zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(50, 3))
+    with pytest.warns(ReliabilityWarning, match="lacks 1 of its 16"):
+        np.testing.assert_array_equal(features(array).values, values)
 
 
 def test_a_shard_s_index_may_stand_first(tmp_path):
     codec = ShardingCodec(chunk_shape=(25, 6), index_location="start")
     array = zarr.create(A.shape, store=tmp_path / "a.zarr", chunks=(200, 6), codecs=[codec])
     array[:375] = A[:375]
-    with pytest.warns(ReliabilityWarning, match="lacks 1 of its 16 chunks"):
+    with pytest.raises(InputError, match="lacks 1 of its 16 chunks"):
         features(tmp_path / "a.zarr")
 
 
@@ -79,9 +93,9 @@ def test_labels_may_have_a_chunk_of_zeros_but_not_at_their_end(tmp_path):
 def test_an_hdf5_data_set_that_was_left_unfinished(options, message, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", A.shape, "f8", **options)[:300] = A[:300]
-        with pytest.warns(ReliabilityWarning, match=message):
+        with reported(message, refused="lacks" in message):
             features(file["x"])
-    with pytest.warns(ReliabilityWarning, match=message):
+    with reported(message, refused="lacks" in message):
         features(tmp_path / "a.h5")
 
 

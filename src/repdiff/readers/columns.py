@@ -42,6 +42,8 @@ def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool
     if choices.id is None:
         rest = [at for at in free if at not in ranks and at not in counting]
         ranks |= _id_ranks_by_value(table, ranks, rest, taken, role)
+    elif choices.id == "index" and "index" not in names and (ranks | counting).get(0) == _INDEX:
+        ranks[0] = _CHOSEN
     elif choices.id != "none":
         ranks[table.positions([choices.id])[0]] = _CHOSEN
     ranks = counting | ranks

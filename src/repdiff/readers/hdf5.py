@@ -13,7 +13,7 @@ from repdiff.errors import InputError
 from repdiff.readers.location import Location
 from repdiff.readers.source import Array, LazyArray, Source, check_held, pick
 from repdiff.readers.sparse import from_sparse
-from repdiff.readers.unfilled_arrays import warn_if_chunks_missing
+from repdiff.readers.unfilled_arrays import check_stored_chunks
 
 
 def open_hdf5(where: Location) -> Source:
@@ -101,7 +101,7 @@ def _lazy_rows(data: Any, name: str, reverse: bool) -> LazyArray:
     if not chunked:
         return values
     chunks = math.prod(map(math.ceil, np.divide(data.shape, data.chunks)))
-    return warn_if_chunks_missing(name, values, data.id.get_num_chunks(), chunks)
+    return check_stored_chunks(name, values, data.id.get_num_chunks(), chunks, chunk)
 
 
 def open_matlab(where: Location) -> Source:

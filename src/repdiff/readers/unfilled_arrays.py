@@ -1,6 +1,6 @@
 """Arrays that were made at their full size and never filled, so that the rest reads as zeros.
 
-Those values may also be meant, so each sign gets a warning and not a refusal.
+Those values may also be meant, so only whole rows of real numbers that are not stored are refused.
 """
 
 import math
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from repdiff.errors import warn
+from repdiff.errors import InputError, warn
 from repdiff.readers.source import Array, LazyArray
 
 _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
@@ -16,19 +16,28 @@ _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
 _CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
 
 
-def warn_if_chunks_missing(name: object, values: LazyArray, stored: int, chunks: int) -> LazyArray:
-    """Warn if fewer chunks are stored than the array has, and return the array.
+def check_stored_chunks(
+    name: object, values: LazyArray, stored: int, chunks: int, chunk_rows: int
+) -> LazyArray:
+    """Warn or refuse if fewer chunks are stored than the array has, and return the array.
 
     After a warning it has no fill value, so that `warn_if_blank_rows` does not warn again.
     """
     if stored >= chunks:
         return values
+    lack = f"{name} lacks {chunks - stored:,} of its {chunks:,} chunks"
+    real_matrix = values.ndim > 1 and values.dtype.kind == "f"
+    for start in range(0, values.shape[0] if real_matrix else 0, chunk_rows):
+        if (values[start : start + chunk_rows] == values.fill).all():
+            raise InputError(
+                f"{lack}, so rows such as {start:,} read as {values.fill}. Write or copy it to the "
+                "end. If those rows are meant, store their chunks too, or save it as .npy."
+            )
     # Zarr leaves out a chunk of zeros, such as one of the first class among sorted labels.
     if values.ndim != 1 or values.dtype.kind not in "biu" or values[-1:] == values.fill:
         warn(
-            f"{name} lacks {chunks - stored:,} of its {chunks:,} chunks, whose values all read as "
-            f"{values.fill}. Unless they were that, it was not written or copied to the end: do "
-            "that again."
+            f"{lack}, whose values all read as {values.fill}. Unless they were that, it was not "
+            "written or copied to the end: do that again."
         )
     return replace(values, fill=None)
 

@@ -18,7 +18,7 @@ from zarr.storage import LocalStore
 from repdiff.errors import InputError
 from repdiff.readers.location import Location
 from repdiff.readers.source import LazyArray, Source, as_ids, chosen_key, pick
-from repdiff.readers.unfilled_arrays import warn_if_chunks_missing
+from repdiff.readers.unfilled_arrays import check_stored_chunks
 from repdiff.store import zarrs
 from repdiff.store.blocks import PADDED
 
@@ -56,7 +56,7 @@ def from_node(node: zarr.Array | zarr.Group, where: Location | None = None) -> S
 
 
 def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:
-    """Wrap a Zarr array. A missing chunk is an error in ours, and gets a warning in any other."""
+    """Wrap a Zarr array. A missing chunk is an error in ours, and may be one in any other."""
     zarrs.check_chunks(array)
     step = array.chunks[0] if array.ndim else 1
     values = LazyArray(array.shape, np.dtype(array.dtype), partial(zarrs.read_rows, array), step)
@@ -67,7 +67,7 @@ def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:
     # Format 2 may have no fill value, and then reads zeros.
     values = replace(values, fill=array.fill_value or values.dtype.type(), chunked=True)
     stored = sync(_chunks_in_shards(array)) if array.shards else array.nchunks_initialized
-    return warn_if_chunks_missing(name, values, stored, array.nchunks)
+    return check_stored_chunks(name, values, stored, array.nchunks, step)
 
 
 def _in_usual_layout(values: LazyArray, attributes: Mapping[str, Any]) -> LazyArray:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.readers.ids import SHORTER, are_row_numbers, are_unique, places_in, text_of, texts_of
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
@@ -107,18 +107,17 @@ def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray |
     ours, theirs = SampleIndex.of(reference), SampleIndex.of(source)
     plain, other = (ours, theirs) if ours.ids is None else (theirs, ours)
     if _shuffles(plain, other):
-        if not plain.from_file:
-            raise InputError(
-                f"The index of {other.name} is that of {plain.name} in another order, so their "
-                "rows may match by number or by position. For numbers, sort it, as with "
-                f"sort_index(). For positions, {_how_to_drop_ids(other)}."
-            )
-        warn(
-            f"The index of {other.name} is that of {plain.name} in another order, so rows were "
-            f"aligned by it. To match rows by position, {_how_to_drop_ids(other)}."
+        by_number = (
+            f"add ':id=index' to the path of {plain.name}"
+            if plain.from_file
+            else f"sort {other.name}, as with sort_index()"
         )
-        ours, theirs = (_counted(ours), theirs) if plain is ours else (ours, _counted(theirs))
-    elif plain.count == other.count:
+        raise InputError(
+            f"The index of {other.name} is that of {plain.name} in another order, so their rows "
+            f"may match by number or by position. For numbers, {by_number}. For positions, "
+            f"{_how_to_drop_ids(other)}."
+        )
+    if plain.count == other.count:
         _refuse_shuffled_numbers(plain, other)
     order = _match_all(ours, theirs)
     return None if np.all(np.diff(order) == 1) else order
@@ -127,9 +126,6 @@ def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray |
 def require_one_order(inputs: Iterable[Source | SampleIndex]) -> None:
     """Refuse an input without ids beside two that list its samples in different orders."""
     given = list(map(SampleIndex.of, inputs))
-    given = [
-        _counted(x) if x.from_file and any(_shuffles(x, y) for y in given) else x for x in given
-    ]
     plain = {each.count: each for each in reversed(given) if each.ids is None}
     for count, each in plain.items():
         named = [(x, x.ids) for x in given if x.ids is not None and x.count == count]
@@ -151,8 +147,8 @@ def _refuse_shuffled_numbers(plain: SampleIndex, other: SampleIndex) -> None:
 
 def _how_to_drop_ids(index: SampleIndex) -> str:
     if index.from_file:
-        return "remove its ids, or add ':id=none' to the path of a table"
-    return "pass it as an array or a list, or use reset_index(drop=True)"
+        return f"remove the ids of {index.name}, for a table by adding ':id=none' to its path"
+    return f"pass {index.name} as an array or a list, or use reset_index(drop=True)"
 
 
 def _shuffled_numbers(index: SampleIndex, first: int) -> bool:
@@ -169,10 +165,6 @@ def _shuffles(plain: SampleIndex, other: SampleIndex) -> bool:
     return alike and first is not None and _shuffled_numbers(other, first)
 
 
-def _counted(index: SampleIndex) -> SampleIndex:
-    return replace(index, ids=pd.RangeIndex(index.count) + index.first_number)
-
-
 def check_pairable(a: Rows, b: Rows) -> None:
     """Refuse rows that pooling has left unequal in number, or too few to vary."""
     if a.count != b.count:
@@ -186,9 +178,7 @@ def check_pairable(a: Rows, b: Rows) -> None:
 
 def choose_reference(sources: Collection[Source]) -> Source:
     """Pick the source that lends the others its ids. The first one's rows keep their order."""
-    first = next(iter(sources))
-    reference = next((each for each in sources if each.ids is not None), first)
-    return first if _shuffles(SampleIndex.of(first), SampleIndex.of(reference)) else reference
+    return next((each for each in sources if each.ids is not None), next(iter(sources)))
 
 
 def join_rows(

@@ -190,11 +190,12 @@ def test_features_labels_and_factors_are_aligned_by_id(saved):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_a_shuffled_index_is_aligned_with_one_that_counts(first, saved):
+def test_a_shuffled_index_is_aligned_with_one_that_counts_only_if_asked(first, saved):
     a = saved(PLAIN.set_axis(range(first, first + 300)).to_csv(), "a.csv")
     b = saved(pd.DataFrame(B[ORDER], ORDER + first).to_csv(), "b.csv")
-    with pytest.warns(ReliabilityWarning, match="aligned by it"):
-        assert repdiff.compare(a, b) == pytest.approx(repdiff.compare(A, B))
+    with pytest.raises(InputError, match=":id=index"):
+        repdiff.compare(a, b)
+    assert repdiff.compare(f"{a}:id=index", b) == pytest.approx(repdiff.compare(A, B))
     with pytest.raises(InputError, match="by number or by position"):
         repdiff.compare(A, b)
     assert repdiff.compare(a, f"{b}:id=none") == pytest.approx(repdiff.compare(A, B[ORDER]))
