@@ -82,8 +82,8 @@ def compare_records(
         notes.append(Note("copies", (len(np.unique(copies)), data.count)))
     if kind.head is not ModelHead.NONE and data.groups is None:
         stored = [] if kind.streamed else [side[OUTPUT].rows for side in recorded.values()]
-        labels, moved = targets.values if targets else None, terms["disagreement"] > 0
-        if (repeats := find_repeats(data.fingerprints(), stored, labels, moved)) is not None:
+        truth, moved = targets.values if targets else None, terms["disagreement"] > 0
+        if (repeats := find_repeats(data.fingerprints(), stored, truth, moved)) is not None:
             data = replace(data, groups=repeats)
             notes.append(Note("repeats", (int(repeats.max()) + 1, data.count)))
     summary, correctness = kind.summarise(terms, data.groups), terms
