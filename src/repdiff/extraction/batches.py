@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -255,7 +256,7 @@ def _count_samples(inputs: Any) -> int:
         return len(tensor)
     parts = list_parts(inputs)
     for part in parts:
-        if isinstance(part, tuple | list | np.ndarray) and len(part):
+        if isinstance(part, tuple | list | np.ndarray | pd.DataFrame) and len(part):
             return len(part)
     raise InputError(
         f"The loader gave a {type(parts[0]).__name__ if parts else 'batch without parts'} as the "

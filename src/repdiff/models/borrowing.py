@@ -11,7 +11,7 @@ from repdiff.extraction.texts import sentence_inputs
 from repdiff.models.images import Pixels
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import NetworkModel
-from repdiff.models.preprocessing import copy_tensors, limit_tokens
+from repdiff.models.preprocessing import as_tensors, copy_tensors, limit_tokens
 from repdiff.models.sentence_pooling import PooledNetwork, SentencePooling
 from repdiff.models.spec import ModelSpec, ModelUse
 
@@ -30,16 +30,21 @@ def share_preprocessing(
     for at, (model, spec) in enumerate(zip(models, specs, strict=True)):
         if not isinstance(model, NetworkModel):
             continue
-        if not use.raw:
-            own = model.info.preprocessing
-            as_given = Preprocessing(copy_tensors, fixed_padding=bool(own and own.fixed_padding))
-            ready[at] = model.with_info(preprocessing=as_given)
+        if model.needs.takes_samples or not use.raw:
+            ready[at] = model.with_info(preprocessing=_as_given(model))
             continue
         with model.errors():
             ready[at], lender = _complete(model, spec, [*models[:at], *models[at + 1 :]], use)
         if lender is not None:
             borrowings.append((model.info.name, lender.name))
     return ready, borrowings
+
+
+def _as_given(model: NetworkModel) -> Preprocessing:
+    own, needs = model.info.preprocessing, model.needs
+    prepare = copy_tensors if needs.takes_samples else partial(as_tensors, needs.columns)
+    masks = () if needs.takes_samples else None
+    return Preprocessing(prepare, masks=masks, fixed_padding=bool(own and own.fixed_padding))
 
 
 def _complete(
@@ -67,8 +72,7 @@ def _find_preprocessing(
 ) -> tuple[Preprocessing, dict[str, ModelInfo]]:
     """Find one for a model that has none. Also give any lender, under what it lends."""
     for other in others:
-        lent = other.info.preprocessing
-        if lent is not None and (use.modality != "text" or _tokenizes(lent)):
+        if (lent := other.info.preprocessing) is not None:
             return lent, {_PREPROCESSORS[use.modality]: other.info}
     if use.modality in model.needs.preprocessed:
         raise InputError(
@@ -86,10 +90,6 @@ def _find_preprocessing(
     return Preprocessing(Pixels(size, channels=channels)), {
         "image size": sized.info
     } if borrows else {}
-
-
-def _tokenizes(given: Preprocessing) -> bool:
-    return given.tokenizer is not None or given.sentence_model is not None
 
 
 def _find_pooling_lender(

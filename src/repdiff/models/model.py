@@ -73,7 +73,8 @@ class ModelInfo:
         activation: what its library applies to its scores, as a CrossEncoder's does.
         scores: "logits" or "probabilities", if the model or the user says which it gives.
         classes_listed: the user listed the columns of its saved outputs in an order.
-        predicted: the distinct values of saved outputs that may be predicted classes.
+        predicted: the classes of a model that gives only its decisions, or the distinct values of
+            saved outputs that may be such.
         read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
             It is a function because loading a tokenizer takes time.
         preprocessing: its own or what it has borrowed. None while it has neither.
@@ -86,6 +87,7 @@ class ModelInfo:
         outline: all its layers, if it has more than the default ones.
         sort_texts: texts may be regrouped by length. That would change rows that keep their tokens.
         largest_batch: the most samples that `forward` should be given at once.
+        best_batch: how many it should be given, if each call costs more than the usual batch does.
     """
 
     name: str
@@ -111,6 +113,7 @@ class ModelInfo:
     outline: Outline | None = None
     sort_texts: bool = True
     largest_batch: int | None = None
+    best_batch: int | None = None
 
     @property
     def has_row(self) -> bool:

@@ -38,6 +38,8 @@ class InputNeeds:
         pooling: its own, which the network itself does not apply.
         borrows_pooling: without one, it may be the bare transformer of a SentenceTransformer.
         fit: adapts a preprocessing to the network, as to its fixed length.
+        takes_samples: it does its own, and gets texts, arrays and data frames as they are.
+        columns: the names of its inputs, by which it takes the columns of a data frame.
     """
 
     preprocessed: Collection[str] = ()
@@ -46,6 +48,8 @@ class InputNeeds:
     pooling: SentencePooling | None = None
     borrows_pooling: bool = False
     fit: Callable[[Preprocessing], Preprocessing] = lambda given: given
+    takes_samples: bool = False
+    columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

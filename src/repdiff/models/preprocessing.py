@@ -1,11 +1,14 @@
 """Preprocessing that the user has asked for, and changes to one that a model has."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
 from repdiff.extraction.parts import map_parts
@@ -23,6 +26,16 @@ def preprocessing_from_spec(spec: ModelSpec) -> Preprocessing:
 def copy_tensors(inputs: Any) -> Any:
     """Copy a batch, since a model may change its input in place before others read it."""
     return map_parts(inputs, lambda _, part: part.clone() if isinstance(part, Tensor) else part)
+
+
+def as_tensors(columns: Sequence[str], inputs: Any) -> Any:
+    """Copy a batch. A data frame becomes these columns if it has them, and otherwise a matrix."""
+    if not isinstance(inputs, pd.DataFrame):
+        return copy_tensors(inputs)
+    if not columns or not set(columns) <= set(inputs):
+        return inputs.to_numpy(np.float64)
+    numeric = {name: inputs[name].to_numpy() for name in columns if is_numeric_dtype(inputs[name])}
+    return {name: inputs[name].tolist() for name in columns} | numeric
 
 
 def limit_tokens(given: Preprocessing, most: int | None) -> Preprocessing:

@@ -125,5 +125,6 @@ ADAPTERS = {
     "quanto": Adapter(
         f"{_HERE}.quanto", python_types=("optimum.quanto:QuantizedTransformersModel",)
     ),
+    "scikit_learn": Adapter(f"{_HERE}.scikit_learn", python_types=("sklearn.base:BaseEstimator",)),
     "module": Adapter(f"{_HERE}.module", python_types=("torch.nn:Module",)),
 }

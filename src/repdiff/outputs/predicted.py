@@ -31,7 +31,7 @@ class PredictedClasses:
         places = saved.read(0, saved.count)[:, 0]
         if not isinstance(self.distinct[0], str):
             places = np.searchsorted(self.distinct, places)
-        return np.array(self.columns)[places]
+        return np.array(self.columns)[places.astype(np.intp)]
 
 
 def holds_predictions(model: ModelInfo, other: ModelInfo) -> bool:

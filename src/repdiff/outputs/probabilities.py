@@ -94,6 +94,9 @@ def two_classes(scores: np.ndarray, scale: Scale) -> Distributions:
 
 
 def _from_logits(scores: Rows, start: int, logs: np.ndarray, scale: Scale) -> Distributions:
+    if scale.masked:
+        # The least number stands for −inf, which a store of layers does not take.
+        logs[logs <= np.finfo(np.float32).min] = -np.inf
     if scale.factor != 1:
         logs *= scale.factor
     decisions = logs.argmax(axis=1)

@@ -24,6 +24,7 @@ from repdiff.report.sentences.regression import describe_values, judge_errors
 
 _SLICES_NAMED = 3
 _NOTES = {
+    "borrowed_classes": "{} uses the class names of {}, in their order.",
     "borrowed_preprocessing": "{} uses the preprocessing of {}: its {}.",
     **LANGUAGE_NOTES,
     "head_left_out": (

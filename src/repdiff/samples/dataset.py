@@ -119,9 +119,7 @@ class Dataset:
         if self.reader is None:
             return [None] * len(places)
         batches = (self.reader(self.rows[[place]])(0, 1) for place in places)
-        return [
-            x.get("pixel_values", [None])[0] if isinstance(x, Mapping) else x[0] for x in batches
-        ]
+        return list(map(_first_input, batches))
 
     def fingerprints(self) -> np.ndarray | None:
         """Hash each sample's input. None means that the inputs are not known."""
@@ -145,3 +143,9 @@ class Dataset:
                 return found
         order = match_order(self.index, source)
         return self.rows if order is None else order[self.rows]
+
+
+def _first_input(batch: Any) -> Any:
+    if isinstance(batch, pd.DataFrame):
+        return ", ".join(f"{name}: {column.iloc[0]}" for name, column in batch.items())
+    return batch.get("pixel_values", [None])[0] if isinstance(batch, Mapping) else batch[0]

@@ -12,6 +12,8 @@ from loopback import Answer, serving
 
 from repdiff import InputError
 from repdiff.models import hub
+from repdiff.models.loading import resolve_model
+from repdiff.models.naming import parse_model
 
 COMMIT = "c" * 40
 
@@ -91,3 +93,20 @@ def test_a_failed_download_names_the_revision_the_cause_and_the_remedy(
     assert "InputError: Could not download our/model at revision v2" in message
     assert said in message
     assert any("v2" in request for request in requests)
+
+
+def test_an_adapter_is_fetched_and_so_is_an_export_beside_a_projection(tmp_path, monkeypatch):
+    files = {"adapter_config.json": {}, "adapter_model.safetensors": ""}
+    assert fetched(tmp_path, monkeypatch, files | {"adapter_model.bin": ""}) == {*files}
+    files = {"modules.json": [{"path": "2_Dense"}], "2_Dense/model.safetensors": ""}
+    files |= {"onnx/model.onnx": "", "onnx/model.onnx_data": ""}
+    assert fetched(tmp_path, monkeypatch, files, at_once=True) == {*files}
+
+
+def test_what_follows_an_at_sign_is_the_revision(tmp_path, monkeypatch):
+    def client(name, revision, **options):
+        raise OSError(f"asked for {name} and {revision}")
+
+    monkeypatch.setattr(hub, "snapshot_download", client)
+    with pytest.raises(InputError, match="asked for our/model and refs/pr/2"):
+        resolve_model(parse_model("hf:our/model@refs/pr/2", "it"), tmp_path)

@@ -7,7 +7,7 @@ import torch
 from loaded_models import PICTURES, close, read, read_blocks, saved
 from torchvision import models
 
-from repdiff import InputError, ReliabilityWarning
+from repdiff import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_a_checkpoint_in_half_precision_runs_in_it_when_asked(tmp_path):
 
 
 @pytest.mark.long
-def test_a_checkpoint_that_was_tuned_from_torchvisions_weights_loads_and_is_doubted(tmp_path):
+def test_a_checkpoint_that_was_tuned_from_torchvisions_weights_needs_transform_input(tmp_path):
     # What torchvision builds for its published weights: no auxiliary heads, and other statistics.
     tuned = models.googlenet(
         num_classes=3, aux_logits=False, transform_input=True, init_weights=False
@@ -77,8 +77,10 @@ def test_a_checkpoint_that_was_tuned_from_torchvisions_weights_loads_and_is_doub
     x = torch.stack([*map(models.GoogLeNet_Weights.DEFAULT.transforms(), PICTURES)])
     given = {"source": "googlenet", "outputs": 3, "file": saved(tuned.state_dict(), tmp_path / "w")}
     arguments = {"init_weights": False}
-    with pytest.warns(ReliabilityWarning, match="transform_input: true"):
-        found, _ = read("torchvision", PICTURES, "conv1", arguments=arguments, **given)
+    with pytest.raises(InputError, match="transform_input: true"):
+        read("torchvision", PICTURES, "conv1", arguments=arguments, **given)
+    arguments["transform_input"] = False
+    found, _ = read("torchvision", PICTURES, "conv1", arguments=arguments, **given)
     close(found, tuned.eval().conv1(x).mean((2, 3)))
     arguments["transform_input"] = True
     found, _ = read("torchvision", PICTURES, "conv1", arguments=arguments, **given)
@@ -103,3 +105,12 @@ def test_a_vision_transformer_of_torchvision_gets_the_size_of_its_checkpoint(
     file, model.heads = saved(model.state_dict(), tmp_path / "w"), torch.nn.Identity()
     found, _ = read("torchvision", PICTURES, source="vit_b_16", file=file)
     close(found, model(torch.stack([*map(transform, PICTURES)])))
+
+
+@pytest.mark.parametrize("holder", ["state_dict_ema", "model_ema"])
+def test_a_checkpoint_of_timm_gives_its_averaged_weights(tmp_path, holder):
+    last, averaged = (timm.create_model("test_resnet").eval() for _ in range(2))
+    file = saved({"state_dict": last.state_dict(), holder: averaged.state_dict()}, tmp_path / "w")
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(model=averaged))
+    found, _ = read("timm", PICTURES, "output", source="test_resnet", file=file)
+    close(found, averaged(torch.stack([*map(transform, PICTURES)])))

@@ -1,5 +1,7 @@
 """An ONNX graph is no torch module, and gets the same checks as one."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -135,3 +137,16 @@ def test_external_data_are_read_through_links_that_leave_the_folder(tmp_path):
         (blobs := tmp_path / f"blobs{at}").mkdir()
         file.symlink_to(file.rename(blobs / "digest"))
     assert same(X[:, 0].numpy() @ weights, folder, X[:, 0])
+
+
+def test_a_config_of_timm_beside_an_export_gives_its_transform_and_its_classes(tmp_path):
+    about = {"input_size": [3, 8, 8], "crop_pct": 0.8, "mean": [0.4] * 3, "std": [0.2] * 3}
+    config = {"pretrained_cfg": about, "label_names": ["ant", "bee", "fly"]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model = image_classifier()
+    file = export(tmp_path / "m.onnx", model, {"x": EXAMPLE.permute(0, 3, 1, 2).float()})
+    logits = model(torch.tensor(BYTES[:, 1:9, 1:9]).permute(0, 3, 1, 2) / 51 - 2).detach()
+    assert same(logits, file, PICTURES)
+    said = repr(repdiff.diff(model, file, PICTURES, kind="classifier"))
+    assert "its image transform" in said
+    assert "uses the class names of the new model" in said

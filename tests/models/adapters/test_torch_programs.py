@@ -64,3 +64,13 @@ def test_a_gguf_file_is_called_one(pair, tmp_path):
     (file := tmp_path / "model.gguf").write_bytes(b"GGUF")
     with pytest.raises(InputError, match="is a GGUF model"):
         disagreement(pair[0], file)
+
+
+def test_a_traced_module_takes_a_mask_of_its_own_from_each_batch():
+    class Masked(nn.Module):
+        def forward(self, x, mask):
+            return x * mask
+
+    mask = X.flip(0).abs()
+    traced = torch.jit.trace(Masked(), (X, mask))
+    assert repdiff.diff(X * mask, traced, [(X, mask)], kind="classifier").first_drift is None

@@ -1,6 +1,6 @@
 """Load the models of a diff for one kind of output, and batch the samples as they need them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from repdiff.comparison.diff.request import DiffRequest
 from repdiff.extraction.stream import BatchStream
 from repdiff.extraction.texts import are_texts
 from repdiff.models.comparing import Adapt, load_models
-from repdiff.models.model import Model, ModelInfo
+from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind
 from repdiff.samples.batch import Batch
@@ -58,11 +58,23 @@ def load_for_kind(
     )
     models = dict(zip(resolved, loaded, strict=True))
     if isinstance(data, Dataset):
-        batches = partial(data.batches, _TEXTS_AT_ONCE if are_texts(example) else _OTHERS_AT_ONCE)
+        usual = _TEXTS_AT_ONCE if are_texts(example) else _OTHERS_AT_ONCE
+        batches = partial(data.batches, min(model.info.best_batch or usual for model in loaded))
     else:
         second_is_input = any(model.info.required_inputs > 1 for model in loaded)
         batches = partial(data.batches, second_is_input=second_is_input)
-    borrowed = {model.info.name: " and ".join(model.info.borrowed) for model in loaded}
-    notes = tuple(Note("borrowed_preprocessing", (a, b, borrowed[a])) for a, b in borrowings)
+    notes = tuple(_note_borrowings([model.info for model in loaded], borrowings, kind.head))
     infos = {side: model.info for side, model in models.items()}
     return LoadedModels(kind, models, infos, batches, notes)
+
+
+def _note_borrowings(
+    models: Sequence[ModelInfo], borrowings: Sequence[tuple[str, str]], head: ModelHead
+) -> Iterator[Note]:
+    parts = {model.name: " and ".join(model.borrowed) for model in models}
+    for borrower, lender in borrowings:
+        yield Note("borrowed_preprocessing", (borrower, lender, parts[borrower]))
+    named = [model.name for model in models if model.classes]
+    for model in models if named and head in (ModelHead.CLASSES, ModelHead.POSITIONS) else ():
+        if not (model.classes or model.predicted):
+            yield Note("borrowed_classes", (model.name, named[0]))

@@ -10,6 +10,7 @@ from repdiff.errors import InputError
 from repdiff.readers.location import locate
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
+from repdiff.samples.frames import open_frame
 from repdiff.samples.join import SampleIndex, check_count, choose_reference, require_one_order
 from repdiff.samples.metadata import Metadata, open_metadata
 from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
@@ -107,11 +108,21 @@ def _open_inputs(request: DiffRequest, saved: Collection[Source]) -> "Dataset | 
         from repdiff.extraction.stream import dataset_of_batch  # Only batches need torch.
 
         data = dataset_of_batch(given)
+    elif (frame := _open_named_columns(request)) is not None:
+        data = frame
     elif holds_batches(given):
         return _open_stream(request)
     else:
         data = open_dataset(given, count=next((source.count for source in saved), None))
     return replace(choose_samples(data, request.rows), batch_size=request.batch_size)
+
+
+def _open_named_columns(request: DiffRequest) -> Dataset | None:
+    """Keep a table's columns apart if an estimator was fitted on columns with names."""
+    models = request.models.values()
+    estimators = [x for x in models if hasattr(x, "get_params") and hasattr(x, "feature_names_in_")]
+    names = dict.fromkeys(name for each in estimators for name in each.feature_names_in_)
+    return open_frame(request.data, list(names)) if names else None
 
 
 def _open_stream(request: DiffRequest) -> "BatchStream":

@@ -58,7 +58,10 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
 
 def _find_lone_export(folder: Path) -> Path | None:
     """The ONNX file of a folder that has no weights for torch, unless in its later modules."""
-    if any(any(folder.glob(pattern)) for pattern in ("*.safetensors", "*model*.bin")):
+    weights = (
+        file for pattern in ("*.safetensors", "*model*.bin") for file in folder.rglob(pattern)
+    )
+    if any(file.parent == folder or file.parent.name.endswith("Transformer") for file in weights):
         return None
     if usual := [folder / name for name in hub.EXPORTS if (folder / name).is_file()]:
         return usual[0]

@@ -1,6 +1,8 @@
 """Models that were exported to ONNX, which onnxruntime runs on the CPU."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.models.adapters.decisions import describe_classifier
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.exports.ports import Port
 from repdiff.models.adapters.exports.wrapping import load_export, require_file, resolve_export
+from repdiff.models.adapters.onnx_parts.classifiers import read_classifier
 from repdiff.models.adapters.onnx_parts.files import mentions, with_external_data
 from repdiff.models.model import Model, ModelInfo
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
@@ -30,8 +34,14 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     ports = list(map(_port, session.get_inputs()))
     # Such an operator takes one scale for a whole batch, so samples would change each other.
     most = 1 if mentions(spec.file, b"DynamicQuantize") else None
-    graph = Graph(ports, partial(_run_for_tensors, session, outputs), outputs, most)
-    return resolve_export(spec, graph)
+    run = partial(_run, session, outputs)
+    if (classifier := read_classifier(spec.file, session)) is None:
+        return resolve_export(spec, Graph(ports, partial(_give_tensors, run), outputs, most))
+    name = classifier.choose_output(spec.output)
+    run = partial(classifier.read, run, name, name != spec.output)
+    found = resolve_export(spec, Graph(ports, partial(_give_tensors, run), [name], most))
+    info = describe_classifier(ModelInfo(spec.title), classifier.classes, name == classifier.label)
+    return replace(found, info=info)
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
@@ -68,8 +78,8 @@ def _run(session: Any, outputs: list[str], feed: dict[str, Any]) -> dict[str, An
         raise (MemoryError if no_memory else RuntimeError)(str(error)) from error
 
 
-def _run_for_tensors(session: Any, outputs: list[str], feed: dict[str, Any]) -> dict[str, Any]:
-    return {name: _as_tensors(name, x) for name, x in _run(session, outputs, feed).items()}
+def _give_tensors(run: Callable[[Any], dict[str, Any]], feed: dict[str, Any]) -> dict[str, Any]:
+    return {name: _as_tensors(name, given) for name, given in run(feed).items()}
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -65,7 +65,11 @@ def _size(size: Any) -> int | str:
 
 
 def _most_samples(module: Any, example: torch.Tensor) -> int | None:
-    limits = {str(symbol): str(x.upper) for symbol, x in dict(module.range_constraints).items()}
+    """A deep copy of a module has lost its limits."""
+    limits = {
+        str(symbol): str(x.upper)
+        for symbol, x in dict(getattr(module, "range_constraints", ())).items()
+    }
     most = limits.get(str(example.shape[0]), "")
     return int(most) if most.isdecimal() else None
 

@@ -13,7 +13,7 @@ from torchvision import models
 
 from repdiff.atomic import atomic
 from repdiff.devices import seeded
-from repdiff.errors import InputError, suggest, warn
+from repdiff.errors import InputError, suggest
 from repdiff.models.checkpoints import count_saved_classes, load_checkpoint, read_state
 from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.images import Pixels, published_or_given
@@ -99,10 +99,13 @@ def _build(spec: ModelSpec) -> Any:
             setattr(model, head, None)
         state = {name: v for name, v in state.items() if heads.isdisjoint(name.split("."))}
     if hasattr(model, "transform_input") and "transform_input" not in arguments:
-        warn(
-            f"{spec.title} runs with transform_input false, as torchvision builds it without "
-            "weights. If the checkpoint was fine-tuned from its published weights, set arguments: "
-            "{transform_input: true}. If not, set it to false."
+        if spec.in_config:
+            how = "set arguments: {transform_input: true}, and otherwise set it to false"
+        else:
+            how = "build it with transform_input=True, in a function: module:function@CHECKPOINT"
+        raise InputError(
+            "its checkpoint does not say whether it rescales its input, as torchvision's published "
+            f"weights do. If it was fine-tuned from those, {how}."
         )
     load_checkpoint(model, spec, state)
     return model

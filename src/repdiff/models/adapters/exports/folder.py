@@ -5,10 +5,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
-from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.sentence_pooling import has_pooling
 from repdiff.models.spec import ModelSpec
 from repdiff.readers.file_errors import require_extra
@@ -36,6 +37,15 @@ def read_export_config(folder: Path | None) -> Any:
     kinds: Any = transformers.CONFIG_MAPPING
     known = about["model_type"] in kinds
     return (kinds[about["model_type"]] if known else transformers.PreTrainedConfig).from_dict(about)
+
+
+def read_timm_transform(spec: ModelSpec) -> Preprocessing | None:
+    """Make the transform that a config of timm's describes, if the folder has one."""
+    if (about := _read_json(spec.folder).get("pretrained_cfg")) is None:
+        return None
+    from repdiff.models.adapters.timm import published_preprocessing
+
+    return published_preprocessing(SimpleNamespace(pretrained_cfg=about), spec)
 
 
 def describe_export(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:

@@ -17,6 +17,7 @@ from repdiff.models.adapters.exports.ports import IDS, MASK, POSITIONS, TYPES, P
 
 # The scores of an answer's span have a value for each token, and no axis of features.
 _PER_TOKEN = ("start_logits", "end_logits")
+_ID_TYPES = (torch.int32, torch.int64)
 
 
 @dataclass
@@ -52,14 +53,16 @@ class Graph:
     def length(self) -> int | None:
         """The one number of tokens that it takes, if it takes tokens."""
         main = self.main
-        takes_ids = main.dtype in (torch.int32, torch.int64) and len(main.shape) == 2
+        takes_ids = main.dtype in _ID_TYPES and len(main.shape) == 2
         return main.size(1) if takes_ids else None
 
     @property
     def __signature__(self) -> Signature:
         """Show the inputs as arguments, by which batches are matched to any network."""
         others = [port for port in self.ports if port is not self.main and not port.is_cache]
-        needed = [port for port in others if not (port.role or port.optional or self.preprocessed)]
+        takes_ids = self.main.role == IDS or self.main.dtype in _ID_TYPES
+        given = [port for port in others if not (takes_ids and port.role)]
+        needed = [port for port in given if not (port.optional or self.preprocessed)]
         required = [_identifier(port) for port in (self.main, *needed)]
         optional = [name for port in others for name in (port.role, _identifier(port)) if name]
         return Signature(
@@ -170,6 +173,8 @@ def _join(parts: Sequence[Any], size: int, count: int) -> Any:
         return torch.cat(list(parts))[:count]
     if size == 1:
         return torch.stack(list(parts))
+    if not parts[0].ndim:
+        return parts[0]
     raise InputError(
         f"it gives the shape {tuple(parts[0].shape)} for {size} samples. Export it with the "
         "samples on the first axis of each output."

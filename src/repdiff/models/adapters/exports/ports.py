@@ -13,12 +13,22 @@ IDS, MASK, TYPES, POSITIONS = "input_ids", "attention_mask", "token_type_ids", "
 # What BERT's own code, TensorFlow and people call the parts that a tokenizer gives.
 _ALIASES = {
     IDS: ("input_word_ids", "token_ids", "ids", "tokens"),
-    MASK: ("input_mask", "input_masks", "attention_masks", "attn_mask", "mask"),
-    TYPES: ("segment_ids", "input_type_ids", "type_ids", "token_types", "segments", "types"),
+    MASK: ("input_mask", "input_masks", "attention_masks", "attn_mask", "att_mask", "mask"),
+    TYPES: (
+        "segment_ids",
+        "input_type_ids",
+        "type_ids",
+        "token_types",
+        "seg_ids",
+        "segments",
+        "types",
+    ),
     POSITIONS: ("positions",),
 }
-_ROLES = {name: role for role, aliases in _ALIASES.items() for name in (role, *aliases)}
-_DECORATION = re.compile(r"^serving_default_|[:.]\d+$")
+_ROLES = {
+    name.replace("_", ""): role for role, aliases in _ALIASES.items() for name in (role, *aliases)
+}
+_DECORATION = re.compile(r"^serving_default_|[:.]\d+$|_")
 _CACHE = re.compile(r"past_key_values?\W.*|past_(key_|value_|key_values_)?\d.*")
 _CACHE_SWITCHES = ("use_cache_branch", "num_logits_to_keep")
 
@@ -42,9 +52,8 @@ class Port:
     @property
     def role(self) -> str | None:
         """The name under which a tokenizer gives this input."""
-        plain = _DECORATION.sub("", self.name.lower())
-        is_real = self.dtype is not None and self.dtype.is_floating_point
-        return None if is_real and plain not in _ALIASES else _ROLES.get(plain)
+        role = _ROLES.get(_DECORATION.sub("", self.name.lower()))
+        return None if role != MASK and self.dtype and self.dtype.is_floating_point else role
 
     @property
     def is_cache(self) -> bool:

@@ -12,7 +12,12 @@ from torch import Tensor
 
 from repdiff.errors import InputError
 from repdiff.extraction.parts import first_tensor, map_parts
-from repdiff.models.adapters.exports.folder import describe_export, find_folder, read_export_config
+from repdiff.models.adapters.exports.folder import (
+    describe_export,
+    find_folder,
+    read_export_config,
+    read_timm_transform,
+)
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
 from repdiff.models.modalities import Inputs
@@ -46,16 +51,19 @@ def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel
             "a whole prompt, such as decoder_model.onnx."
         )
     if not use.raw:
-        return wrap_network(graph, spec, info, use)
-    own: Preprocessing | None
+        needs = InputNeeds(columns=[port.name for port in graph.ports])
+        return replace(wrap_network(graph, spec, info, use), needs=needs)
     if graph.main.takes_texts:
-        return wrap_network(graph, spec, info, use, Preprocessing(list))
+        return replace(wrap_network(graph, spec, info, use), needs=InputNeeds(takes_samples=True))
+    own: Preprocessing | None
     if use.modality == "text":
         graph.require_inputs([x.name for x in graph.ports if x.role or x is graph.main])
     if use.modality == "image" and spec.mean:
         own = preprocessing_from_spec(spec)
     else:
         own = load_saved_preprocessing(spec.folder, config, spec, info, use, graph.main.name)
+    if use.modality == "image":
+        own = read_timm_transform(spec) or own
     main = graph.main
     channels, height, width = map(main.size, (3, 1, 2) if main.channels_last else (1, 2, 3))
     needs = InputNeeds(

@@ -13,12 +13,22 @@ from repdiff.readers.file_errors import require_extra
 
 _TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
 # Older folders have only these, which the model's config tells how to read.
-_VOCABULARY = ("vocab.txt", "vocab.json", "spiece.model", "tokenizer.model")
+_VOCABULARY = (
+    "vocab.txt",
+    "vocab.json",
+    "spiece.model",
+    "tokenizer.model",
+    "sentencepiece.bpe.model",
+)
 _PROCESSOR = ("preprocessor_config.json", "processor_config.json")
 
 
 def has_preprocessing(folder: Path | str) -> bool:
-    return has_tokenizer(folder) or _find_file(folder, _PROCESSOR) is not None
+    """Check for that of any modality. The config of a timm model holds its own."""
+    if has_tokenizer(folder) or _find_file(folder, _PROCESSOR):
+        return True
+    config = _find_file(folder, ("config.json",))
+    return config is not None and b'"pretrained_cfg"' in config.read_bytes()
 
 
 def has_tokenizer(folder: Path | str) -> bool:
