@@ -64,7 +64,9 @@ def _complete(
         given = limit_tokens(given, pooling.max_tokens)
         given = replace(given, prepare=partial(pooling.with_prompt, given.prepare, given.tokenizer))
     model = model.with_info(preprocessing=given, borrowed=tuple(lenders))
-    return model if pooling is None else _pooled(model, pooling), next(iter(lenders.values()), None)
+    if pooling is not None:
+        model = _pooled(model, pooling, spec.output)
+    return model, next(iter(lenders.values()), None)
 
 
 def _find_preprocessing(
@@ -122,11 +124,13 @@ def _tokenize_as_lender(lent: Preprocessing, texts: Any) -> dict[str, Any]:
         lender.max_seq_length = usual
 
 
-def _pooled(model: NetworkModel, pooling: SentencePooling) -> NetworkModel:
+def _pooled(
+    model: NetworkModel, pooling: SentencePooling, output: str | int | None
+) -> NetworkModel:
     network, root = model.caller.network, model.declared.root
     pooled = replace(
         model,
-        caller=BatchCaller(PooledNetwork(network, pooling), model.caller.device),
+        caller=BatchCaller(PooledNetwork(network, pooling, output), model.caller.device),
         declared=replace(model.declared, root=network if root is None else root, whole_output=True),
     )
     return pooled.with_info(required_inputs=1)

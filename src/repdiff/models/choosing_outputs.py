@@ -28,6 +28,7 @@ from repdiff.extraction.texts import EMBEDDING, are_texts
 from repdiff.models.modalities import are_images
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.network import NetworkModel
+from repdiff.models.sentence_pooling import PooledNetwork
 
 # The names under which the libraries give an embedding, in the order in which they use them.
 _EMBEDDINGS = (EMBEDDING, "last_hidden_state")
@@ -84,7 +85,9 @@ def choose_outputs(
 
 def _is_from_library(model: NetworkModel) -> bool:
     """Its library says what it returns. An export's config says only what it was made from."""
-    return model.info.kind is not None and isinstance(model.caller.network, nn.Module)
+    network = model.caller.network
+    inner = network.transformer if isinstance(network, PooledNetwork) else network
+    return model.info.kind is not None and isinstance(inner, nn.Module)
 
 
 def _needs_trial(model: NetworkModel, head: ModelHead) -> bool:

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from repdiff.errors import InputError
 from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.modes import input_type
-from repdiff.extraction.parts import first_tensor, parts_of
+from repdiff.extraction.results import find_output, real_outputs
 from repdiff.extraction.texts import EMBEDDING
 from repdiff.readers.file_errors import require_extra
 
 _MODULES = "modules.json"
-_STATES = ("token_embeddings", "last_hidden_state")
+_STATES = (EMBEDDING, "token_embeddings", "last_hidden_state")
 
 
 @dataclass(frozen=True)
@@ -54,28 +54,38 @@ class SentencePooling:
 
 
 class PooledNetwork(nn.Module):
-    """A transformer, followed by the pooling and projection of a SentenceTransformer."""
+    """A transformer, followed by the pooling and projection of a SentenceTransformer.
 
-    def __init__(self, transformer: Any, pooling: SentencePooling) -> None:
+    `output` is the user's choice among the transformer's outputs, if there is one.
+    """
+
+    def __init__(
+        self, transformer: Any, pooling: SentencePooling, output: str | int | None
+    ) -> None:
         super().__init__()
-        self.transformer, self.width = transformer, pooling.width
+        self.transformer, self.width, self.chosen = transformer, pooling.width, output
         # A copy, since the model that lends them may run on another device.
         self.pooling = deepcopy(nn.ModuleList(pooling.modules))
 
     def forward(self, batch: dict[str, Any]) -> Any:
-        device = batch["input_ids"].device
-        caller = BatchCaller(self.transformer, device)
+        caller = BatchCaller(self.transformer, batch["input_ids"].device)
         result = replace(caller, dtype=input_type(caller.module)).make_call(batch).run()
-        if EMBEDDING in parts_of(result):
-            return result[EMBEDDING][..., : self.width]
-        if (states := _find_states(result)) is None:
-            return result
-        # A projection has a precision of its own.
-        dtype = next((weight.dtype for weight in self.pooling.parameters()), states.dtype)
-        features = batch | {"token_embeddings": states.to(device, dtype)}
-        for module in self.pooling:
-            features = module(features)
-        return features[EMBEDDING][..., : self.width]
+        outputs = real_outputs(result)
+        if self.chosen is not None and (name := find_output(result, self.chosen)) in outputs:
+            return {str(self.chosen): self._embed(outputs[str(name)], batch)}
+        found = _find_states(outputs)
+        return result if found is None else self._embed(found, batch)
+
+    def _embed(self, states: Tensor, batch: dict[str, Any]) -> Tensor:
+        """What has no axis of tokens is an embedding already."""
+        if states.ndim == 3:
+            # A projection has a precision of its own.
+            dtype = next((weight.dtype for weight in self.pooling.parameters()), states.dtype)
+            features = batch | {"token_embeddings": states.to(batch["input_ids"].device, dtype)}
+            for module in self.pooling:
+                features = module(features)
+            states = features[EMBEDDING]
+        return states[..., : self.width]
 
 
 def has_pooling(folder: Path) -> bool:
@@ -124,12 +134,11 @@ def read_pooling(folder: Path | None) -> SentencePooling | None:
     )
 
 
-def _find_states(result: Any) -> Tensor | None:
-    """Find the state of each token: by its name, or as the only output of three axes."""
-    parts = parts_of(result) or {0: result}
-    if named := [parts[name] for name in _STATES if name in parts]:
-        return first_tensor(named)
-    states = [part for part in parts.values() if isinstance(part, Tensor) and part.ndim == 3]
+def _find_states(outputs: dict[str, Tensor]) -> Tensor | None:
+    """Find the output by its name, or as the only one with an axis of tokens, or the only one."""
+    if named := [outputs[name] for name in _STATES if name in outputs]:
+        return named[0]
+    states = [each for each in outputs.values() if each.ndim == 3] or [*outputs.values()]
     return states[0] if len(states) == 1 else None
 
 

@@ -151,3 +151,20 @@ def test_a_program_of_torch_export_takes_texts_and_needs_a_tokenizer_for_them(tm
     assert value(repdiff.diff(old, file, TEXTS), "kl") < 1e-9
     with pytest.raises(InputError, match="has no tokenizer, and the other model has none"):
         repdiff.diff(file, file, TEXTS, kind="classifier")
+
+
+@pytest.mark.filterwarnings("ignore:.*only the first 8 tokens")
+def test_the_output_that_the_user_chooses_is_the_one_that_is_pooled(tmp_path):
+    model = sentence_model(tmp_path / "body", body := bert(hf.BertModel))
+
+    def two_states(inner, ids, mask):
+        return inner.embeddings(ids), inner(ids, mask)[0]
+
+    inputs = {
+        "input_ids": torch.ones(2, 5).long(),
+        "attention_mask": torch.ones(2, 5).tril().long(),
+    }
+    file = export(tmp_path / "m.onnx", body, inputs, ["first", "last"], two_states, (0, 1))
+    with pytest.raises(InputError, match="Say which of them decides"):
+        repdiff.diff(model, file, TEXTS)
+    assert repdiff.diff(model, file, TEXTS, layers="output", output="last").first_drift is None
