@@ -202,6 +202,43 @@ def test_layers_on_different_grids_are_averaged_and_the_verdict_says_so():
     assert embeddings(MAPS, MAPS.reshape(30, 4, 16, 64)).layers_averaged == ["output"]
 
 
+def test_an_output_with_its_channels_last_is_read_so_once_that_is_said():
+    class Scaled(nn.Module):
+        def __init__(self, factor):
+            super().__init__()
+            self.factor = factor
+
+        def forward(self, x):
+            return x * self.factor
+
+    old, new, x = Scaled(1), Scaled(torch.tensor([1, 1, 2])), torch.randn(20, 4, 4, 3)
+    with pytest.raises(repdiff.InputError, match="'output:nhwc'"):
+        embeddings(old, new, x)
+    found = embeddings(old, new, x, layers="output:nhwc")
+    assert changes(found)["output:nhwc"] == pytest.approx(mean_ratio(old(x), new(x)))
+    assert found.stored_vectors.widths == (3, 3)
+
+
+@pytest.mark.long
+def test_layers_of_models_that_read_other_tokens_are_averaged(tmp_path):
+    hf = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    model = hf.BertModel(hf.BertConfig(vocab_size=12, num_hidden_layers=1, **sizes))
+    for name, letters in (("old", "abcdefg"), ("new", "bacdefg")):
+        words = ["[PAD]", "[UNK]", "[CLS]", "[MASK]", "[SEP]", *letters]
+        model.save_pretrained(tmp_path / name)
+        hf.BertTokenizer(vocab={x: at for at, x in enumerate(words)}).save_pretrained(
+            tmp_path / name
+        )
+    texts = [
+        " ".join("abcdefg"[n % 7] for n in row[:size])
+        for row, size in zip(IDS, LENGTHS, strict=True)
+    ]
+    found = repdiff.diff(tmp_path / "old", tmp_path / "new", texts)
+    assert found.layers_averaged == ["embeddings", "encoder.layer.0", "output"]
+    assert found.first_drift == "embeddings"
+
+
 @pytest.mark.long
 def test_a_real_language_models_block_in_3_bits_is_named():
     hf = pytest.importorskip("transformers")

@@ -1,5 +1,6 @@
 """How far each layer has moved from one model to another, where that begins and where it grows."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -123,7 +124,7 @@ def _measure_moves(old: Rows, new: Rows) -> tuple[float, float, float]:
         a = a.astype(np.float64)
         moves = np.square(b - a).sum(axis=1)
         size, moved, largest = size + np.vdot(a, a), moved + moves.sum(), max(largest, moves.max())
-    return (size / old.count) ** 0.5, (moved / old.count) ** 0.5, largest**0.5
+    return math.sqrt(size / old.count), math.sqrt(moved / old.count), math.sqrt(largest)
 
 
 def _mean_relative_change(old: np.ndarray, new: np.ndarray) -> float:

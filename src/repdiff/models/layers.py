@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from repdiff.errors import InputError, suggest
-from repdiff.extraction.names import OUTPUT, PENULTIMATE
+from repdiff.extraction.names import LAYOUTS, OUTPUT, PENULTIMATE
 from repdiff.extraction.outline import Outline
 from repdiff.models.model import ModelInfo
 
@@ -40,9 +40,11 @@ def choose_layers(
 def layers_to_read(model: ModelInfo, layers: Sequence[str]) -> dict[str, str]:
     """Map each compared layer to the one that `forward` is asked for.
 
-    In a comparison, `output` means the model's final layer, which is read in any case.
+    In a comparison, `output` means the model's final layer, which is read in any case. A layout
+    that is given for it, as in `output:nhwc`, also holds there.
     """
-    return {name: name for name in layers} | {OUTPUT: model.final_layer}
+    laid_out = [name for name in layers if name in (f"{model.final_layer}:{x}" for x in LAYOUTS)]
+    return {name: name for name in layers} | {OUTPUT: next(iter(laid_out), model.final_layer)}
 
 
 def _default_layers(models: Sequence[ModelInfo], outlines: Sequence[Outline]) -> list[list[str]]:

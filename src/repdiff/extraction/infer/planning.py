@@ -161,5 +161,5 @@ def _refuse_if_channels_may_be_last(dry_run: DryRun) -> None:
                 raise InputError(
                     f"{layer.name} has the shape {first} × {second} × {last} for each sample, and "
                     f"nothing shows which axis has its channels. Write '{layer.name}:nhwc' or "
-                    f"'{layer.name}:nchw', or have the model give maps that are pooled."
+                    f"'{layer.name}:nchw' in layers."
                 )
