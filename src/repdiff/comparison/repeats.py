@@ -41,7 +41,7 @@ def _keys_of_outputs(outputs: Sequence[Rows]) -> np.ndarray | None:
     Predicted classes and rounded scores are equal by chance. So a row needs more than three
     decimals, and wherever one model repeats it, the other must repeat its own.
     """
-    if not outputs:
+    if not outputs or _plainly_distinct(outputs[0]):
         return None
     hashes = []
     for rows in outputs:
@@ -56,6 +56,14 @@ def _keys_of_outputs(outputs: Sequence[Rows]) -> np.ndarray | None:
     for own, known in zip(hashes, fine, strict=True):
         alone |= known & _vary_within(own, keys)
     return _set_apart(keys, alone)
+
+
+def _plainly_distinct(rows: Rows) -> bool:
+    """Two values of each row usually tell all apart, in less time than hashing takes."""
+    blocks = (rows.read(*span) for span in spans(rows.count, rows.width))
+    with np.errstate(invalid="ignore"):
+        mixed = [block[:, 0] + np.pi * block.max(axis=1).astype(np.float64) for block in blocks]
+    return len(np.unique(np.concatenate(mixed))) == rows.count
 
 
 def _hash_fine_rows(block: np.ndarray) -> np.ndarray:
