@@ -90,7 +90,8 @@ def test_a_prefix_that_all_texts_share_is_scored_only_if_they_are_all_the_same(d
     found = diff(texts)
     assert_values(found, direct(ids_of(texts), first=3))
     assert "prefix is not scored" in repr(found)
-    assert_values(diff(texts[:1] * 20), direct(ids_of(texts[:1] * 20)))
+    assert_values(copies := diff(texts[:1] * 20), direct(ids_of(texts[:1] * 20)))
+    assert "leaves 1 of 20" in repr(copies)
 
 
 @pytest.mark.parametrize("shifted", [False, True])

@@ -107,8 +107,8 @@ class LanguageKind(OutputKind):
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
         sizes, units = terms["size"], units_of(terms, groups)
         assert units is not None
-        if (count := len(np.unique(units[sizes > 0]))) < 2:
-            raise InputError("At least two groups need a token that is scored. Give more.")
+        if (count := np.count_nonzero(sizes)) < 2:
+            raise InputError("At least two texts need a token that is scored. Give more.")
         if count < _ENOUGH_TEXTS and groups is None:
             warn(f"Intervals from {count} texts may be too narrow. Use at least {_ENOUGH_TEXTS}.")
         summary = summarise_agreement(terms, units, sizes)
