@@ -7,6 +7,7 @@ from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 import numpy as np
 
@@ -51,13 +52,21 @@ def refuse_shared_weights(specs: Sequence[ModelSpec]) -> None:
                 f"{a.title} and {b.title} share weights and cannot be copied, so a checkpoint "
                 "would change both. Have the function build new modules on each call."
             )
-        inner = [x.source.base_model.model if x.adapter == "peft" else x.source for x in (a, b)]
-        if inner[0] is inner[1] and a.source is not b.source:
+        if a.source is not b.source and _changed_module(a) is _changed_module(b):
             raise InputError(
                 f"{a.title} and {b.title} are one module, since PEFT puts its adapter into the "
                 "model that it is given. Give the base model's folder or name, or give PEFT a "
                 "copy.deepcopy of it."
             )
+
+
+def _changed_module(spec: ModelSpec) -> Any:
+    """Return the module within a `PeftModel` if the adapter has changed it, or else the source."""
+    if spec.adapter != "peft":
+        return spec.source
+    from repdiff.models.adapters import peft
+
+    return peft.base_model_of(spec.source) if peft.changes_base_model(spec.source) else spec.source
 
 
 def load_entry(spec: ModelSpec, device: str, modality: str = "image") -> Model:

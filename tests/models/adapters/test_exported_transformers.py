@@ -12,6 +12,7 @@ hf = pytest.importorskip("transformers")
 pytest.importorskip("onnxruntime")
 
 from exported_models import export, export_text  # noqa: E402
+from loaded_models import PICTURES  # noqa: E402
 from tiny_texts import TEXTS, WORDS, alone, bert, llama, mean_kl, save, tokenizer, value  # noqa: E402
 
 pytestmark = [
@@ -168,3 +169,45 @@ def test_the_output_that_the_user_chooses_is_the_one_that_is_pooled(tmp_path):
     with pytest.raises(InputError, match="Say which of them decides"):
         repdiff.diff(model, file, TEXTS)
     assert repdiff.diff(model, file, TEXTS, layers="output", output="last").first_drift is None
+
+
+def test_a_tagger_that_was_exported_for_one_length_tags_only_the_real_tokens(tmp_path):
+    model = bert(hf.BertForTokenClassification, num_labels=3)
+    new = copy.deepcopy(model)
+    new.classifier.reset_parameters()
+    file = export_text(tmp_path / "m.onnx", new, length=12)
+    found = repdiff.diff(save(tmp_path / "old", model, tokenizer()), file, TEXTS)
+    expected = repdiff.diff(tmp_path / "old", new, TEXTS)
+    assert 0 < value(found, "kl") == pytest.approx(value(expected, "kl"), 1e-4)
+
+
+def test_an_export_of_a_speech_model_gets_its_waveforms_normalised(tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    convolutions = {"conv_dim": [8], "conv_stride": [5], "conv_kernel": [10]}
+    config = hf.Wav2Vec2Config(
+        **sizes,
+        **convolutions,
+        feat_extract_norm="layer",
+        num_conv_pos_embedding_groups=2,
+        conv_bias=True,
+    )
+    model, extractor = hf.Wav2Vec2ForSequenceClassification(config), hf.Wav2Vec2FeatureExtractor()
+    old = save(tmp_path / "old", model.eval(), extractor)
+    waves = (0.01 * torch.randn(6, 400) + 0.3).numpy()
+    inputs = {"input_values": torch.tensor(waves[:2])}
+    file = export(tmp_path / "new/m.onnx", model, inputs, call=lambda m, x: m(x).logits)
+    assert repdiff.diff(old, file, waves, layers="output").first_drift is None
+    save(tmp_path / "new", hf.Wav2Vec2FeatureExtractor(do_normalize=False))
+    assert repdiff.diff(old, file, waves, layers="output").first_drift == "output"
+
+
+def test_an_export_runs_with_the_image_processor_beside_it(tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    config = hf.ViTConfig(image_size=16, patch_size=8, num_hidden_layers=1, **sizes)
+    model = hf.ViTForImageClassification(config).eval()
+    old = save(tmp_path / "old", model, hf.ViTImageProcessor(size=16))
+    inputs = {"pixel_values": torch.zeros(2, 3, 16, 16)}
+    file = export(tmp_path / "new/m.onnx", model, inputs, call=lambda m, x: m(x).logits)
+    assert repdiff.diff(old, file, PICTURES, layers="output").first_drift is None
+    save(tmp_path / "new", hf.ViTImageProcessor(size=16, do_normalize=False))
+    assert repdiff.diff(old, file, PICTURES, layers="output").first_drift == "output"

@@ -100,9 +100,37 @@ def test_an_adapter_that_cannot_be_applied_is_refused(tmp_path):
     edit(folder / "adapter_config.json", base_model_name_or_path="/no/such/folder")
     with pytest.raises(InputError, match="Set base_model_name_or_path"):
         repdiff.diff(base, folder, TEXTS)
-    prompt = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
-    with pytest.raises(InputError, match="PROMPT_TUNING"):
-        repdiff.diff(base, peft.get_peft_model(llama(), prompt), TEXTS)
+    activated = with_lora(llama(), "v_proj", "CAUSAL_LM", alora_invocation_tokens=[5])
+    with pytest.raises(InputError, match="activated LoRA"):
+        repdiff.diff(base, activated, TEXTS)
+
+
+@pytest.mark.parametrize("method", ["PromptTuningConfig", "PrefixTuningConfig"])
+def test_virtual_tokens_are_read_and_not_scored(tmp_path, method):
+    base = save(tmp_path / "base", llama(), tokenizer())
+    old = hf.LlamaForCausalLM.from_pretrained(base)
+    config = getattr(peft, method)(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    adapted, losses = peft.get_peft_model(old, config).eval(), []
+    for batch in (tokenizer()(text, return_tensors="pt") for text in TEXTS):
+        ids = batch["input_ids"][0]
+        logits = adapted(**batch).logits[0, -len(ids) : -1].detach()
+        losses.append(torch.nn.functional.cross_entropy(logits, ids[1:], reduction="none"))
+    right = float(torch.cat(losses).mean().exp())
+    for new in (adapted, save(tmp_path / "new", adapted)):
+        found = repdiff.diff(old, new, TEXTS)
+        assert value(found, "perplexity_new") == pytest.approx(right, 1e-4)
+        assert value(found, "perplexity_old") == pytest.approx(perplexity(old), 1e-4)
+    with pytest.raises(InputError, match="adds virtual tokens"):
+        repdiff.diff(old, adapted, TEXTS, kind="embedding")
+
+
+def test_a_classifier_runs_with_its_virtual_tokens(tmp_path):
+    base = save(tmp_path / "base", bert(), tokenizer())
+    model = hf.BertForSequenceClassification.from_pretrained(base)
+    config = peft.PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)
+    adapted = peft.get_peft_model(copy.deepcopy(model), config).eval()
+    found = repdiff.diff(base, save(tmp_path / "new", adapted), TEXTS)
+    assert value(found, "kl") == pytest.approx(mean_kl(alone(model), alone(adapted)), 1e-3)
 
 
 def test_a_model_of_quanto_runs_live_and_from_its_folder_unless_that_lacks_a_weight(tmp_path):

@@ -1,7 +1,7 @@
 """Adapters of the PEFT library, such as LoRA: a live `PeftModel`, or the folder that one saved.
 
 PEFT puts its layers into the base model. So that model is what runs, and its layers keep the names
-that they have without the adapter.
+that they have without the adapter. Adapters that add tokens instead are in `peft_prompts`.
 """
 
 import json
@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +19,7 @@ from torch import Tensor
 from repdiff.errors import InputError
 from repdiff.models import hub
 from repdiff.models.adapters import module
+from repdiff.models.adapters.peft_prompts import with_virtual_tokens
 from repdiff.models.adapters.transformers_parts.saved import has_preprocessing
 from repdiff.models.checkpoints import read_state
 from repdiff.models.model import Model, ModelHead, ModelInfo
@@ -49,8 +49,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     """The spec of a folder then has the base model as its `folder`, and the adapter as `file`."""
     if spec.folder is None:
         for name in spec.source.active_adapters:
-            _require_own_layers(spec.source.peft_config[name])
-        found = module.resolve(replace(spec, source=spec.source.base_model.model), scratch)
+            _check_method(spec.source.peft_config[name])
+        found = module.resolve(replace(spec, source=base_model_of(spec.source)), scratch)
         return replace(found, spec=replace(spec, adapter="peft"))
     spec = replace(spec, adapter="peft", file=spec.folder, folder=find_base(spec.folder, scratch))
     return ResolvedModel(spec, _describe(_with_adapted_config(spec)))
@@ -60,7 +60,8 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     from repdiff.models.adapters import transformers
 
     if spec.folder is None:
-        return module.load(replace(spec, source=spec.source.base_model.model), info, use)
+        model = module.load(replace(spec, source=base_model_of(spec.source)), info, use)
+        return _with_any_virtual_tokens(model, spec.source, use)
     assert spec.file is not None
     adapter, base, spec = spec.file, spec.folder, _with_adapted_config(spec)
     # The adapter names its layers within the whole model, whichever part of that is wanted.
@@ -68,8 +69,19 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
         replace(use, head=_describe(spec).head or use.head) if use.head is ModelHead.NONE else use
     )
     spec = replace(spec, folder=_preprocessing_folder(spec))
-    read = partial(_read_adapted, base, adapter, spec, whole)
-    return transformers.load_folder(adapter, spec, info, use, read)
+    wrapper, missing = _read_adapted(base, adapter, spec, whole)
+    adapted = base_model_of(wrapper), missing
+    model = transformers.load_folder(adapter, spec, info, use, lambda: adapted)
+    return _with_any_virtual_tokens(model, wrapper, use)
+
+
+def base_model_of(wrapper: Any) -> Any:
+    """Take the model out of a `PeftModel`, with any layers that the adapter has put into it."""
+    return wrapper.base_model if _adds_tokens(wrapper) else wrapper.base_model.model
+
+
+def changes_base_model(wrapper: Any) -> bool:
+    return not _adds_tokens(wrapper) or bool(wrapper.modules_to_save)
 
 
 def find_base(adapter: Path, scratch: Path | None) -> Path:
@@ -97,6 +109,14 @@ def find_base(adapter: Path, scratch: Path | None) -> Path:
         )
     hub.fetch(name, about.get("revision"), folder := scratch / "base-model", at_once=True)
     return folder
+
+
+def _adds_tokens(wrapper: Any) -> bool:
+    return any(config.is_prompt_learning for config in wrapper.peft_config.values())
+
+
+def _with_any_virtual_tokens(model: Any, wrapper: Any, use: ModelUse) -> Model:
+    return with_virtual_tokens(model, wrapper, use) if _adds_tokens(wrapper) else model
 
 
 def _read_about(adapter: Path) -> dict[str, Any]:
@@ -154,18 +174,18 @@ def _with_adapted_config(spec: ModelSpec) -> ModelSpec:
 def _read_adapted(
     base: Path, adapter: Path, spec: ModelSpec, use: ModelUse
 ) -> tuple[Any, Collection[str]]:
-    """Load the base model and apply the adapter. Also list the weights that neither has."""
+    """Load the `PeftModel`, and list the weights that neither the base nor the adapter has."""
     import peft
 
     from repdiff.models.adapters.transformers_parts.pretrained import read_model
 
     config, weights = peft.PeftConfig.from_pretrained(str(adapter)), _read_weights(adapter)
-    _require_own_layers(config)
+    _check_method(config)
     with _without_adapter(base) as folder:
         model, missing = read_model(folder, spec, use)
     _resize_embeddings(model, weights)
     config.inference_mode, config.base_model_name_or_path = True, model.name_or_path
-    if not any(map(_HEAD.fullmatch, weights)):
+    if not (config.is_prompt_learning or any(map(_HEAD.fullmatch, weights))):
         # For some tasks PEFT insists on a head in the adapter. The base model has this one's.
         config.task_type = None
     with warnings.catch_warnings():
@@ -180,7 +200,7 @@ def _read_adapted(
             f"weights are missing or unknown, such as {unfit[0]}. Check task_type and "
             f"base_model_name_or_path in its {_CONFIG}."
         )
-    return model.eval(), [name for name in missing if name not in weights]
+    return wrapper.eval(), [name for name in missing if name not in weights]
 
 
 @contextmanager
@@ -207,13 +227,13 @@ def _resize_embeddings(model: Any, weights: dict[str, Tensor]) -> None:
         model.resize_token_embeddings(len(saved), mean_resizing=False)
 
 
-def _require_own_layers(config: Any) -> None:
+def _check_method(config: Any) -> None:
     """Some methods work in the wrapper's own forward pass, so the base model would ignore them."""
     method = config.peft_type.value
     if getattr(config, "alora_invocation_tokens", None):
         method = "activated LoRA"
-    if config.is_prompt_learning or method in ("XLORA", "POLY", "activated LoRA"):
+    if method in ("XLORA", "POLY", "activated LoRA"):
         raise InputError(
-            f"it is a PEFT adapter of the kind {method}, which changes the model's input or "
-            "routing and not only its layers. Run it with PEFT, and compare the saved outputs."
+            f"it is a PEFT adapter of the kind {method}, which PEFT applies anew to "
+            "each batch. Run it with PEFT, and compare the saved outputs."
         )

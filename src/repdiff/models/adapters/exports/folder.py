@@ -39,6 +39,12 @@ def read_export_config(folder: Path | None) -> Any:
     return (kinds[about["model_type"]] if known else transformers.PreTrainedConfig).from_dict(about)
 
 
+def read_generation_config(folder: Path | None) -> Any:
+    if folder is None or not (file := folder / "generation_config.json").is_file():
+        return None
+    return SimpleNamespace(**json.loads(file.read_bytes()))
+
+
 def read_timm_transform(spec: ModelSpec) -> Preprocessing | None:
     """Make the transform that a config of timm's describes, if the folder has one."""
     if (about := _read_json(spec.folder).get("pretrained_cfg")) is None:

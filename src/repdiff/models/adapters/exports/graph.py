@@ -33,6 +33,7 @@ class Graph:
         pad: the token that fills texts up to a fixed length, once that is known.
         pad_left: it goes before the text.
         preprocessed: batches come from a preprocessing, which gives one main input.
+        generation_config: the settings of transformers that were saved beside it, if any.
     """
 
     ports: Sequence[Port]
@@ -42,6 +43,7 @@ class Graph:
     pad: int | None = None
     pad_left: bool = False
     preprocessed: bool = False
+    generation_config: Any = None
 
     @property
     def main(self) -> Port:

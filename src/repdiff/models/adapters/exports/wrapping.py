@@ -16,6 +16,7 @@ from repdiff.models.adapters.exports.folder import (
     describe_export,
     find_folder,
     read_export_config,
+    read_generation_config,
     read_timm_transform,
 )
 from repdiff.models.adapters.exports.graph import Graph
@@ -44,7 +45,8 @@ def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel
     config = read_export_config(spec.folder)
     # No token of a language model sees the padding that follows it.
     pad = 0 if use.head is ModelHead.NEXT_TOKEN else getattr(config, "pad_token_id", None)
-    graph = replace(spec.source, pad=pad, preprocessed=use.raw)
+    generation = read_generation_config(spec.folder)
+    graph = replace(spec.source, pad=pad, preprocessed=use.raw, generation_config=generation)
     if graph.length == 1 and any(port.is_cache for port in graph.ports):
         raise InputError(
             "it reads one token at a time, after those in its cache. Give the export that reads "
