@@ -211,3 +211,18 @@ def test_an_export_runs_with_the_image_processor_beside_it(tmp_path):
     assert repdiff.diff(old, file, PICTURES, layers="output").first_drift is None
     save(tmp_path / "new", hf.ViTImageProcessor(size=16, do_normalize=False))
     assert repdiff.diff(old, file, PICTURES, layers="output").first_drift == "output"
+
+
+def test_an_export_that_ends_in_a_sigmoid_is_not_taken_to_give_logits(tmp_path):
+    folder = save(tmp_path, model := bert(problem_type="multi_label_classification"), tokenizer())
+    inputs = {
+        "input_ids": torch.ones(2, 5).long(),
+        "attention_mask": torch.ones(2, 5).tril().long(),
+    }
+
+    def call(inner, ids, mask):
+        return inner(ids, mask).logits.sigmoid()
+
+    file = export(tmp_path / "m.onnx", model, inputs, ["scores"], call, (0, 1))
+    found = repdiff.diff(folder, file, TEXTS, layers="output")
+    assert (found.kind, value(found, "disagreement"), found.first_drift) == ("multilabel", 0, None)

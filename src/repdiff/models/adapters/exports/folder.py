@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from repdiff.extraction.results import LOGITS
 from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.sentence_pooling import has_pooling
@@ -55,6 +56,12 @@ def read_timm_transform(spec: ModelSpec) -> Preprocessing | None:
 
 
 def describe_export(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
+    """An export may end in a sigmoid that its config does not show, so only a name says logits."""
+    has_logits = LOGITS in outputs and spec.output in (None, LOGITS)
+    return replace(_describe_head(spec, outputs), scores="logits" if has_logits else None)
+
+
+def _describe_head(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
     """The config may be that of another head than the export has, so its outputs count first."""
     info = ModelInfo(spec.title, read_vocabulary=partial(read_vocabulary, spec.folder))
     if (outputs and _FEATURES.issuperset(outputs)) or (spec.folder and has_pooling(spec.folder)):
