@@ -200,9 +200,10 @@ def test_status_names_only_what_the_user_has_changed(unpack):
     }
 
 
+@pytest.mark.parametrize("commit", RELEASES)
 @pytest.mark.parametrize("part", ["pixel", "split", "attribute"])
-def test_own_data_that_the_present_code_reads_otherwise_train_again_and_say_so(unpack, part):
-    unpack(FIRST)
+def test_own_data_that_are_now_read_otherwise_train_again_and_say_so(unpack, part, commit):
+    unpack(commit)
     (entry,) = CACHE.glob("own_datasets/pets-*")
     store = zarr.open_group(entry / "images.zarr", mode="r+")
     if part == "pixel":

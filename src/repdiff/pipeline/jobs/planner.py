@@ -68,7 +68,8 @@ class Planner:
         """Return a source's classes, shape and rows. The user's labels are read for that, once."""
         if name not in SOURCES and name not in self._surveyed:
             job = self._own_images(name)
-            found = compute_once(job.key, self.data.cache_dir, lambda: _survey(job))
+            # Under an adopted key alone, this would be what an earlier release's readers found.
+            found = compute_once(f"{job.key}-classes", self.data.cache_dir, lambda: _survey(job))
             self._surveyed[name] = LabelledSource(
                 title=name,
                 entry=REGISTRIES["prepare_own"]["labelled"],

@@ -96,10 +96,7 @@ class Adoption:
                 return False
         elif self._has_aliases(job.rule):
             return False
-        # Only for users' own files do the two releases have different keys.
-        if releases.LATEST not in former.released.modules:
-            return reads_the_same(job, others[0].job.key, self._cache)
-        return True
+        return job.rule != "prepare_own" or reads_the_same(job, others[0].job.key, self._cache)
 
     def _has_aliases(self, rule: str) -> bool:
         """Return whether edited code has made an entry of this rule under a release's key."""

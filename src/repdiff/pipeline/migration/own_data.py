@@ -1,6 +1,6 @@
-"""Whether the present code reads a user's files as the first release did.
+"""Whether the present code reads a user's files as an earlier release did.
 
-The readers were corrected after that release, and no test of ours has seen these files. So they are
+The readers were corrected after each release, and no test of ours has seen these files. So they are
 read once more, and the old entry is adopted only if it holds what the present code would write.
 """
 
@@ -24,16 +24,16 @@ from repdiff.store.listing import walk
 def reads_the_same(job: Job, later_key: str, cache: Path) -> bool:
     """Compare the job's entry with its files. The answer outlasts the entry.
 
-    `later_key` is the key that the second release gave the job. That release made the same
-    comparison, and remembered the key to use under the same name.
+    `later_key` is the key that the second release gave the job. Where the entry was deleted, that
+    release's word counts: for its own entry, and for one of the first release that it compared.
     """
 
-    def key_to_use() -> str | None:
-        if not (cache / job.place).exists():
-            return None
-        return job.key if _compare(job, cache) else later_key
+    def compare() -> bool:
+        if (cache / job.place).exists():
+            return _compare(job, cache)
+        return job.key in (later_key, compute_once(f"{later_key}-equal", cache, lambda: None))
 
-    return compute_once(f"{later_key}-equal", cache, key_to_use) == job.key
+    return compute_once(f"{job.key}-same", cache, compare)
 
 
 def _compare(job: Job, cache: Path) -> bool:
