@@ -103,6 +103,26 @@ def test_the_answers_are_those_of_transformers_and_the_measures_those_of_the_old
     assert "is worse" not in str(found)
 
 
+@pytest.mark.parametrize("build", [decoder, t5])
+def test_a_model_with_a_cache_reads_one_token_in_a_step(build):
+    model, lengths = build(), []
+    model.generation_config.eos_token_id = None
+    model.lm_head.register_forward_hook(lambda _, args, logits: lengths.append(logits.shape[1]))
+    repdiff.diff(model, model, torch.randint(4, 20, (20, 5)), generate=20)
+    assert lengths.count(1) >= 2 * 20
+
+
+def test_an_export_writes_by_the_settings_beside_it(tmp_path):
+    from exported_models import export_text
+
+    old, words = decoder(attn_implementation="eager", use_cache=False), tokenizer()
+    new = nudged(old, 0.1)
+    new.generation_config.suppress_tokens = [9, 10, 11]
+    file = export_text(save(tmp_path / "b", words, new.generation_config) / "model.onnx", new)
+    found = repdiff.diff(save(tmp_path / "a", old, words), file, TEXTS, generate=MOST)
+    assert_as_transformers(found, old, new, words(TEXTS).input_ids)
+
+
 def test_other_generation_settings_are_dropped(tmp_path):
     old = decoder()
     new = copy.deepcopy(old)

@@ -92,6 +92,7 @@ def test_a_prefix_that_all_texts_share_is_scored_only_if_they_are_all_the_same(d
     assert "prefix is not scored" in repr(found)
     assert_values(copies := diff(texts[:1] * 20), direct(ids_of(texts[:1] * 20)))
     assert "leaves 1 of 20" in repr(copies)
+    assert "is not better or worse" in str(copies)
 
 
 @pytest.mark.parametrize("shifted", [False, True])
@@ -102,6 +103,13 @@ def test_a_label_of_minus_100_is_not_scored(shifted):
     assert_values(repdiff.diff(OLD, NEW, [batch]), direct(ids.tolist(), first=5))
     with pytest.raises(InputError, match="labels of a batch are not its tokens"):
         repdiff.diff(OLD, NEW, [{"input_ids": ids, "labels": labels.flip(0)}])
+
+
+def test_texts_that_are_packed_into_one_row_do_not_see_each_other():
+    ids = torch.randint(4, 20, (24, 10), generator=torch.Generator().manual_seed(0))
+    places = (torch.arange(10) % 5).expand(24, -1)
+    batch = {"input_ids": ids, "position_ids": places, "labels": ids.where(places > 0, -100)}
+    assert_values(repdiff.diff(OLD, NEW, [batch]), direct(ids.reshape(48, 5).tolist()))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ class LoadedModels:
 
     Attributes:
         infos: what each model declares, with the preprocessing that its inputs really get.
+        rows: how many rows the batches have, if a sample can have several.
     """
 
     kind: type[OutputKind]
@@ -32,6 +33,7 @@ class LoadedModels:
     infos: Mapping[str, ModelInfo]
     batches: Callable[[], Iterator[Batch]]
     notes: tuple[Note, ...]
+    rows: int | None = None
 
 
 def example_inputs(data: Dataset | BatchStream) -> Any:

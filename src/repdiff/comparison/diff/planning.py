@@ -36,6 +36,7 @@ class DiffPlan:
     Attributes:
         layers: the layers to compare, of each of the `models`.
         batches: reads the samples as the models take them.
+        rows: how many rows the batches have, if a sample can have several.
         labels: those that are needed while the models run, or that come in their batches.
     """
 
@@ -47,6 +48,7 @@ class DiffPlan:
     batches: Callable[[], Iterator[Batch]] = lambda: iter(())
     notes: Sequence[Note] = ()
     test_share: float = TEST_SHARE
+    rows: int | None = None
     labels: LabelFeed | None = None
 
     @property
@@ -105,6 +107,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
             dict(zip(loaded.models, layers, strict=True)),
             loaded.batches,
             [*loaded.notes, *note_what_is_left_out(loaded.kind, loaded.infos.values())],
+            rows=loaded.rows,
         )
         for side, source in saved.items():
             plan.kind.check_saved(side, source)

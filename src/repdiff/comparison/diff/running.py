@@ -30,7 +30,7 @@ def run_diff(
         with _collect_warnings(messages):
             plan = plan_diff(request, Path(scratch))
         check(plan)
-        passes = (plan.samples.inputs.count or 0) * len(plan.models)
+        passes = (plan.rows or plan.samples.inputs.count or 0) * len(plan.models)
         with (
             _collect_warnings(messages),
             progress_bar("Running the models", passes, "passes") as advance,

@@ -54,7 +54,9 @@ def collate(
 
     ids = [torch.tensor(text.ids, dtype=torch.int64) for text in texts]
     others = [{**text.fixed, **text.per_token} for text in texts]
-    batch = {ids_name: pad(ids), mask_name: pad(list(map(torch.ones_like, ids)))}
+    batch = {ids_name: pad(ids)}
+    if not texts[0].packed:
+        batch[mask_name] = pad(list(map(torch.ones_like, ids)))
     return batch | {name: pad([each[name] for each in others]) for name in others[0]}
 
 
@@ -64,5 +66,7 @@ def _count_tokens(text: Tokens) -> int:
 
 
 def _fixed_shapes(text: Tokens) -> list[tuple[int, ...]]:
-    """An encoder's tokens can be padded, and sounds or images cannot."""
+    """An encoder's tokens can be padded. Sounds, images and packed texts cannot."""
+    if text.packed:
+        return [text.ids.shape]
     return [] if INPUT_IDS in text.fixed else [tuple(part.shape) for part in text.fixed.values()]

@@ -1,9 +1,10 @@
 """Greedy generation: the argmax, with only a model's forced, suppressed and end tokens."""
 
+import sys
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +13,18 @@ from torch import Tensor
 from repdiff.errors import InputError
 from repdiff.extraction.infer.variants import run_variant
 from repdiff.extraction.masks import ATTENTION_MASK
-from repdiff.models.language.model import DECODER_IDS, LanguageModel
+from repdiff.models.language.model import DECODER_IDS, LanguageModel, count_positions
 from repdiff.models.language.tokens import Tokens
 
 # It yields the logits of each text's next token, and is sent the tokens that were chosen.
 _Steps = Generator[Tensor, Tensor, None]
+
+
+class Continuation(NamedTuple):
+    """The tokens that a model wrote, and all that its decoder had read before them."""
+
+    prompt: Tokens
+    ids: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,17 +67,22 @@ class GreedyWriter:
     """Continues prompts. Use it while the model is `evaluating`.
 
     Attributes:
-        example: a short prompt, on which a cache of keys and values is tried.
+        example: a short prompt, on which a decoder's cache of keys and values is tried.
     """
 
     model: LanguageModel
     rules: GenerationRules
     example: Tokens
 
-    def write(self, prompts: Sequence[Tokens], most: int) -> list[np.ndarray]:
-        """Return up to `most` tokens after each prompt, with any end token."""
-        with self.model.errors(), self.model.torch_modes(self.model.caller.device):
-            steps, written = self._steps(self.model, prompts), list[Tensor]()
+    def write(self, prompts: Sequence[Tokens], most: int) -> list[Continuation]:
+        """Write up to `most` tokens after each prompt, with any end token."""
+        model, written = self.model, list[Tensor]()
+        with model.errors(), model.torch_modes(model.caller.device):
+            if model.has_encoder:
+                prompts, steps = _start_decoder(model, prompts)
+                most = min(most, self.room_after(prompts[0]))
+            else:
+                steps = self._steps(model, prompts)
             logits = next(steps)
             lengths = torch.tensor([len(prompt.ids) for prompt in prompts], device=logits.device)
             ends, ended = lengths.new_tensor(self.rules.eos_token_id), lengths < 0
@@ -79,32 +92,40 @@ class GreedyWriter:
                 if ended.all() or step == most - 1:
                     break
                 logits = steps.send(written[-1])
-        answers = torch.stack(written, 1).cpu().numpy()
-        stops = np.cumsum(np.isin(answers, self.rules.eos_token_id), axis=1)
-        return [row[: (seen == 0).sum() + 1] for row, seen in zip(answers, stops, strict=True)]
+        rows = torch.stack(written, 1).cpu().numpy()
+        before_end = (np.isin(rows, self.rules.eos_token_id).cumsum(1) == 0).sum(1)
+        return [
+            Continuation(x, row[: n + 1])
+            for x, row, n in zip(prompts, rows, before_end, strict=True)
+        ]
+
+    def room_after(self, prompt: Tokens) -> int:
+        """Count the tokens that a decoder with an encoder has positions for after this prompt."""
+        return (self._decoder_positions or sys.maxsize) - len(prompt.ids)
+
+    @cached_property
+    def _decoder_positions(self) -> int | None:
+        config = self.model.config.get_text_config(decoder=True) if self.model.has_encoder else None
+        return getattr(config, "max_target_positions", None) or count_positions(config)
 
     @cached_property
     def _steps(self) -> Callable[[LanguageModel, Sequence[Tokens]], _Steps]:
         """Use a cache only if it gives the model's own logits, even with padding on the left."""
-        model, longer = self.model, extend(self.example, self.example.ids[-1:].repeat(2))
-        takes = {parameter.name for parameter in model.caller.parameters}
-        extras = self.example.per_token or (self.example.fixed and not model.has_encoder)
-        if model.config is None or "past_key_values" not in takes or extras:
+        model, example = self.model, self.example
+        if not _name_of_cache(model) or example.per_token or example.fixed:
             return _whole_steps
-        prompts = [self.example] if model.has_encoder else [self.example, longer]
+        prompts = [example, extend(example, example.ids[-1:].repeat(2))]
 
         def second_step(steps: _Steps) -> Tensor:
-            chosen = torch.full(
-                (len(prompts),), int(self.example.ids[-1]), device=next(steps).device
-            )
+            chosen = torch.full((2,), int(example.ids[-1]), device=next(steps).device)
             return steps.send(chosen).float()
 
         right = second_step(_whole_steps(model, prompts))
-        cached = run_variant(lambda: second_step(_cached_steps(model, prompts)))
+        cached = run_variant(lambda: second_step(_decoder_steps(model, prompts)))
         rounding = max(1e-3, 8 * torch.finfo(model.input_type).eps)
         if cached is None or not (cached - right).norm() <= rounding * right.norm():
             return _whole_steps
-        return _cached_steps
+        return _decoder_steps
 
 
 def as_ids(declared: Any) -> list[int]:
@@ -117,27 +138,6 @@ def extend(prompt: Tokens, written: np.ndarray) -> Tokens:
     places = np.arange(len(prompt.ids) + len(written))
     longer = prompt.take(places.clip(max=len(prompt.ids) - 1), places >= len(prompt.ids))
     return replace(longer, ids=np.concatenate([prompt.ids, written]))
-
-
-def start_decoder(model: LanguageModel, sources: Sequence[Tokens]) -> list[Tokens]:
-    """Give each source of an encoder-decoder the tokens with which its decoder begins."""
-    network = model.caller.network
-    if hasattr(network, "detect_language"):
-        # Whisper begins with the language that it hears, and with its task.
-        with model.errors(), model.torch_modes(model.caller.device):
-            heard = _on_device(model, model.collate(sources))
-            found = network.generate(
-                **{name: heard[name] for name in sources[0].fixed},
-                max_new_tokens=1,
-                num_beams=1,
-                return_timestamps=False,
-                return_dict_in_generate=True,
-                force_unique_generate_call=True,
-            )
-        starts = found.sequences[:, :-1].tolist()
-    else:
-        starts = [[decoder_start(model)]] * len(sources)
-    return [Tokens.of(ids, fixed=x.fixed) for ids, x in zip(starts, sources, strict=True)]
 
 
 def decoder_start(model: LanguageModel) -> int:
@@ -162,28 +162,57 @@ def _whole_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
         prompts = list(map(extend, prompts, chosen[:, None]))
 
 
-def _cached_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
-    """Read only each new token, with the cache of a model from transformers."""
-    network, takes = model.caller.network, {each.name for each in model.caller.parameters}
-    batch = _on_device(model, model.collate(prompts, "right" if model.has_encoder else "left"))
-    if model.has_encoder:
-        source = {name: batch.pop(name) for name in prompts[0].fixed}
-        batch = {
-            DECODER_IDS: batch[DECODER_IDS],
-            "encoder_outputs": network.get_encoder()(**source),
-        }
-        batch |= {ATTENTION_MASK: source[ATTENTION_MASK]} if ATTENTION_MASK in source else {}
-    elif "position_ids" in takes:
+def _decoder_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
+    """Read only each new token, with the cache of a decoder from transformers."""
+    batch = _on_device(model, model.collate(prompts, "left"))
+    takes = {parameter.name for parameter in model.caller.parameters}
+    if "position_ids" in takes:
         batch["position_ids"] = (batch[ATTENTION_MASK].cumsum(1) - 1).clamp(min=0)
-    batch |= {"use_cache": True} | ({"logits_to_keep": 1} if "logits_to_keep" in takes else {})
+    if "logits_to_keep" in takes:
+        batch["logits_to_keep"] = 1
+    return _cached_steps(model, batch)
+
+
+def _start_decoder(model: LanguageModel, sources: Sequence[Tokens]) -> tuple[list[Tokens], _Steps]:
+    """Run the encoder once. Return the decoder's prompts, and the steps that continue them."""
+    network, given = model.caller.network, _on_device(model, model.collate(sources))
+    encoded = network.get_encoder()(**{name: given[name] for name in sources[0].fixed})
+    starts = given[DECODER_IDS]
+    if hasattr(network, "detect_language"):
+        # Whisper begins with the language that it hears, and with its task.
+        starts = network.generate(
+            encoder_outputs=encoded,
+            max_new_tokens=1,
+            num_beams=1,
+            return_timestamps=False,
+            return_dict_in_generate=True,
+            force_unique_generate_call=True,
+        ).sequences[:, :-1]
+    batch = {DECODER_IDS: starts, "encoder_outputs": encoded}
+    batch |= {ATTENTION_MASK: given[ATTENTION_MASK]} if ATTENTION_MASK in given else {}
+    prompts = [
+        Tokens.of(ids, fixed=x.fixed) for ids, x in zip(starts.tolist(), sources, strict=True)
+    ]
+    steps = _cached_steps(model, batch) if _name_of_cache(model) else _whole_steps(model, prompts)
+    return prompts, steps
+
+
+def _cached_steps(model: LanguageModel, batch: dict[str, Any]) -> _Steps:
+    cache = str(_name_of_cache(model))
     while True:
-        result = network(**batch)
+        result = model.caller.network(**batch, use_cache=True)
         chosen = (yield result.logits[:, -1])[:, None].to(model.caller.device)
-        batch |= {model.ids_name: chosen, "past_key_values": result.past_key_values}
+        batch |= {model.ids_name: chosen, cache: getattr(result, cache, None)}
         if not model.has_encoder:
             batch[ATTENTION_MASK] = torch.cat([batch[ATTENTION_MASK], torch.ones_like(chosen)], 1)
         if "position_ids" in batch:
             batch["position_ids"] = batch["position_ids"][:, -1:] + 1
+
+
+def _name_of_cache(model: LanguageModel) -> str | None:
+    """Name the argument and the output that hold a cache. transformers has renamed them."""
+    names = (parameter.name for parameter in model.caller.parameters if model.config is not None)
+    return next((name for name in names if name in ("cache", "past_key_values")), None)
 
 
 def _on_device(model: LanguageModel, batch: dict[str, Any]) -> dict[str, Any]:

@@ -46,13 +46,14 @@ def name_of_ids(caller: BatchCaller, batch: Any) -> str:
 
 
 def read_ids(
-    caller: BatchCaller, batches: Iterable[Any], special: SpecialTokens | None
+    caller: BatchCaller, batches: Iterable[Any], special: SpecialTokens | None, labelled: bool
 ) -> list[Tokens]:
     """Read the real tokens of each sample, with whatever else of its batch the network takes.
 
-    Without a mask, padding shows in the `special` tokens, which needs all the samples.
+    Without a mask, padding shows in the `special` tokens, which needs all the samples. Only if they
+    are `labelled` do a batch's labels say which tokens are scored.
     """
-    rows = [row for batch in batches for row in _read_batch(caller, batch)]
+    rows = [row for batch in batches for row in _read_batch(caller, batch, labelled)]
     texts = [text for text, _ in rows]
     if special is None:
         return texts
@@ -71,7 +72,7 @@ def _key_of_ids(inputs: dict[Key, Tensor]) -> Key:
     return key
 
 
-def _read_batch(caller: BatchCaller, batch: Any) -> Iterator[tuple[Tokens, bool]]:
+def _read_batch(caller: BatchCaller, batch: Any, labelled: bool) -> Iterator[tuple[Tokens, bool]]:
     """Also say of each sample whether it came with a mask."""
     call = caller.make_call(batch)
     inputs = {key: part.cpu() for key, part in named_tensors(call.inputs).items()}
@@ -85,7 +86,7 @@ def _read_batch(caller: BatchCaller, batch: Any) -> Iterator[tuple[Tokens, bool]
     real = masks[0] if masks else torch.ones_like(ids, dtype=torch.bool)
     if not real.any(1).all():
         raise InputError("a sample is all padding by its mask. Remove it, or fix the mask.")
-    scored = _scored_by_labels(batch, ids, real)
+    scored = _scored_by_labels(batch, ids, real) if labelled else real
     others = {
         str(key): part
         for key, part in inputs.items()
@@ -99,6 +100,7 @@ def _read_batch(caller: BatchCaller, batch: Any) -> Iterator[tuple[Tokens, bool]
             ids[row, kept],
             per_token={key: others[key][row, kept] for key in along},
             fixed={key: part[row] for key, part in others.items() if key not in along},
+            packed="position_ids" in along and not masks,
         )
         yield replace(text, scored=text.scored & scored[row, kept].numpy()), bool(masks)
 

@@ -23,6 +23,7 @@ from repdiff.samples.batch import Batch
 from repdiff.store.blocks import Block, join_blocks
 
 DECODER_IDS, DECODER_MASK = "decoder_input_ids", "decoder_attention_mask"
+_POSITIONS = ("max_position_embeddings", "max_seq_len")
 
 
 class Predictions(NamedTuple):
@@ -140,6 +141,13 @@ def config_of(model: NetworkModel) -> Any:
     """Return the config of a network from transformers, and None for any other."""
     config = getattr(model.caller.network, "config", None)
     return config if hasattr(config, "get_text_config") else None
+
+
+def count_positions(config: Any) -> int | None:
+    """Return the most tokens that a model with this config can read, if that says."""
+    own = config and config.get_text_config()
+    limits = (getattr(own, name, None) for name in _POSITIONS)
+    return next((limit for limit in limits if limit and limit > 0), None)
 
 
 def _losses(logits: Tensor, tokens: Tokens, wanted: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """How one language model reads the samples: its tokenizer, its special tokens and its context."""
 
-import sys
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,13 +19,12 @@ from repdiff.models.adapters.transformers_parts.saved import read_tokenizer
 from repdiff.models.language.chats import tokenize_chat, tokenize_chat_prompt
 from repdiff.models.language.generation import as_ids, decoder_start
 from repdiff.models.language.ids import INPUT_IDS, SpecialTokens, read_ids
-from repdiff.models.language.model import LanguageModel
+from repdiff.models.language.model import LanguageModel, count_positions
 from repdiff.models.language.tokens import Tokens, tokenize_text
 from repdiff.models.language.vocabularies import Vocabulary
 from repdiff.samples.texts import Chat, Text
 
 DEFAULT_CONTEXT = 2048
-_POSITIONS = ("max_position_embeddings", "max_seq_len", "context_length")
 
 
 @dataclass
@@ -33,11 +34,13 @@ class TokenReader:
     Attributes:
         prompts: the samples are to be continued, and not scored.
         other: the other model, which lends what this one does not declare.
+        folder: where its tokenizer and settings were saved, unless it is the user's own module.
     """
 
     model: LanguageModel
     other: LanguageModel
     prompts: bool
+    folder: Path | None
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -45,7 +48,18 @@ class TokenReader:
         given = self.model.info.preprocessing
         if given is not None and given.tokenizer is not None:
             return given.tokenizer
-        return read_tokenizer(getattr(self.model.config, "name_or_path", None) or None)
+        return read_tokenizer(
+            self.folder or getattr(self.model.config, "name_or_path", None) or None
+        )
+
+    @cached_property
+    def generation_settings(self) -> Any:
+        """Its `GenerationConfig`, which an export has beside it. None if it has none."""
+        own = getattr(self.model.caller.network, "generation_config", None)
+        if own is not None or self.folder is None:
+            return own
+        file = self.folder / "generation_config.json"
+        return SimpleNamespace(**json.loads(file.read_bytes())) if file.is_file() else None
 
     @cached_property
     def vocabulary(self) -> Vocabulary | None:
@@ -62,9 +76,9 @@ class TokenReader:
         """
         given, config = self.model.info.preprocessing, self.model.config
         assert given is not None
-        positions = _count_positions(config)
+        positions = count_positions(config)
         if config is None:
-            positions = given.max_tokens or _count_positions(self.other.config)
+            positions = given.max_tokens or count_positions(self.other.config)
         elif given.tokenizer is not None and "tokenizer" not in self.model.info.borrowed:
             # A limit that is not the tokenizer's allows for positions that hold no token.
             own = given.max_tokens != given.tokenizer.model_max_length
@@ -72,13 +86,6 @@ class TokenReader:
         suggested = getattr(given.tokenizer, "model_max_length", None)
         wanted = asked or min(DEFAULT_CONTEXT, suggested or DEFAULT_CONTEXT)
         return min(wanted, positions or wanted)
-
-    def room_after(self, prompt: Tokens) -> int:
-        """Count the tokens that a decoder with an encoder has positions for after this prompt."""
-        config = self.model.config if self.model.has_encoder else None
-        own = getattr(config, "max_target_positions", None)
-        limit = own or _count_positions(config and config.get_text_config(decoder=True))
-        return limit - len(prompt.ids) if limit else sys.maxsize
 
     def read_text(self, text: Text) -> Tokens:
         with self.model.errors():
@@ -96,12 +103,15 @@ class TokenReader:
         if are_texts(batches[0]):
             return [self.read_text(text) for batch in batches for text in batch]
         with self.model.errors():
-            return read_ids(self.model.caller, batches, self._special_tokens())
+            return read_ids(self.model.caller, batches, self._special_tokens(), not self.prompts)
 
     def read_signals(self, batch: Any) -> Iterator[Tokens]:
         """Read a batch of sounds or images as the sources of an encoder-decoder."""
         with self.model.errors():
             prepared = self.model.prepare_samples(batch)
+            takes_frames = self.model.caller.network.main_input_name == "input_features"
+            if takes_frames and isinstance(prepared, torch.Tensor) and prepared.ndim == 2:
+                raise InputError("tensors reach it unchanged. Give waveforms as NumPy arrays.")
             if not isinstance(prepared, Mapping):
                 main = prepared[0] if isinstance(prepared, tuple | list) else prepared
                 prepared = {self.model.caller.network.main_input_name: main}
@@ -115,7 +125,7 @@ class TokenReader:
         # Positions follow from the tokens, and could not be continued by repeating the last.
         inputs = {key: x for key, x in text.per_token.items() if key != "position_ids"}
         if not self.model.has_encoder:
-            return replace(text, per_token=inputs)
+            return replace(text, per_token=inputs, packed=False)
         ids = torch.tensor(text.ids, dtype=torch.int64)
         source = {INPUT_IDS: ids, ATTENTION_MASK: torch.ones_like(ids), **inputs, **text.fixed}
         return self._source(source)
@@ -129,7 +139,10 @@ class TokenReader:
                 whole = self.read_text(batch[0])
             else:
                 with self.model.errors():
-                    whole = read_ids(self.model.caller, [batch], None)[0]
+                    whole = read_ids(self.model.caller, [batch], None, False)[0]
+                if self.model.config is None and not self.prompts:
+                    # A plain module may take only the length that the user gives it.
+                    length = min(len(whole.ids), self.context(None))
             places = np.arange(length) % len(whole.ids)
             example = whole.take(places, places < 0)
             example = self.as_prompt(example) if self.prompts else example
@@ -178,9 +191,3 @@ def cut_sounds(readers: Sequence[TokenReader], batch: Any) -> Iterator[tuple[Any
         for start in range(0, max(1, len(np.trim_zeros(wave, "b"))), limit):
             part = wave[start : start + limit]
             yield part[None, : len(np.trim_zeros(part, "b")) or None], slice(at, at + 1)
-
-
-def _count_positions(config: Any) -> int | None:
-    own = config and config.get_text_config()
-    limits = (getattr(own, name, None) for name in _POSITIONS)
-    return next((limit for limit in limits if limit and limit > 0), None)

@@ -23,6 +23,7 @@ class Tokens:
         lead: how many of the first tokens are a BOS, with which every window begins.
         per_token: the model's other inputs that have an entry for each token.
         fixed: its other inputs, such as all that an encoder reads.
+        packed: its `position_ids` may start again, to part several texts. A mask would undo that.
     """
 
     ids: np.ndarray
@@ -32,6 +33,7 @@ class Tokens:
     lead: int = 0
     per_token: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    packed: bool = False
 
     @classmethod
     def of(cls, ids: Any, **known: Any) -> "Tokens":
@@ -41,7 +43,9 @@ class Tokens:
     def take(self, places: np.ndarray, scored: np.ndarray) -> "Tokens":
         """Make the tokens at these places a text of their own."""
         per_token = {name: values[places] for name, values in self.per_token.items()}
-        return Tokens(self.ids[places], scored, per_token=per_token, fixed=self.fixed)
+        return Tokens(
+            self.ids[places], scored, per_token=per_token, fixed=self.fixed, packed=self.packed
+        )
 
 
 def tokenize_text(tokenizer: Any, text: str) -> Tokens:

@@ -1,5 +1,6 @@
 """Where two models have read the same characters of a text, and the windows that fit both."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -72,15 +73,16 @@ def pair_windows(
     paired, pairs = _pair_tokens(texts, matches)[0], []
     spans = list(_cut(texts, matches, contexts))
     for starts, stops in spans:
-        compared = matches[followed & ((matches >= starts) & (matches + 1 < stops)).all(1)]
-        last = matches[-1:] if starts is spans[-1][0] else matches[:0]
-        last = last[(last < stops).all(1)]
+        first, end = max(_count_before(matches, starts)), min(_count_before(matches, stops))
+        inside = matches[first:end]
+        compared = inside[followed[first:end] & (inside + 1 < stops).all(1)]
+        last = inside[-1:] if starts is spans[-1][0] else inside[:0]
         windows = []
         for at, text in enumerate(texts):
             places, counted = _places_in(text, starts[at], stops[at], contexts[at])
             shift = len(places) - stops[at]
             tokens = text.take(places, text.scored[places] & counted)
-            own = paired[at][places] & counted
+            own = paired[at][places] & counted & (places <= inside[:, at].max(initial=0))
             windows.append(Window(tokens, own, compared[:, at] + shift, last[:, at] + shift))
         labels = old.ids[compared[:, 0] + 1]
         others = shared.as_old(new.ids[compared[:, 1] + 1])
@@ -164,14 +166,19 @@ def _cut(
     lengths, room = np.array([len(text.ids) for text in texts]), np.array(contexts)
     starts = np.zeros(len(texts), int)
     while (lengths - starts > room).any():
-        later = matches[(matches > starts).all(1)]
-        fitting = later[(later < starts + room).all(1)]
+        later = matches[max(_count_before(matches, starts + 1)) :]
+        fitting = later[: min(_count_before(later, starts + room))]
         yield starts, fitting[-1] + 1 if len(fitting) else np.minimum(starts + room, lengths)
         if not len(later):
             return
         starts = fitting[-1] if len(fitting) else later[0]
         room = np.array([n - _lead(text, n) for text, n in zip(texts, contexts, strict=True)])
     yield starts, lengths
+
+
+def _count_before(matches: np.ndarray, places: np.ndarray) -> list[int]:
+    """Count for each text the matches that lie before its place."""
+    return list(map(bisect_left, matches.T, places))
 
 
 def _cut_alone(text: Tokens, context: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -25,6 +25,7 @@ LANGUAGE_NOTES = {
     "shared_prefix": "All texts begin with the same tokens, so that prefix is not scored.",
     "windows": "Texts that exceed the context ({:,} of them) are read in windows of {:,} tokens.",
     "generated": "The measures are those of the old model's greedy answers, of up to {:,} tokens.",
+    "borrowed_generation": "{} has no generation settings, and follows those of {}.",
     "answers_left_out": "Where a chat ends with the assistant's turn, the prompt leaves that out.",
     "short_answers": "Some answers ({:,}) must stop earlier, to fit the context of {:,} tokens.",
 }

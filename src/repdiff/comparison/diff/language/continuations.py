@@ -18,7 +18,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.texts import are_texts
 from repdiff.models.language.batching import group_by_length
 from repdiff.models.language.chats import ASSISTANT
-from repdiff.models.language.generation import GenerationRules, GreedyWriter, extend, start_decoder
+from repdiff.models.language.generation import Continuation, GenerationRules, GreedyWriter, extend
 from repdiff.models.language.reading import TokenReader, are_signals, cut_sounds
 from repdiff.models.language.tokens import Tokens
 from repdiff.models.language.vocabularies import NO_TOKEN, SharedTokens
@@ -51,17 +51,18 @@ def plan_continuations(
     most: int,
 ) -> LanguagePlan:
     """Compare up to `most` tokens after each sample. `first` is a few of the samples."""
+    notes, rows = [Note("generated", (most,))], None
     writers = [
-        GreedyWriter(x.model, _rules_of(x, shared), x.read_example(first, _EXAMPLE_TOKENS))
-        for x in readers
+        GreedyWriter(reader.model, rules, reader.read_example(first, _EXAMPLE_TOKENS))
+        for reader, rules in zip(readers, _choose_rules(readers, shared, notes), strict=True)
     ]
-    generation, notes = _Generation(readers, writers, shared), [Note("generated", (most,))]
     if are_signals(first):
         groups: Iterable[list[_Prompt]] = _group_signals(readers, batches, most)
     else:
         prompts = _read_prompts(readers, shared, [x.inputs for x in batches], context, most, notes)
-        groups = _group_prompts(prompts, readers[0].model.batch_size)
-    return LanguagePlan(GenerationKind, partial(generation.batches, groups), notes)
+        groups, rows = _group_prompts(prompts, readers[0].model.batch_size), len(prompts)
+    generation = _Generation(readers, writers, shared)
+    return LanguagePlan(GenerationKind, partial(generation.batches, groups), notes, rows)
 
 
 @dataclass(frozen=True)
@@ -73,44 +74,40 @@ class _Generation:
     def batches(self, groups: Iterable[list[_Prompt]]) -> Iterator[Batch]:
         """Have both models continue each group of prompts, when its turn comes."""
         for group in groups:
-            prompts = []
-            for at, writer in enumerate(self.writers):
-                own = [prompt.tokens[at] for prompt in group]
-                prompts.append(
-                    start_decoder(writer.model, own) if writer.model.has_encoder else own
-                )
-            rooms = (x.room_after(own[0]) for x, own in zip(self.readers, prompts, strict=True))
-            most = min(group[0].most, *rooms)
-            answers = [x.write(own, most) for x, own in zip(self.writers, prompts, strict=True)]
-            pairs = [
-                self._pair(prompt.sample, *each)
-                for prompt, *each in zip(group, *prompts, *answers, strict=True)
-            ]
+            old, new = (
+                writer.write([prompt.tokens[at] for prompt in group], group[0].most)
+                for at, writer in enumerate(self.writers)
+            )
+            pairs = list(map(self._pair, [prompt.sample for prompt in group], old, new))
             yield from batch_pairs(self.readers[0], pairs, np.array([x.row for x in group]))
 
-    def _pair(
-        self, sample: int, old: Tokens, new: Tokens, written: np.ndarray, answer: np.ndarray
-    ) -> WindowPair:
+    def _pair(self, sample: int, old: Continuation, new: Continuation) -> WindowPair:
         """The new model reads the old one's answer up to any token that it does not have."""
-        translated = self.shared.as_new(written)
+        written = old.ids
+        translated = self.shared.as_new(written)[: self.writers[1].room_after(new.prompt)]
         known = int(np.cumprod(translated != NO_TOKEN).sum())
         windows = []
-        for prompt, tokens in ((old, written), (new, translated[:known])):
+        for prompt, tokens in ((old.prompt, written), (new.prompt, translated[:known])):
             whole, start = extend(prompt, tokens), len(prompt.ids)
             paired = whole.scored & (np.arange(len(whole.ids)) < start + known)
             compared = start - 1 + np.arange(min(known + 1, len(written)))
             windows.append(Window(whole, paired, compared, compared[:1]))
         labels = written[: known + 1]
         return WindowPair(
-            sample, (windows[0], windows[1]), self.shared, labels, answers=(written, answer)
+            sample, (windows[0], windows[1]), self.shared, labels, answers=(written, new.ids)
         )
 
 
-def _rules_of(reader: TokenReader, shared: SharedTokens) -> GenerationRules:
-    """A model without generation settings, such as an export, follows the other's."""
-    models = [reader.model, reader.other] if shared.same_ids else [reader.model]
-    settings = (getattr(model.caller.network, "generation_config", None) for model in models)
-    return GenerationRules.of(next((x for x in settings if x is not None), reader.tokenizer))
+def _choose_rules(
+    readers: Sequence[TokenReader], shared: SharedTokens, notes: list[Note]
+) -> Iterator[GenerationRules]:
+    """A model without generation settings follows the other's, or else has only its end token."""
+    for own, other in (readers, readers[::-1]):
+        settings = own.generation_settings
+        if settings is None and shared.same_ids and other.generation_settings is not None:
+            settings = other.generation_settings
+            notes.append(Note("borrowed_generation", (own.model.info.name, other.model.info.name)))
+        yield GenerationRules.of(own.tokenizer if settings is None else settings)
 
 
 def _read_prompts(

@@ -50,7 +50,8 @@ def load_language_models(
     def adapt(networks: Sequence[Model], example: Any) -> tuple[list[Model], list[WindowPair]]:
         old, new = (_as_language_model(x, at, example, request) for at, x in enumerate(networks))
         prompts = request.generate is not None or old.has_encoder or new.has_encoder
-        readers.extend([TokenReader(old, new, prompts), TokenReader(new, old, prompts)])
+        folders = (model.spec.folder for model in resolved.values())
+        readers.extend(map(TokenReader, (old, new), (new, old), [prompts] * 2, folders))
         length = min(_EXAMPLE_TOKENS, *(reader.context(request.context) for reader in readers))
         examples = (reader.read_example(example, length) for reader in readers)
         return [old, new], [pair_whole(*examples)] * 3
@@ -84,7 +85,9 @@ def load_language_models(
         for (side, info), reader in zip(loaded.infos.items(), readers, strict=True)
     }
     notes = (*loaded.notes, *_describe_vocabularies(readers, shared is not None), *plan.notes)
-    return replace(loaded, kind=plan.kind, infos=infos, batches=plan.batches, notes=notes)
+    return replace(
+        loaded, kind=plan.kind, infos=infos, batches=plan.batches, notes=notes, rows=plan.rows
+    )
 
 
 def _as_language_model(

@@ -23,11 +23,16 @@ _IN_ORDER = 1024
 
 
 class LanguagePlan(NamedTuple):
-    """How two language models are compared. The inputs of each batch are a list of `WindowPair`."""
+    """How two language models are compared. The inputs of each batch are a list of `WindowPair`.
+
+    Attributes:
+        rows: how many pairs all the batches have, if that is known.
+    """
 
     kind: type[OutputKind]
     batches: Callable[[], Iterator[Batch]]
     notes: Sequence[Note]
+    rows: int | None = None
 
 
 def plan_texts(
@@ -47,7 +52,7 @@ def plan_texts(
     if len({pair.sample for pair in pairs if len(pair.windows[0].compared)}) < 2:
         raise InputError(_explain_too_few(inputs))
     notes += describe_tokenizations(old, new, shared)
-    return LanguagePlan(LanguageKind, partial(batch_pairs, readers[0], pairs), notes)
+    return LanguagePlan(LanguageKind, partial(batch_pairs, readers[0], pairs), notes, len(pairs))
 
 
 def plan_unrelated_texts(
