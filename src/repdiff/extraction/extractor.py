@@ -78,17 +78,19 @@ class Extractor:
         plan, masks = builder.plan_batch(call)
         return run_plan(plan, self._modules, call, masks, ids, self._scores, self._observer)
 
-    def survey(self, inputs: Any) -> list[SurveyedLayer]:
+    def survey(self, inputs: Any, brief: bool = False) -> list[SurveyedLayer]:
         """List each call of a module on these inputs, and how it would be read."""
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             return self._in_precision(
-                lambda caller: survey_layers(caller, inputs, self._declared, self._weights),
+                lambda caller: survey_layers(caller, inputs, self._declared, self._weights, brief),
             )
 
     def outline(self, inputs: Any, leave_out: str | None = None) -> Outline:
         """Note which modules run on these inputs, and which of them are the network's blocks."""
         root = self._modules.by_path[""]
-        return outline_network(self._caller.network, root, self.survey(inputs), leave_out)
+        return outline_network(
+            self._caller.network, root, self.survey(inputs, brief=True), leave_out
+        )
 
     def _plan(self, inputs: Any, layers: Sequence[str]) -> tuple[BatchCaller, PlanBuilder]:
         whole, modules = self._caller, self._modules

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from repdiff.errors import InputError
@@ -44,6 +45,7 @@ class DryRun:
         module: has the network's weights, which the trace tells from its inputs.
         declared: the layouts that the adapter declares.
         skip_unreadable: drop a layer that cannot be read from `pools`, where it would be refused.
+        shapes_only: keep zeros that take no memory in place of each layer's values.
 
     Attributes:
         pools: the layers, and how each is pooled.
@@ -64,7 +66,9 @@ class DryRun:
         batch: ModelCall,
         declared: Mapping[str, str],
         skip_unreadable: bool = False,
+        shapes_only: bool = False,
     ) -> None:
+        self._shapes_only = shapes_only
         self.pools, self.noise = dict(pools), dict[LayerRef, float]()
         self._module, self._modules, self.skip_unreadable = module, modules, skip_unreadable
         in_parts = run_variant(lambda: self._observe_subset(batch)) if can_divide(batch) else None
@@ -143,10 +147,14 @@ class DryRun:
         def keep(layer: LayerRef, given: Any) -> _Observation | None:
             with self._unless_unreadable(layer):
                 tensor = select_tensor(layer, given)
+                values = tensor.values
+                if self._shapes_only:
+                    values = torch.zeros((), device=values.device).expand(values.shape)
                 if originals is not None:
-                    originals[layer] = tensor.values
-                shape = ObservedShape(call, tuple(tensor.values.shape), item_shapes(given))
-                return _Observation(tensor._replace(values=tensor.values.clone()), shape)
+                    originals[layer] = values
+                shape = ObservedShape(call, tuple(values.shape), item_shapes(given))
+                kept = values if self._shapes_only else values.clone()
+                return _Observation(tensor._replace(values=kept), shape)
             return None
 
         kept, _ = capture_layers(self._modules, list(self.pools), call.run, keep)

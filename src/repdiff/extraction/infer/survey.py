@@ -25,9 +25,17 @@ class SurveyedLayer(NamedTuple):
 
 
 def survey_layers(
-    caller: BatchCaller, inputs: Any, declared: Declaration, weights: Sequence[str]
+    caller: BatchCaller,
+    inputs: Any,
+    declared: Declaration,
+    weights: Sequence[str],
+    brief: bool = False,
 ) -> list[SurveyedLayer]:
-    """List the layers in the order in which they end, named from the whole network."""
+    """List the layers in the order in which they end, named from the whole network.
+
+    A `brief` survey describes no more than their pooling. It holds none of their values, which for
+    all modules of a detector take tens of gigabytes.
+    """
     network, call = caller.network, caller.make_call(inputs)
     sandbox = partial(preserving_state, caller.module, caller.device)
     with sandbox():
@@ -36,9 +44,15 @@ def survey_layers(
         pools, modules = dict.fromkeys(layers, "mean"), ModuleTable.of(network, network)
         # The adapter names its layouts from the root.
         layouts = declared.layouts if declared.root is None else {}
-        dry_run = DryRun(caller.module, modules, pools, call, layouts, skip_unreadable=True)
-    plan = PlanBuilder(PaddingTests(dry_run, declared, sandbox), call, weights).plan
-    described = {each.layer: each.description for each in plan.layers}
+        dry_run = DryRun(
+            caller.module, modules, pools, call, layouts, skip_unreadable=True, shapes_only=brief
+        )
+    described: dict[LayerRef, Mapping[str, str]]
+    if brief:
+        described = {layer: {"pooling": "mean"} for layer in dry_run.pools}
+    else:
+        plan = PlanBuilder(PaddingTests(dry_run, declared, sandbox), call, weights).plan
+        described = {each.layer: each.description for each in plan.layers}
     return [SurveyedLayer(x, dry_run.sample_shape(x), described.get(x, {})) for x in layers]
 
 
