@@ -81,14 +81,15 @@ def test_a_detector_whose_boxes_alone_moved_is_not_the_same(tmp_path):
     name, size = "facebook/detr-resnet-50", {"shortest_edge": 64, "longest_edge": 96}
     old = hf.AutoModelForObjectDetection.from_pretrained(name)
     processor = hf.AutoImageProcessor.from_pretrained(name, size=size)
-    for part in (old, processor):
-        part.save_pretrained(tmp_path)
     new, draw = copy.deepcopy(old), np.random.default_rng(0)
     new.bbox_predictor.layers[-1].bias += 0.3
     images = [
         Image.fromarray(draw.integers(256, size=(64, w, 3), dtype="u1")) for w in (64, 96, 96)
     ]
-    found = repdiff.diff(tmp_path, new, images, layers=["bbox_predictor", "output"])
+    for folder, model in (("old", old), ("new", new)):
+        for part in (model, processor):
+            part.save_pretrained(tmp_path / folder)
+    found = repdiff.diff(tmp_path / "old", tmp_path / "new", images)
     before, after = (
         torch.cat([model(**processor(x, return_tensors="pt")).pred_boxes for x in images])
         for model in (old, new)
@@ -96,4 +97,4 @@ def test_a_detector_whose_boxes_alone_moved_is_not_the_same(tmp_path):
     moved = after - before
     right = [moved.square().sum() / (3 * 100 * (4 + 92)), moved.norm() / before.norm(), moved.max()]
     assert found.summary["value"].tolist() == pytest.approx(list(map(float, right)), rel=1e-3)
-    assert (found.kind, found.first_drift) == ("regression", "bbox_predictor")
+    assert (found.kind, found.first_drift) == ("regression", "bbox_predictor.layers.2")

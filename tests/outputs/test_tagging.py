@@ -86,9 +86,13 @@ def test_saved_scores_end_where_their_padding_begins(padding):
     old = Tagger()
     a, b = old(IDS), with_new_head(old)(IDS)
     saved = [x.where(REAL[:, :, None], padding) for x in (a, b.softmax(2))]
-    assert_as_classifier(
-        diff(*saved, labels=TAGS), a[REAL], b[REAL], TAGS[REAL], REAL.nonzero()[:, 0]
-    )
+    assert_as_classifier(diff(*saved), a[REAL], b[REAL], None, REAL.nonzero()[:, 0])
+
+
+def test_saved_scores_without_such_marks_end_with_their_labels():
+    a, b, tags = torch.randn(40, 7, 4), torch.randn(40, 7, 4), TAGS.abs().remainder(4)
+    found = diff(a, b, labels=tags.where(REAL, -100))
+    assert_as_classifier(found, a[REAL], b[REAL], tags[REAL], REAL.nonzero()[:, 0])
 
 
 def test_a_module_says_which_of_the_saved_positions_are_real():

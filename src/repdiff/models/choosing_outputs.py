@@ -25,7 +25,6 @@ from repdiff.extraction.results import (
 )
 from repdiff.extraction.scores import LayerScores, position_scores, value_scores
 from repdiff.extraction.texts import EMBEDDING, are_texts
-from repdiff.models.modalities import are_images
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.network import NetworkModel
 from repdiff.models.sentence_pooling import PooledNetwork
@@ -36,6 +35,8 @@ _EMBEDDINGS = (EMBEDDING, "last_hidden_state")
 _NO_HEAD = re.compile(r"hidden_state|attentions|past_key_values|^present|^mems|^loss|^auxiliary")
 # The outputs of the samples that are held at once have at most about so many numbers.
 _MOST_HELD = 1 << 26
+# Larger batches of inputs than 64 images of 224 × 224 pixels fill the memory with activations.
+_MOST_PIXELS, _USUAL_BATCH = 64 * 3 * 224**2, 32
 # How many texts are held at once when they are sorted by length, and how long one may be.
 _SORTED_TEXTS, _USUAL_TOKEN_LIMIT = 4096, 512
 
@@ -251,7 +252,9 @@ def _streaming(
             shape[0] = min(limit or _USUAL_TOKEN_LIMIT, 4 * _USUAL_TOKEN_LIMIT)
         size += math.prod(shape)
     most = max(1, _MOST_HELD // size)
-    can_split = are_texts(inputs) or are_images(inputs) or hasattr(inputs, "ndim")
+    if trial.main is not None and trial.main.ndim > 3:
+        most = min(most, max(1, _MOST_PIXELS // trial.main[0].numel()))
+    best = model.info.best_batch or _USUAL_BATCH
     return replace(model, scores=scores).with_info(
-        sort_texts=most >= _SORTED_TEXTS, largest_batch=most if can_split else None
+        sort_texts=most >= _SORTED_TEXTS, best_batch=most if most < best else model.info.best_batch
     )

@@ -108,7 +108,8 @@ def _final_layer(model: NetworkModel, head: ModelHead, ran: Collection[str]) -> 
         return OUTPUT
     base = getattr(network, "base_model_prefix", "")
     # Some heads, such as OPT's, call a part of their base model and not that itself.
-    if base in ran:
+    has_head = head is ModelHead.NEXT_TOKEN or model.info.head not in (None, ModelHead.NONE)
+    if has_head and base in ran:
         return base
     classifies = model.info.head is ModelHead.CLASSES
     return PENULTIMATE if classifies or head is ModelHead.NEXT_TOKEN else OUTPUT

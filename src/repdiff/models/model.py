@@ -87,7 +87,7 @@ class ModelInfo:
         outline: all its layers, if it has more than the default ones.
         sort_texts: texts may be regrouped by length. That would change rows that keep their tokens.
         largest_batch: the most samples that `forward` should be given at once.
-        best_batch: how many it should be given, if each call costs more than the usual batch does.
+        best_batch: how many it should be given, if the usual batch is too small or too large.
     """
 
     name: str

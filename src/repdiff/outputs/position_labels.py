@@ -46,14 +46,17 @@ def fit_to_tokens(truth: np.ndarray, output: SampleOutput, count: int) -> np.nda
         return truth[output.real]
     if truth.ndim == 1 and len(truth) > count and (truth[count:] == UNSCORED).all():
         return truth[:count]
-    if truth.ndim == 1 and output.real is None and len(truth) < count:
-        # Nothing else says where saved scores end.
-        return np.pad(truth, (0, count - len(truth)), constant_values=UNSCORED)
     raise InputError(
         f"A sample has {count:,} tokens, and its labels have the shape {truth.shape}. Give a label "
-        f"for each token, not for each word, with {IGNORED} for special tokens and all others that "
-        "are not to be scored."
+        f"for each token, not for each word, with {IGNORED} for special tokens, padding and all "
+        "others that are not to be scored."
     )
+
+
+def count_to_last_label(truth: np.ndarray, count: int) -> int:
+    """Count the positions of saved scores before the padding, as far as padded labels show it."""
+    scored = np.flatnonzero(truth != UNSCORED) if truth.ndim == 1 and len(truth) >= count else ()
+    return min(count, int(scored[-1]) + 1) if len(scored) else count
 
 
 def enlarge(scores: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:

@@ -32,6 +32,7 @@ from repdiff.outputs.kind import (
 from repdiff.outputs.position_labels import (
     IGNORED,
     UNSCORED,
+    count_to_last_label,
     enlarge,
     find_position_columns,
     fit_to_tokens,
@@ -93,6 +94,9 @@ class TaggingKind(OutputKind):
         for row, (before, after) in enumerate(pairs):
             known = old[row] if old[row].real is not None else new[row]
             truth = None if targets is None else targets.values[row]
+            if truth is not None and known.real is None and before.ndim == 2:
+                end = count_to_last_label(truth, len(before))
+                before, after = before[:end], after[:end]
             terms, predictions = self._reduce(before, after, truth, known)
             samples.append(terms)
             if known.tokens is not None:

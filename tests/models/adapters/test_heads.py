@@ -187,6 +187,13 @@ def test_a_language_model_that_also_sees_is_compared_by_its_next_tokens(tmp_path
     assert (found.kind, value(found, "disagreement")) == ("language", right)
 
 
+def test_a_projection_is_part_of_a_modules_embedding():
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
+    old = hf.CLIPVisionModelWithProjection(hf.CLIPVisionConfig(**sizes)).eval()
+    found = repdiff.diff(old, scrambled(old, "visual_projection"), torch.randn(20, 3, 32, 32))
+    assert found.first_drift == "visual_projection"
+
+
 def test_a_kind_that_would_hide_a_change_is_refused():
     architecture, config, *_ = HEADS["labels"]
     model, ids = bert(architecture, **config), torch.randint(9, (20, 5))
