@@ -207,10 +207,13 @@ def test_unusable_tasks_are_refused_with_the_cause(task):
             repdiff.transfer(train, task, **keywords)
 
 
-def test_test_labels_in_another_coding_get_a_warning(task):
+def test_test_labels_in_another_coding_are_refused(task):
     a, b, y = task
-    with pytest.warns(ReliabilityWarning, match="No test label"):
+    with pytest.raises(InputError, match="No test label"):
         repdiff.transfer(task, (a, b, y.astype(str)))
+    with pytest.warns(ReliabilityWarning, match="has no label"):
+        unlabelled = repdiff.transfer(task, (a, b, [None] * len(y)))
+    assert unlabelled.td_cls == repdiff.transfer(task, task).td_cls
 
 
 def test_a_class_that_a_head_never_saw_has_the_probability_zero(rng):

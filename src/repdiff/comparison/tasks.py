@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from repdiff.comparison.splits import group_copies
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
 from repdiff.readers.opening import is_zarr, open_input
@@ -166,7 +166,8 @@ def _check_alike(train: Source, test: Source, kind: str) -> None:
         return
     seen, asked = (np.ma.compressed(np.asanyarray(each.values)).tolist() for each in (train, test))
     if seen and asked and not set(seen) & set(asked):
-        warn(
+        raise InputError(
             f"No test label (such as {asked[0]!r}) is among the training labels (such as "
-            f"{seen[0]!r}), so both accuracies are 0. Code both in the same way."
+            f"{seen[0]!r}), so both accuracies would be 0. Code both in the same way, or give "
+            "None for each test label."
         )
