@@ -111,6 +111,13 @@ def test_test_images_that_are_also_training_images_are_warned_of(stored, tmp_pat
         stored(images="p")
 
 
+def test_a_drawn_split_whose_test_images_are_copies_is_refused(stored, tmp_path, rng):
+    np.save(tmp_path / "x.npy", rng.integers(256, size=(8, 4, 4, 3), dtype="u1").repeat(5, axis=0))
+    np.save(tmp_path / "y.npy", np.arange(40) // 20)
+    with pytest.raises(InputError, match=r"8 of the 8 test images .* test_images"):
+        stored(images="x.npy", labels="y.npy")
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

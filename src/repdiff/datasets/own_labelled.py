@@ -21,6 +21,8 @@ TEST_SHARE = 0.2
 # A training holds all images in memory.
 MAX_BYTES = 16 << 30
 MAX_CLASSES = 10_000
+# Published data sets repeat up to a few percent of their images, and are used whole.
+_MOST_COPIES = 0.05
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def prepare(
             LabelledSplit(pixels, np.array([numbers[str(c)] for c in part.labels[order]]))
         )
         samples += [(name, names[at], part.labels[at]) for at in order]
-    _warn_if_copies(*splits)
+    _check_copies(*splits, drawn=_is_drawn(parts))
     write_labelled(out, splits, provenance)
     with (out / "samples.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -142,13 +144,22 @@ def _facts(parts: tuple[_Part, _Part]) -> dict[str, Any]:
     return {"classes": classes, "image_shape": shape, "rows": rows}
 
 
-def _warn_if_copies(train: LabelledSplit, test: LabelledSplit) -> None:
+def _is_drawn(parts: tuple[_Part, _Part]) -> bool:
+    """Return whether the test images were drawn here, and not given by the user."""
+    train, test = (part.images for part in parts)
+    return train is test and not (isinstance(train.source, ImageFolder) and train.source.splits)
+
+
+def _check_copies(train: LabelledSplit, test: LabelledSplit, drawn: bool) -> None:
     seen = {hash(image.tobytes()) for image in train.images}
     if copies := sum(hash(image.tobytes()) in seen for image in test.images):
-        warn(
+        cause = (
             f"{copies:,} of the {len(test.images):,} test images are also training images, which "
-            "flatters accuracy and lowers TD. Remove the copies."
+            "flatters accuracy and lowers TD. Remove the copies"
         )
+        if drawn and copies > _MOST_COPIES * len(test.images):
+            raise InputError(f"{cause}, or give a split of your own as test_images.")
+        warn(f"{cause}.")
 
 
 def held_from_each_class(labels: np.ndarray, share: float) -> np.ndarray:
