@@ -152,3 +152,13 @@ def test_saved_scores_are_refused_before_the_other_model_runs():
     with pytest.raises(InputError, match="multilabel"):
         classifiers(expit(OLD), model, data=torch.tensor(OLD).float())
     assert sum(seen) < len(OLD)
+
+
+def test_rounded_logits_of_two_classes_are_no_signed_bytes():
+    old, new = np.random.default_rng(0).normal(size=(2, 600, 2)).round()
+    assert_measures(classifiers(old, new), softmax(old, 1), softmax(new, 1))
+    old, new = (x[:, :1] * [9, -9] for x in (old, new))
+    with pytest.raises(InputError, match="rounded logits"):
+        classifiers(old, new)
+    assert_measures(classifiers(old, new, scores="logits"), softmax(old, 1), softmax(new, 1))
+    assert_measures(classifiers(old, new, scores="probabilities"), old + 128, new + 128)

@@ -19,6 +19,9 @@ SCALES = ("logits", "probabilities")
 SCORES = (*SCALES, "classes")
 # Lower logits mask a class, as -1e9 and the least number of a type do.
 _MASKED = -1e4
+# Two signed bytes sum to about 0, as two logits can. Bytes within the first bound would all be
+# probabilities of 44 to 56 %, and two logits beyond the second would be 128 apart.
+_BEYOND_CHANCE, _BEYOND_LOGITS = 16, 64
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def _settle(values: _Values, told: str | None, independent: bool) -> Scale:
             return Scale(Total(1))
         found = _judge_single_scores(values)
     else:
-        found = _judge_rows(values)
+        found = _judge_rows(values, told)
     if isinstance(found, Scale):
         if found.total and told == "probabilities":
             return replace(found, total=replace(found.total, checked=False))
@@ -143,14 +146,25 @@ def _judge_single_scores(values: _Values) -> Scale | str:
     )
 
 
-def _judge_rows(values: _Values) -> Scale | str:
+def _judge_rows(values: _Values, told: str | None) -> Scale | str:
     """Return the scale of rows with a score for each class, or say why it is open."""
     first, low, high = values.first, values.low, values.high
     if total := find_total(first):
         return Scale(total)
     # Quantised runtimes count signed bytes from −128.
     if values.whole and low >= -128 and high <= 127 and (total := find_total(first + 128, [256])):
-        return Scale(total, zero=-128)
+        if (
+            first.shape[1] > 2
+            or (reach := max(-low, high)) > _BEYOND_LOGITS
+            or told == "probabilities"
+        ):
+            return Scale(total, zero=-128)
+        if reach > _BEYOND_CHANCE and np.isin(first.sum(axis=1), range(-2, 2)).all():
+            return (
+                "are two whole numbers that sum to about 0. If they are rounded logits, pass "
+                'scores="logits". If they are probabilities in signed bytes, pass '
+                'scores="probabilities".'
+            )
     for factor in (1, math.log(2), math.log(10), -1) if low >= 0 or high <= SLACK else ():
         if np.abs(logsumexp(factor * first, axis=1)).max() <= (SLACK if factor == 1 else 1e-3):
             return values.as_logits(factor)
