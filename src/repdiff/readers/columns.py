@@ -20,11 +20,14 @@ _FEWEST_ROWS = 8
 _EXACT = np.int64(2**53)
 
 
-def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool]:
+def split_columns(
+    table: Table, role: Role, defer: bool = False
+) -> tuple[list[int], int | None, bool]:
     """Tell the data columns of a table from its column of ids.
 
     Return the positions of the data, the position of the ids or None, and whether those ids are
-    only an index that some program has added.
+    only an index that some program has added. A caller that may leave out more columns can
+    `defer` the warning about a frame's possible ids to `warn_if_ids_among`.
     """
     names, choices = table.names, choices_of(table.origin)
     if table.frame is not None and len(names) == 2 and role != "features":
@@ -41,7 +44,8 @@ def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool
     counting = {0: _INDEX} if 0 in free and _is_index(table) else {}
     if choices.id is None:
         rest = [at for at in free if at not in ranks and at not in counting]
-        ranks |= _id_ranks_by_value(table, ranks, rest, taken, role)
+        if not defer or table.frame is None:
+            ranks |= _id_ranks_by_value(table, ranks, rest, taken, role)
     elif choices.id == "index" and "index" not in names and (ranks | counting).get(0) == _INDEX:
         ranks[0] = _CHOSEN
     elif choices.id != "none":
@@ -64,6 +68,12 @@ def split_columns(table: Table, role: Role) -> tuple[list[int], int | None, bool
             f"{table.how('id=none', 'an array of its data')}."
         )
     return data, best[0], rank == _INDEX
+
+
+def warn_if_ids_among(table: Table, features: Sequence[int]) -> None:
+    """Warn of a frame's column that was kept as a feature, and may be sample ids."""
+    if table.frame is not None:
+        _id_ranks_by_value(table, {}, features, features, "features")
 
 
 def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
-from repdiff.readers.columns import is_whole, split_columns, with_ids
+from repdiff.readers.columns import is_whole, split_columns, warn_if_ids_among, with_ids
 from repdiff.readers.location import locate
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.roles import as_features, from_table, label_values
@@ -50,7 +50,7 @@ def _from_table(table: Table) -> Source:
         return from_table(table, "features")
     # A single column of a frame was picked by hand, as labels are.
     alone = table.frame is not None and len(table.names) == 2
-    data, ids, index = split_columns(table, "labels" if alone else "features")
+    data, ids, index = split_columns(table, "labels" if alone else "features", defer=True)
     if not data or any(table.columns[at].ndim > 1 for at in data):
         source = from_table(table, "features")
         _refuse_unnamed_strays(source)
@@ -59,6 +59,8 @@ def _from_table(table: Table) -> Source:
         if _is_fault(table.columns[at]):
             raise InputError(table.faults[at])
     kept = _score_columns(table, data) if len(data) > 1 else data
+    if not alone:
+        warn_if_ids_among(table, kept)
     columns, names = [table.columns[at] for at in kept], [table.names[at] for at in kept]
     values = table.joined.get(tuple(kept))
     source = Source(
