@@ -78,3 +78,11 @@ def test_shuffled_neighbours_are_the_neighbours_of_shuffled_rows(measure):
     direct = [repdiff.compare(a, b[rng.permutation(80)], measure)[measure] for _ in range(5)]
     table = repdiff.compare_all({"a": a, "b": b}, measure, shuffles=5)
     assert table["chance"][0] == pytest.approx(np.mean(direct))
+
+
+@pytest.mark.parametrize("change", HARD.values(), ids=HARD)
+@pytest.mark.parametrize("outlier", [1, 300])
+def test_debiased_cka_from_float32_products_is_that_from_float64(change, outlier):
+    a, b = related(2000, 64)
+    a[0] *= outlier
+    agree(change(a).astype(np.float32), b.astype(np.float32), ["cka_debiased"], abs=1e-6)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit, logit
+from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
 
 from repdiff.measures.cka import cka_debiased, kernel_diagonal, unbiased_hsic
 from repdiff.measures.grouped_cka import Grouped, grouped_cka
@@ -58,18 +58,19 @@ def share(
     holds for a handful of rows at a level near 1.
     """
     tail, n = (1 - level) / 2, float(len(hits) if sizes is None else sizes.sum())
-    value, z = float(hits.sum()) / n, stats.norm.isf(tail)
+    # Each of a thousand classes may ask, and `scipy.stats` takes 100 times as long for a quantile.
+    value, z = float(hits.sum()) / n, -ndtri(tail)
     if groups is not None:
         if not np.ptp(groups):
             return Estimate(value, 0.0, 1.0)
         _, error, units = _mean_and_error(hits, groups, sizes)
         spread = max(error**2, value * (1 - value) / n if exact else 0)
-        spread *= (stats.t.isf(tail, units - 1) / z) ** 2
+        spread *= (stdtrit(units - 1, tail) / z) ** 2
         n = value * (1 - value) / max(spread, value * (1 - value) / n) if 0 < value < 1 else units
     k = n * value
     if exact:
-        low = stats.beta.ppf(tail, k, n - k + 1) if value else 0
-        high = stats.beta.isf(tail, k + 1, n - k) if value < 1 else 1
+        low = betaincinv(k, n - k + 1, tail) if value else 0
+        high = 1 - betaincinv(n - k, k + 1, tail) if value < 1 else 1
     else:
         centre, reach = k + z**2 / 2, z * np.sqrt(k * (1 - value) + z**2 / 4)
         low, high = np.clip(np.array([centre - reach, centre + reach]) / (n + z**2), 0, 1)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from repdiff.errors import InputError
-from repdiff.measures.cka import cka
+from repdiff.measures.cka import cka, kernel_diagonal
 from repdiff.measures.pair import Pair, basis_products
 from repdiff.measures.representation import Representation, column_lengths, memoised
 from repdiff.measures.streaming import View, on_device, stream, suits_float32
@@ -29,8 +29,8 @@ def share_passes(pairs: Sequence[Pair], measures: Collection[str] = ()) -> None:
         pairs = [pair for pair in pairs if not pair.is_wide]
     pairs = [pair for pair in pairs if _readable(pair.a) and _readable(pair.b)]
     rounded = [pair for pair in pairs if _suits_float32(pair) and not on_device()]
-    if asked == {"cka"}:
-        _plain_float32(rounded)
+    if len(asked) == 1 and asked <= _CKAS:
+        _plain_float32(rounded, debiased="cka_debiased" in asked)
     elif asked and asked <= _ANGLES:
         pairs = [pair for pair in pairs if not (pair in rounded and _angle_alone(pair))]
     elif len(rounded) > len(_members(rounded)):
@@ -75,7 +75,7 @@ def _assign(pairs: Sequence[Pair], views: dict[Representation, View]) -> None:
             pair.cross = cross / pair.a.moments.norm / pair.b.moments.norm
 
 
-def _plain_float32(pairs: Sequence[Pair]) -> None:
+def _plain_float32(pairs: Sequence[Pair], debiased: bool) -> None:
     """Assign moments from float32 products. They get the strong directions right, which set CKA."""
     views = {x: View(x.rows, np.asarray(x.shift, np.float32)) for x in _members(pairs)}
     _assign(pairs, views)
@@ -84,6 +84,10 @@ def _plain_float32(pairs: Sequence[Pair]) -> None:
         drift = np.linalg.norm(x.moments.mean - views[x].shift)
         if not (1e-10 < spread < 1e10 and drift < 2 * spread):
             del x.moments
+        elif debiased and 2 * np.sum(kernel_diagonal(x) ** 2) > np.sum(x.moments.gram**2):
+            # Taking out so large a diagonal would cancel the digits that float32 has.
+            del x.moments
+            x.memo.clear()
     for pair in pairs:
         if not (_has_moments(pair.a) and _has_moments(pair.b)):
             vars(pair).pop("cross", None)
