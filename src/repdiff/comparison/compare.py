@@ -11,19 +11,19 @@ from repdiff.comparison.intervals import estimate_cka
 from repdiff.comparison.layers import measure_drift
 from repdiff.comparison.privacy import hide_text_ids
 from repdiff.comparison.records import Record, RecordedLayer, read_in_step
-from repdiff.comparison.repeats import find_repeats
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
 from repdiff.comparison.stored_vectors import search_stored_vectors
 from repdiff.comparison.streams import LabelFeed
 from repdiff.errors import InputError, warn
 from repdiff.extraction.names import OUTPUT
-from repdiff.measures.copies import groups_at
+from repdiff.measures.duplicates import find_duplicates, groups_at, groups_for_tests
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms, correctness_terms
 from repdiff.measures.representation import Representation
 from repdiff.models.model import ModelHead
 from repdiff.outputs.decisions import summarise_correctness
+from repdiff.outputs.embedding import EmbeddingKind
 from repdiff.outputs.kind import LEVEL, Answers, Note, OutputKind, Summary, Targets, join_terms
 from repdiff.outputs.registry import name_of
 from repdiff.rows import ROUNDING, Rows, as_rows
@@ -64,10 +64,16 @@ def compare_records(
         {name: layer.rows for name, layer in layers.items()} for layers in recorded.values()
     )
 
-    decided = False
+    decided, duplicates = False, None
+    if data.groups is None or isinstance(kind, EmbeddingKind):
+        stored = [] if kind.streamed else [old_rows[OUTPUT], new_rows[OUTPUT]]
+        duplicates = find_duplicates(stored, data.fingerprints(), fewest=1)
     if not kind.streamed:
         outputs = kind.align(old_rows[OUTPUT], new_rows[OUTPUT])
-        terms = kind.terms(outputs.old, outputs.new, targets) | streamed_terms
+        if isinstance(kind, EmbeddingKind):
+            terms = kind.terms(outputs.old, outputs.new, targets, duplicates) | streamed_terms
+        else:
+            terms = kind.terms(outputs.old, outputs.new, targets) | streamed_terms
         notes += outputs.notes
         decided = outputs.decided
         if not outputs.alike:
@@ -76,23 +82,22 @@ def compare_records(
     else:
         terms = streamed_terms
         notes += [Note("classes_reordered")] * kind.reorders
-    given, copies, stored_vectors = data, terms.get("copies"), None
-    if copies is not None:
-        data = replace(data, groups=groups_at(data.groups, copies))
-        notes.append(Note("copies", (len(np.unique(copies)), data.count)))
-    if kind.head is not ModelHead.NONE and data.groups is None:
-        stored = [] if kind.streamed else [side[OUTPUT].rows for side in recorded.values()]
+    given, stored_vectors = replace(data, duplicates=duplicates), None
+    if duplicates is not None and kind.head is ModelHead.NONE:
+        data = replace(data, groups=groups_at(data.groups, duplicates))
+        notes.append(Note("duplicate_neighbours", (len(np.unique(duplicates)), data.count)))
+    elif duplicates is not None:
         truth, moved = targets.values if targets else None, terms["disagreement"] > 0
-        if (repeats := find_repeats(data.fingerprints(), stored, truth, moved)) is not None:
-            data = replace(data, groups=repeats)
-            notes.append(Note("repeats", (int(repeats.max()) + 1, data.count)))
+        if (groups := groups_for_tests(duplicates, truth, moved)) is not None:
+            data = replace(data, groups=groups)
+            notes.append(Note("duplicates", (int(groups.max()) + 1, data.count)))
     summary, correctness = kind.summarise(terms, data.groups), terms
     if kind.head is ModelHead.NONE:
         summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], data)
-        stored_vectors = search_stored_vectors(old_rows[OUTPUT], new_rows[OUTPUT], copies)
+        stored_vectors = search_stored_vectors(old_rows[OUTPUT], new_rows[OUTPUT], duplicates)
     if kind.head is ModelHead.NONE and targets:
         labelled = replace(given, labels=targets.values)
-        heads = compare_heads_on(old_rows[OUTPUT], new_rows[OUTPUT], labelled, test_share, copies)
+        heads = compare_heads_on(old_rows[OUTPUT], new_rows[OUTPUT], labelled, test_share)
         correctness = correctness_terms(heads.right_old, heads.right_new)
         summary |= heads.estimates | summarise_correctness(correctness, heads.groups)
         notes.append(Note("held_out", (len(heads.train), len(heads.test), heads.share)))
@@ -102,6 +107,7 @@ def compare_records(
         {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old_layers},
         {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new_layers},
         {OUTPUT: (as_layer.change, terms["largest_change"].max() > ROUNDING)} if as_layer else {},
+        data.groups,
     )
     first_drift = OUTPUT if decided and terms["disagreement"].any() else drift.first
     if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:

@@ -11,10 +11,10 @@ import numpy as np
 from repdiff.comparison.fitting import Predictions, fit_head
 from repdiff.comparison.heads import add_floor, compare_heads, estimate_td
 from repdiff.comparison.similarity import list_pairs, measure_table
-from repdiff.comparison.splits import group_copies
+from repdiff.comparison.splits import group_duplicates
 from repdiff.comparison.tasks import check_columns, open_task
 from repdiff.errors import InputError, warn
-from repdiff.measures.copies import find_copies, groups_at
+from repdiff.measures.duplicates import find_duplicates, groups_at
 from repdiff.measures.heads import Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.sweep import Settings
@@ -216,8 +216,8 @@ def split_files(
         elif train.data.groups is None and test.data.groups is None:
             fitting, testing = train.readable(), test.readable()
             both = [key for key in fitting if key in testing]
-            copies = group_copies([fitting[k] for k in both], [testing[k] for k in both])
-            train, test = train.with_groups(copies[0]), test.with_groups(copies[1])
+            duplicates = group_duplicates([fitting[k] for k in both], [testing[k] for k in both])
+            train, test = train.with_groups(duplicates[0]), test.with_groups(duplicates[1])
     else:
         train, test = hold_out_inputs(
             sources, labels, labels, reading, files, options.head, options.groups
@@ -242,10 +242,10 @@ def hold_out_inputs(
     """Open `labels`, which messages call `name`, and draw training and test samples by them."""
     (y,) = open_task([(labels, name, choose_reference(sources.values()).count)], head.kind)
     whole = _label(sources, y, groups, reading)
-    copies = None if groups else find_copies(list(whole.readable().values()))
+    duplicates = None if groups else find_duplicates(list(whole.readable().values()))
     train, test = (
-        whole.subset(part).with_groups(groups_at(whole.data.groups, copies, part))
-        for part in hold_out(whole.data, share, head.seed, copies)
+        whole.subset(part).with_groups(groups_at(whole.data.groups, duplicates, part))
+        for part in hold_out(replace(whole.data, duplicates=duplicates), share, head.seed)
     )
     return train, test
 

@@ -14,7 +14,7 @@ from repdiff.comparison.fitting import Predictions, fit_halves, fit_head, labels
 from repdiff.comparison.units import FEWEST_GROUPS, number_groups
 from repdiff.errors import InputError, warn
 from repdiff.measures import discrepancy, intervals
-from repdiff.measures.copies import groups_at
+from repdiff.measures.duplicates import groups_at
 from repdiff.measures.heads import Groups, Head
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.maps import ridge_map
@@ -166,33 +166,31 @@ def check_test_share(share: object) -> None:
         raise InputError(f"test_share must be between 0 and 1, not {share!r}.")
 
 
-def split_for_heads(
-    data: Dataset, share: float = TEST_SHARE, copies: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def split_for_heads(data: Dataset, share: float = TEST_SHARE) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the training and the test samples, if heads can be fitted on them.
 
     It reads no features, so it can refuse a comparison before any model runs.
     """
-    train, test = hold_out(data, share, 0, copies)
+    train, test = hold_out(data, share, 0)
     if len(set(strata(np.asarray(data.labels)[train]))) < 2 or len(test) < 2:
         raise InputError("Heads need at least two classes, with several samples each. Give more.")
     return train, test
 
 
 def compare_heads_on(
-    old: Rows, new: Rows, data: Dataset, share: float = TEST_SHARE, copies: np.ndarray | None = None
+    old: Rows, new: Rows, data: Dataset, share: float = TEST_SHARE
 ) -> HeldOutComparison:
     """Hold out some samples, fit a head on each representation of the rest, and compare the two.
 
     `old` and `new` have a row for each sample of `data`, whose `labels` are the task. Its
     `groups`, if it has any, are numbers from 0. Without them, each sample is a group with its
-    `copies`, which are those of `find_copies`.
+    duplicates.
     """
-    parts, head = split_for_heads(data, share, copies), Head()
+    parts, head = split_for_heads(data, share), Head()
     loaded = [(rows, load(rows)) for rows in (old, new)]
     train, test = ([select(rows, matrix, part) for rows, matrix in loaded] for part in parts)
     y, truth = (np.asarray(data.labels)[part] for part in parts)
-    train_groups, test_groups = (groups_at(data.groups, copies, part) for part in parts)
+    train_groups, test_groups = (groups_at(data.groups, data.duplicates, part) for part in parts)
 
     heads = [fit_head(train[side], y, test[side], head, groups=train_groups) for side in (0, 1)]
     measures = ["td_cls"]

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -60,22 +60,21 @@ def measure_drift(
     old: Mapping[str, RecordedLayer],
     new: Mapping[str, RecordedLayer],
     known: Mapping[str, tuple[float, bool]] | None = None,
+    groups: np.ndarray | None = None,
 ) -> Drift:
     """Compare equally many layers one to one, and otherwise each with every other.
 
     `known` has the relative change of layers that were measured whole, and whether they drifted.
+    CKA leaves out the pairs of samples within each of the `groups`.
     """
     paired = len(old) == len(new)
     pairs = list(zip(old, new, strict=True) if paired else product(old, new))
-    a, b = ({name: Representation(x.rows) for name, x in side.items()} for side in (old, new))
-    with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-        similarities = sweep([(a[i], b[j]) for i, j in pairs], resolve_settings(SIMILARITY, None))
+    similarities = _measure_similarities([(old[i].rows, new[j].rows) for i, j in pairs], groups)
     changes = {i: _measure_change(old[i], new[j]) for i, j in pairs} if paired else {}
     changes |= {name: _Change(*found) for name, found in (known or {}).items() if name in changes}
     rows = []
-    for i, j in pairs:
-        # A layer that is constant, such as an embedding of positions, has no CKA.
-        value = similarities[a[i], b[j]][SIMILARITY]
+    for (i, j), value in zip(pairs, similarities, strict=True):
+        # A constant layer has no CKA. Nor has one with too few groups, or with rows of tokens.
         rows.append((i, j, SIMILARITY, np.nan if isinstance(value, InputError) else value))
         if paired and (change := changes[i].value) is not None:
             rows.append((i, j, CHANGE, change))
@@ -86,6 +85,18 @@ def measure_drift(
         _find_worst(changes),
         [layer for layer, change in changes.items() if change.averaged],
     )
+
+
+def _measure_similarities(
+    pairs: Sequence[tuple[Rows, Rows]], groups: np.ndarray | None
+) -> Iterator[float | InputError]:
+    # With groups, a layer is held in memory whole, so the pairs go one at a time.
+    for batch in [pairs] if groups is None else [[pair] for pair in pairs]:
+        layers = {rows: Representation(rows, groups=groups) for pair in batch for rows in pair}
+        wanted = [(layers[old], layers[new]) for old, new in batch]
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            found = sweep(wanted, resolve_settings(SIMILARITY, None))
+        yield from (found[pair][SIMILARITY] for pair in wanted)
 
 
 def _find_worst(changes: Mapping[str, _Change]) -> AddedError | None:

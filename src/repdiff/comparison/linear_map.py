@@ -7,7 +7,7 @@ import numpy as np
 
 from repdiff.comparison.tasks import check_columns, open_split
 from repdiff.errors import InputError, check_choice
-from repdiff.measures.copies import find_copies, groups_at
+from repdiff.measures.duplicates import find_duplicates, groups_at
 from repdiff.measures.heads import Groups, LinearHead
 from repdiff.measures.maps import procrustes_map, ridge_map
 from repdiff.measures.representation import Representation, check_varies
@@ -52,7 +52,7 @@ class Alignment:
 def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignment:
     """Fit the map on four fifths of the rows to score it, and then on all.
 
-    Copies of a sample stay on one side, or else the map would be scored on rows that it has seen.
+    Duplicates stay on one side, or else the map would be scored on rows that it has seen.
     """
     check_choice("method", method, ("procrustes", "ridge"))
 
@@ -68,19 +68,19 @@ def fit_alignment(a: Any, b: Any, method: str, reading: ReadOptions) -> Alignmen
     if x.count < _FEWEST_ROWS:
         raise InputError(f"A map needs at least {_FEWEST_ROWS} samples, and got {x.count}.")
     check_varies(Representation(x))
-    copies = groups_at(None, find_copies([x, y], fewest=1))
-    if (distinct := x.count if copies is None else copies.max() + 1) < _FEWEST_ROWS:
+    duplicates = groups_at(None, find_duplicates([x, y], fewest=1))
+    if (distinct := x.count if duplicates is None else duplicates.max() + 1) < _FEWEST_ROWS:
         raise InputError(
-            f"A map needs at least {_FEWEST_ROWS} samples, and these {x.count:,} are copies of "
+            f"A map needs at least {_FEWEST_ROWS} samples, and these {x.count:,} are duplicates of "
             f"only {distinct}. Give more different ones."
         )
-    held = draw_folds(np.zeros(x.count), copies, reading.seed) == 4
+    held = draw_folds(np.zeros(x.count), duplicates, reading.seed) == 4
     targets, inputs, kept = load(x), load(y), np.flatnonzero(~held)
     first_fit = fit(
-        select(x, targets, kept), select(y, inputs, kept), groups_at(None, copies, kept)
+        select(x, targets, kept), select(y, inputs, kept), groups_at(None, duplicates, kept)
     )
     errors = first_fit.outputs(select(y, inputs, np.flatnonzero(held))) - targets[held]
     r2 = 1 - np.sum(errors**2) / np.sum((targets[held] - first_fit.bias) ** 2)
     like = Source("b", np.empty(0), y.eps, columns=split.sources["b"].columns)
     pool = reading.pool if isinstance(reading.pool, str) else reading.pool.get("b", "mean")
-    return Alignment(method, float(r2), fit(x, y, copies), like, pool)
+    return Alignment(method, float(r2), fit(x, y, duplicates), like, pool)

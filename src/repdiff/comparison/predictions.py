@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from repdiff.comparison.records import describe_saved_outputs
-from repdiff.comparison.repeats import find_repeats
 from repdiff.errors import InputError, check_choice
+from repdiff.measures.duplicates import find_duplicates, groups_for_tests
 from repdiff.measures.predictions import Terms, labelled_rows, measure_terms
 from repdiff.measures.registry import WITH_TRUTH
 from repdiff.measures.sweep import Settings
@@ -45,7 +45,8 @@ def compare_probabilities(
         warn_if_kl_infinite(terms, old.name, new.name)
     groups = None
     if targets is not None and "mcnemar_p" in settings:
-        groups = find_repeats(None, [first, second], targets.values, terms["disagreement"] > 0)
+        duplicates = find_duplicates([first, second], fewest=1)
+        groups = groups_for_tests(duplicates, targets.values, terms["disagreement"] > 0)
     return measure_predictions(terms, kind.classes.count, settings, groups)
 
 

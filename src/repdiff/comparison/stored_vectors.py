@@ -26,12 +26,12 @@ class StoredVectors(NamedTuple):
     length_change: float = 0.0
 
 
-def search_stored_vectors(old: Rows, new: Rows, copies: np.ndarray | None) -> StoredVectors:
+def search_stored_vectors(old: Rows, new: Rows, duplicates: np.ndarray | None) -> StoredVectors:
     """Search the distinct old vectors by cosine, with both vectors of a fixed draw of samples."""
     if old.width != new.width:
         return StoredVectors((old.width, new.width))
-    if copies is not None:
-        old, new = (subset(rows, np.unique(copies)) for rows in (old, new))
+    if duplicates is not None:
+        old, new = (subset(rows, np.unique(duplicates)) for rows in (old, new))
     # Among few samples, any query would find most of the ten.
     k = min(NEIGHBOURS, old.count // 4)
     drawn = np.sort(np.random.default_rng(0).permutation(old.count)[:_QUERIES])

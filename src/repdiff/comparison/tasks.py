@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repdiff.comparison.splits import group_copies
+from repdiff.comparison.splits import group_duplicates
 from repdiff.errors import InputError
 from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
@@ -82,9 +82,9 @@ def open_splits(
         labels[name] = TaskLabels(_join(fitting, y), _join(testing, y_test), y.columns)
     if fitting.data.groups is None and testing.data.groups is None:
         fitting, testing = (
-            replace(split, data=replace(split.data, groups=copies))
-            for split, copies in zip(
-                splits, group_copies(fitting.features, testing.features), strict=True
+            replace(split, data=replace(split.data, groups=duplicates))
+            for split, duplicates in zip(
+                splits, group_duplicates(fitting.features, testing.features), strict=True
             )
         )
     return fitting, testing, labels

@@ -7,7 +7,6 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.measures import intervals
-from repdiff.measures.copies import find_copies
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.neighbours import nearest_by_cosine, share_kept
 from repdiff.measures.points import points
@@ -68,20 +67,18 @@ class EmbeddingKind(OutputKind):
                 "draw fewer with rows=."
             )
 
-    def terms(self, old: Rows, new: Rows, targets: Targets | None) -> Terms:
-        """Copies of a sample share its neighbours, and are not among them.
-
-        If there are any, the term `copies` has the place of each sample's first copy.
-        """
+    def terms(
+        self, old: Rows, new: Rows, targets: Targets | None, duplicates: np.ndarray | None = None
+    ) -> Terms:
+        """A sample's `duplicates`, from `find_duplicates`, share its neighbours and are none."""
         for rows in (old, new):
             check_varies(Representation(rows))
-        copies = find_copies([old, new], fewest=1)
-        firsts = np.arange(old.count) if copies is None else copies
+        firsts = np.arange(old.count) if duplicates is None else duplicates
         distinct, own = np.unique(firsts, return_inverse=True)
         if len(distinct) <= NEIGHBOURS:
             raise InputError(
-                f"The {old.count:,} samples are copies of only {len(distinct)}, and embeddings are "
-                f"compared by the {NEIGHBOURS} nearest neighbours. Give more different samples."
+                f"The {old.count:,} samples are duplicates of only {len(distinct)}, and embeddings "
+                f"are compared by the {NEIGHBOURS} nearest neighbours. Give more different samples."
             )
         before, after = (
             distinct[nearest_by_cosine(Representation(subset(rows, distinct)), NEIGHBOURS)][own]
@@ -96,8 +93,6 @@ class EmbeddingKind(OutputKind):
             "change": 1 - kept,
             "disagreement": share_kept(unit, firsts, before[:, :1], after[:, :1]) < 1,
         }
-        if copies is not None:
-            terms["copies"] = copies
         if old.width == new.width:
             terms["cosine_distance"] = np.square(unit - points(new, "cosine")).sum(axis=1) / 2
         return terms

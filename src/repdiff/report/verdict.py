@@ -36,9 +36,9 @@ _NOTES = {
     "classes_reordered": "The models list their classes in different orders, matched by name.",
     "columns_left_out": "These columns of {} are no classes, and were left out: {}.",
     "predicted_classes": "The values of {} are predicted classes, so there is no kl or js.",
-    "copies": "Repeated samples count as one among neighbours, which leaves {:,} of {:,}.",
-    "repeats": (
-        "Intervals and tests count a repeated sample once, which leaves {:,} of {:,}. Other units "
+    "duplicate_neighbours": "Duplicates count as one among neighbours, which leaves {:,} of {:,}.",
+    "duplicates": (
+        "Intervals and tests count duplicate samples once, which leaves {:,} of {:,}. Other units "
         "can be given as groups."
     ),
     "held_out": "The heads were fitted on {:,} samples and compared on {:,} (test share {}).",

@@ -40,6 +40,7 @@ class Dataset:
         listed: the user has listed the inputs in this order, as nobody has those of a folder.
         lengths: each waveform's length. Only those of one length share a batch.
         batch_size: the most samples that a model is shown at once, if the user has set that.
+        duplicates: a number that each sample shares with its duplicates, once they were sought.
         fingerprinter: hashes the inputs of some rows, where it is quicker than `reader` or the
             only way.
     """
@@ -57,6 +58,7 @@ class Dataset:
     listed: bool = True
     lengths: np.ndarray | None = None
     batch_size: int | None = None
+    duplicates: np.ndarray | None = None
     fingerprinter: Callable[[np.ndarray], list[int] | None] | None = None
 
     @classmethod
@@ -83,7 +85,7 @@ class Dataset:
         """Keep the samples at these places, in this order."""
         columns: dict[str, Any] = {
             name: values[places]
-            for name in ("rows", "labels", "classes", "is_test", "groups", "lengths")
+            for name in ("rows", "labels", "classes", "is_test", "groups", "duplicates", "lengths")
             if (values := getattr(self, name)) is not None
         }
         slices = {name: column[places] for name, column in self.slices.items()}

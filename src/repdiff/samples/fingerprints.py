@@ -1,4 +1,4 @@
-"""A 64-bit hash of each sample's input, by which repeated samples are found within one run."""
+"""A 64-bit hash of each sample's input, by which duplicates are found within one run."""
 
 from collections.abc import Mapping
 from typing import Any

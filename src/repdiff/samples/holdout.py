@@ -10,15 +10,13 @@ from repdiff.readers.missing_labels import unlabelled
 from repdiff.samples.dataset import Dataset
 
 
-def hold_out(
-    data: Dataset, share: float, seed: int, copies: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Draw the places of the training and the test samples, among those that have a label.
 
     `share` of each class is held out, but never all of it. Samples are drawn, and returned, in the
     order of their ids, so the order of the files changes nothing. If there are groups, `share` of
-    the groups is held out instead, each as a whole. Otherwise, samples with the same number in
-    `copies` go to the side that the first of them has drawn.
+    the groups is held out instead, each as a whole. Otherwise, duplicates
+    go to the side that the first of them has drawn.
     """
     known = labelled_places(data)
     classes = strata(np.asarray(data.labels)[known])
@@ -29,8 +27,8 @@ def hold_out(
     order = _natural_order(pd.Index(keys[known]))
     sizes, known, classes = np.bincount(classes), known[order], classes[order]
     held = places_in_class(classes, seed) < np.minimum(np.round(share * sizes), sizes - 1)[classes]
-    if copies is not None:
-        _, firsts, own = np.unique(copies[known], return_index=True, return_inverse=True)
+    if data.duplicates is not None:
+        _, firsts, own = np.unique(data.duplicates[known], return_index=True, return_inverse=True)
         held = held[firsts][own]
     if not held.any():
         raise InputError(

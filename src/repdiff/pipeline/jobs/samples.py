@@ -14,7 +14,7 @@ import pandas as pd
 from repdiff.datasets import labelled
 from repdiff.datasets.factors import store as factors
 from repdiff.errors import InputError, ReliabilityWarning, error_context
-from repdiff.measures.copies import find_copies
+from repdiff.measures.duplicates import find_duplicates, groups_at
 from repdiff.models.adapters.features import names_arrays
 from repdiff.pipeline.jobs.tasks import label_samples
 from repdiff.readers.labels import open_groups
@@ -57,6 +57,9 @@ def split_samples(
     Test samples keep the order of their file. Training samples come in the order in which heads
     take them, which decides the halves of the noise floor.
     """
+    # Built-in data sets are used as published.
+    if "train" in settings["rows"] and samples.groups is None and settings["kind"] != "dataset":
+        samples = replace(samples, duplicates=_number_duplicates(samples, settings, files))
     if samples.is_test is not None:
         places = {
             "train": np.flatnonzero(~samples.is_test),
@@ -103,25 +106,24 @@ def _hold_out_by_first_task(
         # Every job that reads a model comes here. The one that stores the labels warns of them.
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             labels = np.ma.masked_less(label_samples(draw["task"], samples, None, files)[0], 0)
-        copies = None if samples.groups is not None else _number_copies(samples, settings, files)
-        train, test = hold_out(replace(samples, labels=labels), draw["share"], 0, copies)
+        train, test = hold_out(replace(samples, labels=labels), draw["share"], 0)
     spare = unlabelled(labels)
-    if samples.groups is not None:
-        spare = spare & ~np.isin(samples.groups, samples.groups[test])
-    elif copies is not None:
-        spare = spare & ~np.isin(copies, copies[test])
+    if (groups := groups_at(samples.groups, samples.duplicates)) is not None:
+        spare = spare & ~np.isin(groups, groups[test])
     return {"train": np.concatenate([train, np.flatnonzero(spare)]), "test": np.sort(test)}
 
 
-def _number_copies(
+def _number_duplicates(
     samples: Dataset, settings: Mapping[str, Any], files: Mapping[str, Path]
-) -> np.ndarray | None:
+) -> np.ndarray:
     """Give equal inputs one number. Without inputs, the first file of features tells."""
     if samples.reader is not None:
-        return samples.fingerprints()
-    features = samples.reference or _open_first_features(settings, files)
-    order = None if samples.reference else look_up(samples.index, features)
-    return find_copies([pooled_rows(features.name, features.values, features.eps, order)])
+        found = find_duplicates([], samples.fingerprints())
+    else:
+        features = samples.reference or _open_first_features(settings, files)
+        order = None if samples.reference else look_up(samples.index, features)
+        found = find_duplicates([pooled_rows(features.name, features.values, features.eps, order)])
+    return np.arange(samples.count) if found is None else found
 
 
 def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset:

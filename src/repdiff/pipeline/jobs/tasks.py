@@ -95,7 +95,7 @@ def write_tasks(
     tasks: Sequence[DownstreamTask],
     provenance: Mapping[str, Any],
 ) -> None:
-    """Store the sample ids, groups and labels of each split, in the order of its samples."""
+    """Store the sample ids, groups, duplicates and labels of each split, in its samples' order."""
     groups = {name: split.groups for name, split in splits.items() if split.groups is not None}
     if "train" in groups:
         warn_if_groups_shared(groups["train"], groups["test"])
@@ -105,6 +105,8 @@ def write_tasks(
             put_rows(store, f"{name}/{SAMPLE_IDS}", split.rows)
             if groups:
                 put_rows(store, f"{name}/groups", np.unique(groups[name], return_inverse=True)[1])
+            if split.duplicates is not None:
+                put_rows(store, f"{name}/duplicates", split.duplicates)
             for number, task in enumerate(tasks):
                 put_rows(store, f"{name}/task{number}", task.labels[name])
 
@@ -124,9 +126,9 @@ def read_tasks(folder: Path) -> tuple[list[DownstreamTask], dict[str, np.ndarray
     return tasks, splits(SAMPLE_IDS)
 
 
-def read_groups(folder: Path, split: str) -> np.ndarray | None:
-    """Return a number for the group of each sample of a split, if they have groups."""
-    store, name = open_store(folder / STORE, KIND), f"{split}/groups"
+def read_groups(folder: Path, split: str, of: str = "groups") -> np.ndarray | None:
+    """Return the number that each sample shares with its group, or with its "duplicates"."""
+    store, name = open_store(folder / STORE, KIND), f"{split}/{of}"
     return read_rows(array_of(store, name)) if name in store else None
 
 

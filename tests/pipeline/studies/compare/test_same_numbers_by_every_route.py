@@ -86,11 +86,11 @@ def measure_stored_heads():
     return rows.set_index("measure")["value"]
 
 
-def run_study(samples, splits):
+def run_study(samples, splits, **head):
     write_tasks(Path("tasks"), splits, [task_of("y.csv", samples, splits)], {})
     for model in "ab":
         store_layers(model, splits)
-        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), {}, None, {})
+        fit_heads(Path(f"heads-{model}"), model, Path(model), Path("tasks"), head, None, {})
     return measure_stored_heads()
 
 
@@ -175,6 +175,7 @@ def test_every_route_leaves_pairs_within_a_group_out_of_debiased_cka(ids, capsys
         assert printed["cka_debiased"] == pytest.approx(expected)
     found = repdiff.diff("a.csv", "b.csv", groups="g.csv", kind="embedding")
     assert found.summary.loc["cka_debiased", "value"] == pytest.approx(expected)
+    assert found.layers.set_index("measure")["value"]["cka_debiased"] == pytest.approx(expected)
 
     samples, splits = study_samples(groups=True)
     write_tasks(Path("tasks"), splits, [], {})
@@ -213,7 +214,7 @@ def test_equal_shares_hold_out_the_same_rows(groups):
 
 
 @pytest.mark.parametrize("kind", ["labels", "text", "arrays", "images"])
-def test_every_route_holds_out_a_sample_with_its_copies(kind):
+def test_every_route_holds_out_a_sample_with_its_duplicates(kind):
     save(ids=False, gaps=False)
     rows = np.arange(COUNT) % 100
     pd.DataFrame(A[rows], columns=list("vwxyz")).to_csv("a.csv", index=False)
@@ -227,6 +228,31 @@ def test_every_route_holds_out_a_sample_with_its_copies(kind):
     by_compare = split_files(sources, HeadOptions(Head(), "y.csv", None, 0.5), ReadOptions())[1]
     assert held.tolist() == sorted(by_compare.data.rows)
     assert len(held) == 3 * len(set(rows[held]))
+
+
+@pytest.mark.parametrize(("gaps", "penalty"), [(False, 1.0), (True, 1.0), (False, "auto")])
+def test_every_route_keeps_duplicates_together_in_halves_and_folds(gaps, penalty, capsys):
+    rows, rng = np.arange(COUNT) % 100, np.random.default_rng(2)
+    a, b = (np.hstack([x[:100], rng.normal(size=(100, 25))])[rows] for x in (A, B))
+    labels = np.where(UNLABELLED & gaps, "NA", Y[rows])
+    for name, values in {"a": a, "b": b, "y": {"label": labels}}.items():
+        pd.DataFrame(values).add_prefix("of_").to_csv(f"{name}.csv", index=False)
+    samples, splits = study_samples(groups=False)
+    train, test = (x.rows[labels[x.rows] != "NA"] for x in (splits["train"], splits["test"]))
+    triples = [(a[x], b[x], labels[x]) for x in (train, test)]
+    groups = pd.factorize(rows[train])[0], COUNT + rows[test]
+    expected = repdiff.transfer(*triples, floor=True, C=penalty, groups=groups)
+    apart = repdiff.transfer(*triples, floor=True, C=penalty, groups=(train, test))
+    assert expected.floor_a["td_cls"] != apart.floor_a["td_cls"]
+
+    study, excess = run_study(samples, splits, C=penalty), expected.td_excess
+    assert study[["td_cls", "td_floor_a", "td_excess"]].tolist() == pytest.approx(
+        [expected.td_cls, expected.floor_a["td_cls"], excess.value]
+    )
+    if penalty != "auto":
+        assert f"{excess.low:.4f} to {excess.high:.4f}" in run_compare(capsys, False)
+        found = repdiff.diff("a.csv", "b.csv", labels="y.csv", kind="embedding").summary
+        assert found.loc["td_excess", "value"] == pytest.approx(excess.value)
 
 
 def test_samples_that_the_first_task_leaves_unlabelled_train_the_others_but_leak_no_group():

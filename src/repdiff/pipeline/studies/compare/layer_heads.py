@@ -10,6 +10,7 @@ import numpy as np
 from repdiff.comparison.fitting import Predictions
 from repdiff.comparison.heads import fit_with_floor
 from repdiff.errors import InputError, warn
+from repdiff.measures.duplicates import groups_at
 from repdiff.measures.heads import Head
 from repdiff.outputs.probabilities import as_probabilities
 from repdiff.outputs.scales import find_scales
@@ -33,6 +34,7 @@ class OwnOutputs:
     log_probabilities: np.ndarray
     truth: np.ndarray
     groups: np.ndarray | None
+    duplicates: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def fit_heads(
     provenance: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Store the predictions, and return each task's scores. `classes` are the model's own."""
-    (tasks, ids), groups = read_tasks(labels), read_groups(labels, "train")
+    tasks, ids = read_tasks(labels)
+    groups = [_training_groups(labels, task) for task in tasks]
     train, test = (open_split(features, split, model) for split in ("train", "test"))
     # Layers are stored in the order of their file, and heads take them in that of the labels.
     order = np.searchsorted(np.sort(ids["train"]), ids["train"])
@@ -64,7 +67,9 @@ def fit_heads(
         for place, layer in enumerate(train):
             x, x_test = _load(train[layer], order), _load(test[layer])
             for number, task in enumerate(tasks):
-                found = fit_with_floor(x, task.masked("train"), x_test, Head(**head), groups)
+                found = fit_with_floor(
+                    x, task.masked("train"), x_test, Head(**head), groups[number]
+                )
                 put_predictions(store, f"task{number}-layer{place}-", found, len(task.groups))
                 scores[task.name]["layers"][layer] = {
                     "accuracy": found.accuracy(task.masked("test")),
@@ -74,7 +79,7 @@ def fit_heads(
         for number, task in enumerate(tasks):
             put_rows(store, f"task{number}-labels", task.labels["test"])
             if classes and (relabel := _own_labels(classes, task)) is not None:
-                own = _own_outputs(model, features, relabel, task, read_groups(labels, "test"))
+                own = _own_outputs(model, features, relabel, task, labels)
                 for name, values in vars(own).items():
                     if values is not None:
                         put_rows(store, f"task{number}-own-{name}", values)
@@ -113,6 +118,16 @@ def read_heads(folder: Path) -> dict[str, TaskHeads]:
     return heads
 
 
+def _training_groups(labels: Path, task: DownstreamTask) -> np.ndarray | None:
+    """Return the user's groups, or else those of the duplicates among the samples with a label."""
+    groups, labelled = read_groups(labels, "train"), task.labels["train"] >= 0
+    found = groups_at(None, read_groups(labels, "train", "duplicates"), labelled)
+    if found is not None:
+        groups = np.full(len(labelled), -1)
+        groups[labelled] = found
+    return groups
+
+
 def _load(source: Source, order: np.ndarray | None = None) -> Rows:
     matrix = source.values[...]
     rows = replace(as_rows(matrix, source.name), eps=source.eps, noise=source.noise)
@@ -120,7 +135,7 @@ def _load(source: Source, order: np.ndarray | None = None) -> Rows:
 
 
 def _own_outputs(
-    model: str, features: Path, relabel: np.ndarray, task: DownstreamTask, groups: np.ndarray | None
+    model: str, features: Path, relabel: np.ndarray, task: DownstreamTask, labels: Path
 ) -> OwnOutputs:
     """A task's class has the probabilities of all the model's classes that it joins."""
     scores = read_features(features / SCORES)[0]
@@ -136,7 +151,8 @@ def _own_outputs(
         ) from error
     joined = np.full((len(task.groups), rows.count), -np.inf)
     np.logaddexp.at(joined, relabel, own.logs.T)
-    return OwnOutputs(relabel[own.decisions], joined.T, task.labels["test"], groups)
+    units = (read_groups(labels, "test", of) for of in ("groups", "duplicates"))
+    return OwnOutputs(relabel[own.decisions], joined.T, task.labels["test"], *units)
 
 
 def _own_labels(classes: Sequence[Sequence[str]], task: DownstreamTask) -> np.ndarray | None:

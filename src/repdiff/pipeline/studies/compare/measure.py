@@ -10,8 +10,8 @@ import pandas as pd
 
 from repdiff.comparison.heads import compare_heads
 from repdiff.comparison.predictions import measure_predictions
-from repdiff.comparison.repeats import find_repeats
 from repdiff.errors import InputError
+from repdiff.measures.duplicates import find_duplicates, groups_for_tests
 from repdiff.measures.predictions import class_terms
 from repdiff.measures.registry import WITH_TRUTH, WITHOUT_TRUTH, resolve_prediction_options
 from repdiff.pipeline.jobs.pairwise import BETWEEN_HEADS, Pair, measure_features
@@ -94,7 +94,6 @@ def _measure_own_outputs(old: OwnOutputs, new: OwnOutputs) -> dict[str, float]:
     settings = {name: resolve_prediction_options(name, None) for name in WITHOUT_TRUTH | WITH_TRUTH}
     groups = old.groups
     if groups is None:
-        groups = find_repeats(
-            None, list(map(as_rows, (p, q))), old.truth, terms["disagreement"] > 0
-        )
+        duplicates = find_duplicates(list(map(as_rows, (p, q))), old.duplicates, fewest=1)
+        groups = groups_for_tests(duplicates, old.truth, terms["disagreement"] > 0)
     return measure_predictions(terms, p.shape[1], settings, groups)

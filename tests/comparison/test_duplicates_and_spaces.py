@@ -1,4 +1,4 @@
-"""Embeddings with copies, ties and offsets, in another space, and with a share held out."""
+"""Embeddings with duplicates, ties and offsets, in another space, and with a share held out."""
 
 import json
 
@@ -9,7 +9,7 @@ import pytest
 import repdiff
 from repdiff import InputError, ReliabilityWarning
 from repdiff.cli.main import main
-from repdiff.measures.copies import find_copies
+from repdiff.measures.duplicates import find_duplicates
 from repdiff.rows import as_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:An interval from")
@@ -17,8 +17,8 @@ RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 240, 12))
 CLASSES = RNG.integers(2, size=240)
 # 60 samples, each in a random 6 places.
-COPIES = RNG.permutation(np.repeat(np.arange(60), 6))
-WIDE_A, WIDE_B = RNG.normal(size=(2, 60, 50))[:, COPIES]
+DUPLICATES = RNG.permutation(np.repeat(np.arange(60), 6))
+WIDE_A, WIDE_B = RNG.normal(size=(2, 60, 50))[:, DUPLICATES]
 
 
 def embeddings(old, new, **options):
@@ -38,14 +38,14 @@ def rounded(x, seed=0):
         lambda x: np.column_stack([x, 1e7 * (x[:, 0] > 0), np.ones(len(x))]),
     ],
 )
-def test_only_rows_that_are_equal_up_to_rounding_in_every_input_are_copies(spoil):
+def test_only_rows_that_are_equal_up_to_rounding_in_every_input_are_duplicates(spoil):
     rows = np.r_[0:240, 7, 3, 7]
     x = rounded(spoil(A)[rows])
-    assert find_copies([as_rows(x)]).tolist() == rows.tolist()
-    assert find_copies([as_rows(x), as_rows(np.arange(243.0))]) is None
+    assert find_duplicates([as_rows(x)]).tolist() == rows.tolist()
+    assert find_duplicates([as_rows(x), as_rows(np.arange(243.0))]) is None
 
 
-def test_copies_are_no_neighbours_so_they_neither_add_nor_hide_a_change():
+def test_duplicates_are_no_neighbours_so_they_neither_add_nor_hide_a_change():
     rows = np.repeat(np.arange(40), 12)
     same = embeddings(rounded(A[rows]), rounded(A[rows], 1))
     assert (same.summary.loc["mutual_knn", "value"], same.decisions.changed) == (1, 0)
@@ -56,7 +56,7 @@ def test_copies_are_no_neighbours_so_they_neither_add_nor_hide_a_change():
         )
     assert found.decisions.changed == 12 * once.decisions.changed
     assert "leaves 40 of 480" in str(found)
-    with pytest.raises(InputError, match="copies of only 10"):
+    with pytest.raises(InputError, match="duplicates of only 10"):
         embeddings(A[rows % 10], B[rows % 10])
 
 
@@ -107,8 +107,8 @@ def test_a_rotated_space_needs_a_new_classifier():
     ) in " ".join(str(found).split())
 
 
-@pytest.mark.parametrize("rows", [np.arange(240), COPIES])
-def test_diff_and_compare_hold_out_the_same_share_and_no_copy_of_a_training_row(
+@pytest.mark.parametrize("rows", [np.arange(240), DUPLICATES])
+def test_diff_and_compare_hold_out_the_same_share_and_no_duplicate_of_a_training_row(
     rows, tmp_path, capsys
 ):
     a, b = (A, B) if len(rows) == 240 else (WIDE_A, WIDE_B)
@@ -138,16 +138,16 @@ def test_a_share_that_cannot_be_held_out_is_refused(options, message):
 
 
 @pytest.mark.parametrize("method", ["ridge", "procrustes"])
-def test_a_map_is_scored_on_no_copy_of_a_row_that_it_has_seen(method):
+def test_a_map_is_scored_on_no_duplicate_of_a_row_that_it_has_seen(method):
     assert repdiff.align(WIDE_A, rounded(WIDE_B), method).r2 < 0.05
-    with pytest.raises(InputError, match="copies of only 6"):
-        repdiff.align(A[COPIES % 6], B[COPIES % 6], method)
+    with pytest.raises(InputError, match="duplicates of only 6"):
+        repdiff.align(A[DUPLICATES % 6], B[DUPLICATES % 6], method)
 
 
 def test_a_users_split_is_refused_if_its_test_rows_repeat_its_training_rows():
-    y = CLASSES[COPIES]
+    y = CLASSES[DUPLICATES]
     train, test = ((WIDE_A[x], WIDE_B[x], y[x]) for x in (slice(200), slice(200, None)))
-    with pytest.raises(InputError, match="test rows are copies of training rows"):
+    with pytest.raises(InputError, match="test rows are duplicates of training rows"):
         repdiff.transfer(train, test)
     assert repdiff.transfer(train, test, groups=(range(200), range(200, 360))).accuracy_a > 0.9
     train, test = ((A[x], B[x], CLASSES[x]) for x in (np.r_[0:140, 0], np.r_[140:240, 0]))
@@ -155,15 +155,18 @@ def test_a_users_split_is_refused_if_its_test_rows_repeat_its_training_rows():
         repdiff.transfer(train, test)
 
 
-def test_equal_rows_of_discrete_features_are_no_copies():
-    x, y = np.eye(4)[COPIES % 4], COPIES % 2
+def test_equal_rows_of_discrete_features_are_no_duplicates():
+    x, y = np.eye(4)[DUPLICATES % 4], DUPLICATES % 2
     assert (
         repdiff.transfer((x[:200], x[:200], y[:200]), (x[200:], x[200:], y[200:])).accuracy_a == 1
     )
 
 
-def test_copies_among_the_training_rows_stay_together_in_choosing_a_penalty():
-    train, test = (WIDE_A, WIDE_B, CLASSES[COPIES]), (*RNG.normal(size=(2, 120, 50)), CLASSES[:120])
-    groups = pd.factorize(COPIES)[0], np.arange(1000, 1120)
+def test_duplicates_among_the_training_rows_stay_together_in_choosing_a_penalty():
+    train, test = (
+        (WIDE_A, WIDE_B, CLASSES[DUPLICATES]),
+        (*RNG.normal(size=(2, 120, 50)), CLASSES[:120]),
+    )
+    groups = pd.factorize(DUPLICATES)[0], np.arange(1000, 1120)
     found, right = (repdiff.transfer(train, test, C="auto", groups=x) for x in (None, groups))
     assert found.C_a == right.C_a < 1

@@ -7,8 +7,9 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 
 import repdiff
-from repdiff.comparison.repeats import find_repeats
 from repdiff.extraction.stream import BatchStream
+from repdiff.measures.duplicates import find_duplicates, groups_for_tests
+from repdiff.rows import as_rows
 from repdiff.samples.opening import open_dataset
 
 RNG = np.random.default_rng(3)
@@ -32,7 +33,7 @@ def p_of(found):
 
 
 @pytest.mark.parametrize("data", [None, [f"text {row}" for row in ROWS], OLD[ROWS]])
-def test_repeated_samples_are_as_uncertain_as_the_distinct_ones(data):
+def test_duplicates_are_as_uncertain_as_the_distinct_ones(data):
     found = diff(OLD[ROWS], NEW[ROWS], data, Y[ROWS])
     grouped = diff(OLD[ROWS], NEW[ROWS], data, Y[ROWS], groups=ROWS)
     pd.testing.assert_frame_equal(found.summary, grouped.summary)
@@ -54,14 +55,14 @@ def test_one_flip_that_is_repeated_among_many_samples_is_not_significant():
     assert p_of(diff(old, new, labels=old.argmax(1))) > 0.2
 
 
-def test_a_stray_repeat_leaves_the_test_exact():
+def test_a_stray_duplicate_leaves_the_test_exact():
     rows = np.r_[np.arange(150), np.argmax(OLD.argmax(1) == NEW.argmax(1))]
     found = diff(OLD[rows], NEW[rows], labels=Y[rows])
     assert p_of(found) == pytest.approx(exact_p(OLD, NEW, Y))
 
 
 @pytest.mark.parametrize("coarse", [lambda x: x.round(1), lambda x: softmax(x.round(), 1)])
-def test_outputs_that_are_equal_by_chance_are_no_repeats(coarse):
+def test_outputs_that_are_equal_by_chance_are_no_duplicates(coarse):
     y = RNG.integers(0, 2, 2000)
     old = RNG.normal(size=(2000, 2)) + np.eye(2)[y]
     old, new = coarse(old), coarse(old + RNG.normal(size=old.shape))
@@ -71,7 +72,7 @@ def test_outputs_that_are_equal_by_chance_are_no_repeats(coarse):
 def test_one_input_with_several_labels_is_several_samples():
     inputs, changed = np.array([7, 7, 8, 8, 9, 9]), np.ones(6, bool)
     labels = np.array([0, 1, 0, 0, 1, 1])
-    assert find_repeats(inputs, [], labels, changed).tolist() == [0, 1, 2, 2, 3, 3]
+    assert groups_for_tests(inputs, labels, changed).tolist() == [0, 1, 2, 2, 3, 3]
 
 
 def test_a_single_distinct_sample_bounds_nothing():
@@ -81,7 +82,7 @@ def test_a_single_distinct_sample_bounds_nothing():
     assert "leaves 1 of 20" in repr(found)
 
 
-def test_files_images_and_batches_show_their_repeats(tmp_path):
+def test_files_images_and_batches_show_their_duplicates(tmp_path):
     images = [Image.new("L", (2, 2), shade) for shade in (1, 2, 1)]
     for number, image in enumerate(images):
         image.save(tmp_path / f"{number}.png")
@@ -96,3 +97,60 @@ def test_files_images_and_batches_show_their_repeats(tmp_path):
         BatchStream([{k: torch.tensor(v) for k, v in each.items()} for each in tokens]).finish(),
     ):
         assert pd.factorize(data.fingerprints())[0].tolist() == [0, 1, 0]
+
+
+def saturated(form, seed):
+    """Two alike models' rows for 3,000 distinct samples, of which many are equal or nearly so."""
+    shared, own = (np.random.default_rng(each).normal(size=(3000, 12)) for each in (0, seed))
+    x = shared + own / 50
+    dead = np.maximum(x - 1.5, 0)
+    return {
+        "confident": softmax(40 * x, 1).astype("f4"),
+        "confident, of two classes": softmax(9 * x[:, :2], 1).astype("f4"),
+        "confident, in half precision": softmax(20 * x[:, :3], 1).astype("f2"),
+        "dead": dead,
+        "dead, with a bias": dead + np.sqrt(np.arange(12)),
+        "collapsed": x[:, :2].astype("f2") if seed == 1 else np.sqrt([[2, 3]] * 3000),
+        "one-hot": np.eye(12)[x.argmax(1)],
+        "integer": x[:, :5].round(),
+    }[form]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "confident",
+        "confident, of two classes",
+        "confident, in half precision",
+        "dead",
+        "dead, with a bias",
+        "collapsed",
+        "one-hot",
+        "integer",
+    ],
+)
+def test_distinct_samples_with_saturated_outputs_are_no_duplicates(form):
+    assert find_duplicates([as_rows(saturated(form, seed)) for seed in (1, 2)], fewest=1) is None
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda x: (40 * x).round().astype("i1"), lambda x: x.astype("f2"), lambda x: x / 1e9]
+)
+def test_wide_rows_show_their_duplicates_in_any_unit_and_beside_a_collapsed_model(spoil):
+    wide = spoil(RNG.normal(size=(150, 64)))[ROWS]
+    found = find_duplicates([as_rows(wide), as_rows(np.sqrt([[2, 3]] * len(ROWS)))])
+    assert pd.factorize(found)[0].tolist() == pd.factorize(ROWS)[0].tolist()
+
+
+def test_known_inputs_overrule_the_embeddings():
+    def run(old, data):
+        return str(repdiff.diff(old, old + 1, data, kind="embedding"))
+
+    assert "leaves" not in run(OLD[ROWS], [f"text {place}" for place in range(len(ROWS))])
+    noisy = OLD[ROWS] + RNG.normal(size=(len(ROWS), 3)) / 100
+    assert "leaves 150 of 1,200" in run(noisy, [f"text {row}" for row in ROWS])
+
+
+def test_a_layer_has_no_cka_between_fewer_than_four_distinct_samples():
+    found = diff(OLD[Y], NEW[Y]).layers.set_index("measure")["value"]
+    assert found.isna().to_dict() == {"cka_debiased": True, "relative_change": False}
