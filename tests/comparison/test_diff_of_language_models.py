@@ -182,6 +182,16 @@ def test_models_with_different_limits_are_compared_in_the_same_windows_and_score
     assert found.decisions.total == sum(len(row) - 1 for row in rows)
 
 
+def test_the_logits_of_one_window_are_the_most_that_a_pass_gives():
+    model, sizes = decoder(n_positions=600), []
+    model.lm_head.register_forward_hook(
+        lambda _, args, logits: sizes.append(logits[..., 0].numel())
+    )
+    with pytest.warns(repdiff.ReliabilityWarning, match="from 2 texts"):
+        found = repdiff.diff(model, model, torch.randint(4, 20, (2, 1199)))
+    assert (max(sizes), found.decisions.total) == (600, 2 * 1198)
+
+
 def test_an_added_bos_is_compared_where_both_have_read_the_same_words(diff):
     found = diff(TEXTS, new=OLD, new_words=tokenizer(WITH_BOS))
     (old, tokens), marked = predictions(OLD, ids_of(TEXTS)), ids_of(TEXTS, WITH_BOS)

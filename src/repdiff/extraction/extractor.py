@@ -69,10 +69,14 @@ class Extractor:
     def __exit__(self, *error: object) -> None:
         self._undo.close()
 
-    def extract(self, inputs: Any, ids: np.ndarray, layers: Sequence[str]) -> Block:
-        """Read these layers for a batch of preprocessed inputs."""
+    def plan(self, inputs: Any, layers: Sequence[str]) -> None:
+        """Make the dry run for these layers on these inputs, unless it has been made."""
         if tuple(layers) not in self._planned:
             self._planned[tuple(layers)] = self._plan(inputs, layers)
+
+    def extract(self, inputs: Any, ids: np.ndarray, layers: Sequence[str]) -> Block:
+        """Read these layers for a batch of preprocessed inputs."""
+        self.plan(inputs, layers)
         caller, builder = self._planned[tuple(layers)]
         call = caller.make_call(inputs)
         plan, masks = builder.plan_batch(call)

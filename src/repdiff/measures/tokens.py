@@ -4,7 +4,7 @@ A vocabulary is so wide that NumPy's float64 would take a good part of the model
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,11 +22,13 @@ Places = np.ndarray | slice
 def token_losses(logits: Tensor, places: np.ndarray, following: np.ndarray) -> np.ndarray:
     """Return the cross-entropy of the logits at these places, over all their columns."""
     rows, tokens = (torch.as_tensor(x, device=logits.device).long() for x in (places, following))
-    parts = zip(rows.split(_rows_at_once(logits)), tokens.split(_rows_at_once(logits)), strict=True)
-    losses = [cross_entropy(logits[at].float(), ids, reduction="none") for at, ids in parts]
-    if (found := torch.cat(losses)).isnan().any():
+    losses = _join(
+        {"loss": cross_entropy(logits[rows[part]].float(), tokens[part], reduction="none")}
+        for part in _chunks(len(rows), logits)
+    )["loss"]
+    if np.isnan(losses).any():
         raise InputError("it gives NaN among its logits. Check its weights and precision.")
-    return found.cpu().numpy()
+    return losses
 
 
 def token_terms(
@@ -40,18 +42,28 @@ def token_terms(
 
     def chunks(own: Tensor, rows: np.ndarray, kept: Places) -> Iterator[Tensor]:
         index = kept if isinstance(kept, slice) else torch.as_tensor(kept, device=own.device)
-        for at in torch.as_tensor(rows, device=own.device).split(_rows_at_once(logits[0])):
-            yield own[at][:, index].to(logits[0].device)
+        at = torch.as_tensor(rows, device=own.device)
+        for part in _chunks(len(rows), logits[0]):
+            yield own[at[part]][:, index].to(logits[0].device)
 
-    parts = [*map(_terms, *map(chunks, logits, places, columns))]
-    found = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
+    found = _join(map(_terms, *map(chunks, logits, places, columns)))
     if np.isnan(found["change"]).any():
         raise InputError("A model gives NaN among its logits. Check its weights and precision.")
     return found
 
 
-def _rows_at_once(logits: Tensor) -> int:
-    return max(1, _AT_ONCE.get(logits.device.type, 1 << 25) // logits.shape[1])
+def _chunks(count: int, logits: Tensor) -> list[slice]:
+    step = max(1, _AT_ONCE.get(logits.device.type, 1 << 25) // logits.shape[1])
+    return [slice(start, start + step) for start in range(0, max(1, count), step)]
+
+
+def _join(parts: Iterable[dict[str, Tensor]]) -> dict[str, np.ndarray]:
+    """Keep no tensor of a chunk, since many small ones pin the freed memory between them."""
+    values: dict[str, list[float]] = {}
+    for part in parts:
+        for name, tensor in part.items():
+            values.setdefault(name, []).extend(tensor.tolist())
+    return {name: np.array(each) for name, each in values.items()}
 
 
 def _terms(old: Tensor, new: Tensor) -> dict[str, Tensor]:

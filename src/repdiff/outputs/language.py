@@ -31,7 +31,7 @@ from repdiff.outputs.kind import (
 from repdiff.samples.dataset import Dataset
 
 if TYPE_CHECKING:
-    from repdiff.models.language.model import Predictions
+    from repdiff.models.language.model import TokenPredictions
 
 _ENOUGH_TEXTS = 20
 # A window's term is the sum of these over its compared places.
@@ -89,7 +89,7 @@ class LanguageKind(OutputKind):
             )
 
     def terms(self, old: np.ndarray, new: np.ndarray, targets: Targets | None) -> Terms:
-        """Reduce one batch, whose outputs have the `Predictions` of each window."""
+        """Reduce one batch, whose outputs have the `TokenPredictions` of each window."""
         rows = list(map(self._reduce_window, old, new))
         return {name: _as_column([row[name] for row in rows]) for name in rows[0]}
 
@@ -141,7 +141,7 @@ class LanguageKind(OutputKind):
         sample = replace(plain.sample, text=plain.sample.text or "".join(pieces))
         return replace(plain, sample=sample, tokens=list(map(Token, pieces, predictions)))
 
-    def _reduce_window(self, old: "Predictions", new: "Predictions") -> dict[str, Any]:
+    def _reduce_window(self, old: "TokenPredictions", new: "TokenPredictions") -> dict[str, Any]:
         each, next_changed = self._compare_places(old, new)
         window, size = old.pair.windows[0], len(each["kl"])
         rank = each["disagreement"] + each["change"]
@@ -159,7 +159,7 @@ class LanguageKind(OutputKind):
             "size": size,
             "worst": float(rank.max(initial=-1)),
             "largest_change": max(float(each["change"].max(initial=0)), each["next_change"]),
-            "each_kl": [each["kl"]],
+            "each_kl": [each["kl"].astype(np.float32)],
             "predictions": [predictions[:, shown : shown + _TOKENS_SHOWN + 1].copy()],
             "has_next": len(window.last),
             "next": int(next_changed),
@@ -171,7 +171,7 @@ class LanguageKind(OutputKind):
             "paired": int(window.paired.sum()),
         }
 
-    def _compare_places(self, old: "Predictions", new: "Predictions") -> tuple[Any, bool]:
+    def _compare_places(self, old: "TokenPredictions", new: "TokenPredictions") -> tuple[Any, bool]:
         """Return the terms of each compared place, and whether the text's next token changed."""
         from repdiff.measures.tokens import token_terms  # The registry of kinds needs no torch.
 

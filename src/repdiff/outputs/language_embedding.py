@@ -23,7 +23,7 @@ class LanguageEmbeddingKind(EmbeddingKind):
     }
 
     def stream_terms(self, *outputs: Any) -> Terms:
-        """Reduce one batch, whose outputs have the `Predictions` of each text."""
+        """Reduce one batch, whose outputs have the `TokenPredictions` of each text."""
         old, new = (np.array([text.loss for text in each]) / math.log(2) for each in outputs)
         sizes = np.array([text.pair.size for text in outputs[0]])
         return {"bits_old": old, "bits_new": new, "bits_change": new - old, "bytes": sizes}

@@ -15,7 +15,7 @@ from repdiff.outputs.language import LanguageKind
 from repdiff.samples.dataset import Dataset
 
 if TYPE_CHECKING:
-    from repdiff.models.language.model import Predictions
+    from repdiff.models.language.model import TokenPredictions
     from repdiff.models.language.windows import WindowPair
 
 _NEVER = -1
@@ -53,12 +53,12 @@ class GenerationKind(LanguageKind):
         first = int(terms["first_divergence"][place])
         return replace(plain, generated=True, first_divergence=None if first == _NEVER else first)
 
-    def _reduce_window(self, old: "Predictions", new: "Predictions") -> dict[str, Any]:
+    def _reduce_window(self, old: "TokenPredictions", new: "TokenPredictions") -> dict[str, Any]:
         assert old.pair.answers is not None
         answers = [(*old.pair.answers, _find_divergence(old.pair))]
         return super()._reduce_window(old, new) | {"answers": answers}
 
-    def _compare_places(self, old: "Predictions", new: "Predictions") -> tuple[Any, bool]:
+    def _compare_places(self, old: "TokenPredictions", new: "TokenPredictions") -> tuple[Any, bool]:
         """Where the answers part, the decisions differ, even if only by a suppressed token."""
         each, next_changed = super()._compare_places(old, new)
         if (first := _find_divergence(old.pair)) != _NEVER:

@@ -15,7 +15,7 @@ from repdiff.extraction.masks import ATTENTION_MASK
 from repdiff.extraction.modes import input_type
 from repdiff.extraction.parts import first_tensor, parts_of
 from repdiff.measures.tokens import token_losses
-from repdiff.models.language.batching import collate, group_by_length
+from repdiff.models.language.batching import TOKENS_AT_ONCE, collate, group_by_length
 from repdiff.models.language.tokens import Tokens
 from repdiff.models.language.windows import WindowPair
 from repdiff.models.network import NetworkModel
@@ -23,10 +23,11 @@ from repdiff.samples.batch import Batch
 from repdiff.store.blocks import Block, join_blocks
 
 DECODER_IDS, DECODER_MASK = "decoder_input_ids", "decoder_attention_mask"
+_SHORT = 7
 _POSITIONS = ("max_position_embeddings", "max_seq_len")
 
 
-class Predictions(NamedTuple):
+class TokenPredictions(NamedTuple):
     """What one model made of its window of a pair.
 
     Attributes:
@@ -45,7 +46,7 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageModel(NetworkModel):
-    """Its batches are lists of `WindowPair`, and its blocks' `outputs` are `Predictions`.
+    """Its batches are lists of `WindowPair`, and its blocks' `outputs` are `TokenPredictions`.
 
     Attributes:
         side: 0 for the old model, and 1 for the new one.
@@ -91,6 +92,7 @@ class LanguageModel(NetworkModel):
         groups, blocks = self.group([self._tokens(pair) for pair in batch.inputs]), []
         for group in groups:
             pairs = [batch.inputs[at] for at in group]
+            self._plan_on_short_texts(self._tokens(pairs[0]), layers)
             block = super().forward(Batch(pairs, batch.rows[group]), layers)
             assert block.outputs is not None
             for at, pair in enumerate(pairs):
@@ -119,13 +121,22 @@ class LanguageModel(NetworkModel):
     def input_type(self) -> torch.dtype:
         return input_type(self.caller.module)
 
+    def _plan_on_short_texts(self, text: Tokens, layers: Sequence[str]) -> None:
+        """A dry run on three copies of a long text would take three times its logits' memory."""
+        is_plain = self.config is None and isinstance(self.caller.network, torch.nn.Module)
+        # A plain module may take only the length that the user gives it.
+        if self._extractors and 3 * len(text.ids) > TOKENS_AT_ONCE and not is_plain:
+            pieces = [text.take(at, at < 0) for at in np.arange(3 * _SHORT).reshape(3, -1)]
+            with self.errors(), self.torch_modes(self.caller.device):
+                self._extractors[-1].plan(self.collate(pieces), layers)
+
     def _tokens(self, pair: WindowPair) -> Tokens:
         return pair.windows[self.side].tokens
 
     def _collate_pairs(self, pairs: Sequence[WindowPair]) -> dict[str, Any]:
         return self.collate(list(map(self._tokens, pairs)))
 
-    def _predict(self, pair: WindowPair, logits: Tensor) -> Predictions:
+    def _predict(self, pair: WindowPair, logits: Tensor) -> TokenPredictions:
         window, tokens = pair.windows[self.side], self._tokens(pair)
         with self.errors(), self.torch_modes(self.caller.device):
             losses = _losses(logits, tokens, tokens.scored | window.paired)
@@ -134,7 +145,9 @@ class LanguageModel(NetworkModel):
                 loss += _losses(self.logits([other])[0], other, other.scored).sum()
                 count += other.scored.sum()
         kept = logits if len(window.compared) or len(window.last) else None
-        return Predictions(pair, kept, float(loss), int(count), float(losses[window.paired].sum()))
+        return TokenPredictions(
+            pair, kept, float(loss), int(count), float(losses[window.paired].sum())
+        )
 
 
 def config_of(model: NetworkModel) -> Any:

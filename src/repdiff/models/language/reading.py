@@ -27,7 +27,7 @@ from repdiff.samples.texts import Chat, Text
 DEFAULT_CONTEXT = 2048
 
 
-@dataclass
+@dataclass(frozen=True)
 class TokenReader:
     """Turns samples into the `Tokens` of one model.
 

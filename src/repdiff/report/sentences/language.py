@@ -60,14 +60,14 @@ def _describe_answers(summary: pd.DataFrame, samples: int) -> Iterator[str]:
         f"{round(share * samples):,} of {samples:,} prompts get another answer from the new model: "
         f"{format_share(share, low, high)}."
     )
-    yield "The old model's answers are no truth, so they cannot show which model is the better one."
+    yield "Without reference answers, they cannot be called better or worse."
 
 
 def _describe_perplexity(summary: pd.DataFrame) -> Iterator[str]:
     values = summary["value"]
     if "perplexity_ratio" in values and abs(values["perplexity_ratio"] - 1) > ROUNDING:
         ratio, low, high = summary.loc["perplexity_ratio"]
-        # A few more digits than the interval needs to show on which side of 1 it lies.
+        # Enough digits to show on which side of 1 it lies.
         digits = max(3, 1 - math.floor(math.log10(min(1, abs(ratio - 1)))))
         interval = f" (95 % interval {low:,.{digits}f} to {high:,.{digits}f})"
         yield (
@@ -79,7 +79,7 @@ def _describe_perplexity(summary: pd.DataFrame) -> Iterator[str]:
     yield f"Perplexity goes from {old:,.2f} to {new:,.2f}, and accuracy from {before} to {after}."
     if values["next_disagreement"]:
         share = format_share(*summary.loc["next_disagreement"])
-        yield f"The prediction after a text's last token changed for {share} of the texts."
+        yield f"After the last token of a text, the prediction changed in {share}."
 
 
 def _judge(change: float, low: float, high: float) -> str:

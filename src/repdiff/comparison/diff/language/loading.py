@@ -57,19 +57,19 @@ def load_language_models(
         return [old, new], [pair_whole(*examples)] * 3
 
     loaded = load_for_kind(resolved, kind, data, request, adapt)
+    # The models that have been tried know which of their outputs are the logits.
+    tried = (model for model in loaded.models.values() if isinstance(model, LanguageModel))
+    readers = [replace(reader, model=model) for reader, model in zip(readers, tried, strict=True)]
     widths = [(info.output_shape or (0,))[-1] for info in loaded.infos.values()]
     shared = share_tokens(readers[0].vocabulary, readers[1].vocabulary, widths)
-    # From here on the models are those that have been tried, and know their outputs.
-    models = [model for model in loaded.models.values() if isinstance(model, LanguageModel)]
-    for reader, model in zip(readers, models, strict=True):
-        reader.model = model
     if shared is None and request.generate is not None:
         raise InputError(
             "Neither model's vocabulary contains the other's, so the new one cannot read what the "
             "old one writes. Remove generate=."
         )
     if shared is None and readers[0].prompts:
-        del loaded, models, readers[:]
+        # Let go of the whole models before their encoders are loaded.
+        del loaded, readers[:]
         loaded = load_for_kind(resolved, EmbeddingKind, data, request)
         return replace(loaded, notes=(_OTHER_VOCABULARY, *loaded.notes))
     if shared is None:
