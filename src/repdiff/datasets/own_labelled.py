@@ -65,7 +65,7 @@ def prepare(
             LabelledSplit(pixels, np.array([numbers[str(c)] for c in part.labels[order]]))
         )
         samples += [(name, names[at], part.labels[at]) for at in order]
-    _check_copies(*splits, drawn=_is_drawn(parts))
+    _check_copies(splits[0], splits[1], _is_drawn(parts))
     write_labelled(out, splits, provenance)
     with (out / "samples.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file, lineterminator="\n")
