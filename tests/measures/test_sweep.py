@@ -90,8 +90,11 @@ def test_a_sweep_aligns_each_pair_as_compare_would(three, rng):
     inputs = {
         name: pd.DataFrame(x, index=np.arange(200) + 1).iloc[rng.permutation(200)]
         for name, x in three.items()
-    } | {"plain": three["x"]}
-    for row in repdiff.compare_all(inputs, "cka").itertuples():
+    }
+    with pytest.warns(repdiff.ReliabilityWarning, match="plain does not name its rows"):
+        table = repdiff.compare_all(inputs | {"plain": three["x"]}, "cka")
+    assert table["value"].isna().tolist() == table["b"].eq("plain").tolist()
+    for row in table.dropna(subset="value").itertuples():
         assert row.value == pytest.approx(repdiff.compare(inputs[row.a], inputs[row.b])["cka"])
 
 
