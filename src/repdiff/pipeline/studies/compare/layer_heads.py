@@ -79,7 +79,8 @@ def fit_heads(
         for number, task in enumerate(tasks):
             put_rows(store, f"task{number}-labels", task.labels["test"])
             if classes and (relabel := _own_labels(classes, task)) is not None:
-                own = _own_outputs(model, features, relabel, task, labels)
+                units = (read_groups(labels, "test", of) for of in ("groups", "duplicates"))
+                own = _own_outputs(model, features, relabel, task, *units)
                 for name, values in vars(own).items():
                     if values is not None:
                         put_rows(store, f"task{number}-own-{name}", values)
@@ -135,7 +136,12 @@ def _load(source: Source, order: np.ndarray | None = None) -> Rows:
 
 
 def _own_outputs(
-    model: str, features: Path, relabel: np.ndarray, task: DownstreamTask, labels: Path
+    model: str,
+    features: Path,
+    relabel: np.ndarray,
+    task: DownstreamTask,
+    groups: np.ndarray | None,
+    duplicates: np.ndarray | None = None,
 ) -> OwnOutputs:
     """A task's class has the probabilities of all the model's classes that it joins."""
     scores = read_features(features / SCORES)[0]
@@ -151,8 +157,7 @@ def _own_outputs(
         ) from error
     joined = np.full((len(task.groups), rows.count), -np.inf)
     np.logaddexp.at(joined, relabel, own.logs.T)
-    units = (read_groups(labels, "test", of) for of in ("groups", "duplicates"))
-    return OwnOutputs(relabel[own.decisions], joined.T, task.labels["test"], *units)
+    return OwnOutputs(relabel[own.decisions], joined.T, task.labels["test"], groups, duplicates)
 
 
 def _own_labels(classes: Sequence[Sequence[str]], task: DownstreamTask) -> np.ndarray | None:
