@@ -51,6 +51,12 @@ def test_rounding_is_no_change_and_one_moved_sample_is():
     assert (moved.decisions.changed, moved.first_drift) == (1, "output")
 
 
+def test_no_slice_is_cleared_because_all_values_moved():
+    far = np.arange(200) < 50
+    assert "slice" not in str(diff(OLD, OLD + np.where(far, 9, 0.1), slices={"far": far}))
+    assert "far True (100.0 %)" in str(diff(OLD, OLD + far, slices={"far": far}))
+
+
 def test_columns_are_matched_by_name_and_missing_labels_are_skipped():
     old = pd.DataFrame({"height": OLD, "weight": NEW})
     labels = pd.DataFrame({"weight": TRUTH, "height": np.where(TRUTH > 100, np.nan, TRUTH)})

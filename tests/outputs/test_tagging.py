@@ -151,6 +151,8 @@ def test_labels_that_do_not_fit_the_tokens_are_refused(labels, message):
 def test_what_is_no_tagger_or_gives_nan_is_named():
     with pytest.raises(InputError, match="3 numbers for each sample"):
         diff(nn.Linear(7, 3), nn.Linear(7, 3), IDS.float())
+    with pytest.raises(InputError, match="may be predicted classes"):
+        diff(TAGS, TAGS)
     broken = Tagger()
     broken.embed.weight[5] = torch.nan
     with pytest.raises(InputError, match=r"the new model .* gives NaN"):

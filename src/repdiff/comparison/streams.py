@@ -1,6 +1,6 @@
 """Saved outputs and labels, made to meet the samples of models that are compared as they run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +21,7 @@ from repdiff.store.blocks import Block
 
 # Saved scores of all classes have one of these at padding. The second is transformers' Trainer's.
 _PADDING = (np.nan, -100, 0)
+_MASK = "attention_mask"
 
 
 def find_rows(inputs: Any, source: Source, *, named: bool) -> np.ndarray:
@@ -94,29 +95,40 @@ class LabelFeed:
     kind: OutputKind
     given: np.ndarray | None = None
     _held: dict[int, np.ndarray] = field(default_factory=dict)
+    _real: dict[int, np.ndarray] = field(default_factory=dict)
 
     def watch(self, batches: Iterable[Batch], second_is_input: bool) -> Iterator[Batch]:
-        """Pass the batches on, and hold their labels until those are taken."""
+        """Pass the batches on, and hold their labels and padding until those are taken."""
         for batch in batches:
-            if (labels := self._find_labels(batch.inputs, second_is_input)) is not None:
-                self._held.update(zip(batch.rows.tolist(), labels, strict=True))
+            rows, inputs = batch.rows.tolist(), batch.inputs
+            if self.given is None and (labels := self._find_labels(inputs, second_is_input)):
+                self._held.update(zip(rows, labels, strict=True))
+            # A model may run without the padding, and then cannot say where it was.
+            if self.kind.streamed and isinstance(inputs, Mapping) and _MASK in inputs:
+                mask = inputs[_MASK].cpu() if hasattr(inputs[_MASK], "cpu") else inputs[_MASK]
+                self._real.update(zip(rows, np.asarray(mask).astype(bool), strict=True))
             yield batch
 
     def take(self, places: np.ndarray) -> Targets | None:
         """Return these samples' targets, or None unless all have some."""
-        if self.given is not None:
-            return Targets(self.given[places]) if places.max() < len(self.given) else None
+        masks = [self._real.pop(place, None) for place in places.tolist()]
         held = [self._held.pop(place) for place in places.tolist() if place in self._held]
-        if len(held) < len(places):
+        if self.given is not None and places.max() < len(self.given):
+            labels = self.given[places]
+        elif len(held) == len(places):
+            alike = len({each.shape for each in held}) == 1
+            raw = np.array(held) if alike else np.fromiter(held, object)
+            labels = self.kind.read_labels("A batch", raw).values
+        else:
             return None
-        alike = len({each.shape for each in held}) == 1
-        labels = np.array(held) if alike else np.fromiter(held, object)
-        return self.kind.read_labels("The labels of a batch", labels)
+        if all(mask is None for mask in masks):
+            return Targets(labels)
+        return Targets(np.fromiter(map(_at_real_positions, labels, masks), object))
 
     def _find_labels(self, inputs: Any, second_is_input: bool) -> list[np.ndarray] | None:
         # Only models that run have batches, and saved outputs need no torch.
         from repdiff.extraction.batches import TARGETS
-        from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
+        from repdiff.extraction.masks import is_tokenizers_mask
         from repdiff.extraction.parts import first_tensor, parts_of
 
         parts = parts_of(inputs)
@@ -130,9 +142,9 @@ class LabelFeed:
             return None
         values = found.detach().cpu()
         values = values.double() if values.is_floating_point() else values.long()
-        if (labels := self.kind.labels_in_batch(values.numpy(), tuple(main.shape))) is None:
-            return None
-        mask = parts.get(ATTENTION_MASK)
-        if not self.kind.streamed or mask is None or mask.shape != labels.shape:
-            return list(labels)
-        return [row[real] for row, real in zip(labels, mask.bool().cpu().numpy(), strict=True)]
+        labels = self.kind.labels_in_batch(values.numpy(), tuple(main.shape))
+        return None if labels is None else list(labels)
+
+
+def _at_real_positions(labels: Any, mask: np.ndarray | None) -> Any:
+    return labels[mask] if mask is not None and np.shape(labels) == mask.shape else labels

@@ -198,7 +198,7 @@ def _picking(
     model = model.with_info(outputs=names, outputs_left_out=left_out)
     if head is ModelHead.NONE and model.info.head is not ModelHead.NONE:
         # An export cannot be run without a head that it has.
-        model = model.with_info(head=None)
+        model = model.with_info(head=None, has_decoder=False)
     as_it_is = len(outputs) == 1 and isinstance(trial.result, Tensor | tuple | list | Mapping)
     if as_it_is and not any(changes.values()):
         return model

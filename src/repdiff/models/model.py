@@ -69,6 +69,7 @@ class ModelInfo:
         classes: the names of its outputs, if it has any.
         tags_with_tokens: its classes are the tokens of its vocabulary.
         unscored_label: a label that it declares to stand for none, beside −100.
+        has_decoder: it has a decoder with an input of its own, which its features do not pass.
         every_output: all that its heads give counts, as a detector's classes and boxes do.
         activation: what its library applies to its scores, as a CrossEncoder's does.
         scores: "logits" or "probabilities", if the model or the user says which it gives.
@@ -96,6 +97,7 @@ class ModelInfo:
     classes: Sequence[str] | None = None
     tags_with_tokens: bool = False
     unscored_label: int | None = None
+    has_decoder: bool = False
     every_output: bool = False
     activation: Callable[[Any], Any] | None = None
     scores: str | None = None

@@ -66,6 +66,16 @@ class TaggingKind(OutputKind):
         # The first batch shows whether each model gives logits or probabilities.
         self._scales: list[Scale] = []
 
+    @classmethod
+    def open_saved(cls, given: Any, name: str) -> Source:
+        source = super().open_saved(given, name)
+        if source.values.dtype.kind != "f":
+            raise InputError(
+                f"{source.name} holds whole numbers, which may be predicted classes. Give a "
+                "tagger's scores of all classes, as real numbers."
+            )
+        return source
+
     @property
     def reorders(self) -> bool:
         return self.classes.reordered
@@ -246,8 +256,7 @@ def _for_one_position(model: ModelInfo) -> ModelInfo:
     if model.outline is None and len(shape) < 2:
         raise InputError(
             f"{model.name} has the shape {shape} for each sample. A tagger's scores are tokens × "
-            "classes, or classes × height × width. For predicted classes, give "
-            "np.eye(classes)[predicted]."
+            "classes, or classes × height × width."
         )
     width = shape[0] if len(shape) > 2 else shape[-1]
     names = model.classes

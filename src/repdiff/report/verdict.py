@@ -27,10 +27,7 @@ _NOTES = {
     "borrowed_classes": "{} uses the class names of {}, in their order.",
     "borrowed_preprocessing": "{} uses the preprocessing of {}: its {}.",
     **LANGUAGE_NOTES,
-    "head_left_out": (
-        "The head of {} was left out, so a change in it cannot show here: only its features are "
-        "compared."
-    ),
+    "head_left_out": "Only features are compared: the {} of {} was left out.",
     "outputs_left_out": "Only the output {} of {} is compared, and not {}.",
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
@@ -58,7 +55,7 @@ def write_verdict(found: Comparison) -> list[str]:
         *describe_language(found.summary, found.data.samples),
         *describe_kept_head(found.summary),
         *describe_drift(found),
-        *describe_slices(found.slices, found.decisions.rate.value),
+        *_describe_slices_of(found),
     ]
 
 
@@ -102,6 +99,14 @@ def describe_slices(slices: pd.DataFrame, overall: float) -> list[str]:
     ]
     more = f", and {len(hit) - _SLICES_NAMED:,} more" if len(hit) > _SLICES_NAMED else ""
     return [f"Hit hardest, beyond chance: {', '.join(named)}{more}."]
+
+
+def _describe_slices_of(found: Comparison) -> list[str]:
+    """Slices count the outputs that changed. Real values may still have moved further in some."""
+    overall = found.decisions.rate.value
+    if "max_change" in found.summary.index and not (found.slices["low"] > overall).any():
+        return []
+    return describe_slices(found.slices, overall)
 
 
 def _describe_changes(found: Comparison) -> str:

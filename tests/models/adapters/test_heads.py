@@ -1,6 +1,7 @@
 """Each head of transformers and sentence-transformers, against the library's own output."""
 
 import copy
+import warnings
 
 import numpy as np
 import pytest
@@ -113,6 +114,15 @@ def test_a_taggers_labels_may_be_names_and_its_tokens_must_pair_up(tmp_path):
         repdiff.diff(folder, shorter, TEXTS)
 
 
+def test_labels_follow_a_batch_that_is_padded_on_the_left():
+    model = bert(hf.BertForTokenClassification, id2label=TAGS)
+    batch = dict(tokenizer(padding_side="left")(TEXTS, padding=True, return_tensors="pt"))
+    labels = torch.full_like(batch["input_ids"], -100)
+    labels[batch["attention_mask"].bool()] = torch.cat(alone(model)).argmax(1)
+    with warnings.catch_warnings(action="ignore"):
+        assert value(repdiff.diff(model, model, batch, labels), "accuracy_new") == 1
+
+
 def test_pairs_reach_the_tokenizer_as_pairs(tmp_path):
     words = hf.BertTokenizer(vocab={word: at for at, word in enumerate(WORDS)})
     model = bert(num_labels=3)
@@ -192,6 +202,15 @@ def test_a_projection_is_part_of_a_modules_embedding():
     old = hf.CLIPVisionModelWithProjection(hf.CLIPVisionConfig(**sizes)).eval()
     found = repdiff.diff(old, scrambled(old, "visual_projection"), torch.randn(20, 3, 32, 32))
     assert found.first_drift == "visual_projection"
+
+
+def test_a_decoder_without_a_head_is_left_out_only_on_request():
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "vocab_size": 20}
+    model, ids = hf.T5Model(hf.T5Config(**sizes)), torch.randint(20, (20, 5))
+    with pytest.raises(InputError, match="has a decoder, but no head"):
+        repdiff.diff(model, model, ids)
+    found = repdiff.diff(model, model, ids, kind="embedding")
+    assert "the decoder of the new model (T5Model) was left out" in str(found)
 
 
 def test_a_kind_that_would_hide_a_change_is_refused():

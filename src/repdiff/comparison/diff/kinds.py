@@ -34,6 +34,13 @@ def choose_kind(asked: str | None, models: Collection[ModelInfo]) -> type[Output
             'scores at each token or pixel, "regression" for real values, "language" for logits of '
             'the next token, or "embedding" for features.'
         )
+    for model in models if asked is None else ():
+        if model.has_decoder and model.head is ModelHead.NONE:
+            raise InputError(
+                f"{model.name} has a decoder, but no head by which to compare that. Save it with "
+                'one, as a class ForConditionalGeneration, or pass kind="embedding" to compare its '
+                "encoder alone."
+            )
     name = asked or declared.pop()
     for model in (model for model in models if not _can_read(name, model)):
         raise InputError(
@@ -46,8 +53,9 @@ def choose_kind(asked: str | None, models: Collection[ModelInfo]) -> type[Output
 def note_what_is_left_out(kind: type[OutputKind], models: Iterable[ModelInfo]) -> Iterator[Note]:
     """Name each head and each output of the loaded models in which a change would not show."""
     for model in models:
-        if kind.head is ModelHead.NONE and model.head not in (None, ModelHead.NONE):
-            yield Note("head_left_out", (model.name,))
+        has = {"decoder": model.has_decoder, "head": model.head not in (None, ModelHead.NONE)}
+        if kind.head is ModelHead.NONE and (parts := [part for part in has if has[part]]):
+            yield Note("head_left_out", (" with the ".join(parts), model.name))
         if model.outputs_left_out:
             compared, others = map(format_names, (model.outputs, model.outputs_left_out))
             yield Note("outputs_left_out", (compared, model.name, others))

@@ -151,10 +151,11 @@ def _with_label_feed(plan: DiffPlan) -> DiffPlan:
     kind, inputs, labels = plan.kind, plan.samples.inputs, plan.samples.metadata.labels
     if labels is not None and kind.streamed:
         values = np.asanyarray(labels.values)[find_rows(inputs, labels, named=True)]
-        return replace(plan, labels=LabelFeed(kind, kind.read_labels(labels.name, values).values))
-    if labels is not None or not plan.models or not kind.takes_labels():
+        feed = LabelFeed(kind, kind.read_labels(labels.name, values).values)
+    elif labels is None and kind.takes_labels():
+        feed = LabelFeed(kind)
+    else:
         return plan
-    feed = LabelFeed(kind)
     second_is_input = any(model.info.required_inputs > 1 for model in plan.models.values())
     return replace(plan, labels=feed, batches=lambda: feed.watch(plan.batches(), second_is_input))
 

@@ -1,5 +1,6 @@
 """How far real values have moved, and whether towards their labels."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -11,10 +12,9 @@ def describe_values(summary: pd.DataFrame) -> Iterator[str]:
     if "max_change" not in summary.index or not summary.loc["max_change", "value"]:
         return
     values = summary["value"]
-    yield (
-        f"The values moved by {format_percent(values['relative_change'])} of their size, and a "
-        f"single one by up to {values['max_change']:.3g}."
-    )
+    share = values["relative_change"]
+    moved = "away from 0" if math.isinf(share) else f"by {format_percent(share)} of their size"
+    yield f"The values moved {moved}, and a single one by up to {values['max_change']:.3g}."
     if pd.notna(values.get("spearman")):
         yield f"Their order has a rank correlation of {values['spearman']:.4f} with the old one."
 

@@ -1,5 +1,6 @@
 """The head that a model of transformers has, as its class and its config declare it."""
 
+import inspect
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,6 +29,9 @@ def describe_head(
     info: ModelInfo, config: Any, architecture: str, folder: Path | str | None
 ) -> ModelInfo:
     """Add the kind, the head and the classes. A class that transformers lacks declares none."""
+    found = find_class(config, architecture) if architecture else None
+    if found and "decoder_input_ids" in inspect.signature(found.forward).parameters:
+        info = replace(info, has_decoder=True)
     if _tags_with_tokens(config, architecture):
         return replace(info, kind="tagging", head=ModelHead.POSITIONS, tags_with_tokens=True)
     predicts = architecture in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values()
@@ -43,7 +47,7 @@ def describe_head(
             classes=class_names(config),
             unscored_label=getattr(config, "semantic_loss_ignore_index", None),
         )
-    if architecture and (found := find_class(config, architecture)) is None:
+    if architecture and found is None:
         return replace(info, scores=None)
     if architecture and has_head(found):
         return replace(info, kind="regression", head=ModelHead.VALUES, every_output=True)
