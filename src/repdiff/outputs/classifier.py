@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, warn
-from repdiff.measures.predictions import Terms, class_terms, decision_terms, labelled_rows
+from repdiff.errors import warn
+from repdiff.measures.predictions import Terms, class_terms, decision_terms
 from repdiff.models.model import ModelInfo
 from repdiff.outputs.class_labels import find_columns, names_from_folders
 from repdiff.outputs.classes import ClassNames, match_classes
@@ -15,7 +15,7 @@ from repdiff.outputs.decisions import (
     AGREEMENT,
     CORRECTNESS,
     summarise_agreement,
-    summarise_correctness,
+    summarise_labelled,
 )
 from repdiff.outputs.examples import Example
 from repdiff.outputs.kind import (
@@ -120,12 +120,7 @@ class ClassifierKind(OutputKind):
         if not self.predicted:
             warn_if_kl_infinite(terms, "the old one", "the new model")
         summary = summarise_agreement(terms, groups)
-        if "labelled" not in terms:
-            return summary
-        if terms["labelled"].sum() < 2:
-            raise InputError("Fewer than two samples have a label. Give more, or leave labels out.")
-        labelled_groups = None if groups is None else groups[terms["labelled"]]
-        return summary | summarise_correctness(labelled_rows(terms), labelled_groups)
+        return summary | summarise_labelled(terms, groups)
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
         given = (targets and targets.class_names) or self.classes.names

@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from repdiff.errors import InputError
 from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
-from repdiff.measures.predictions import Terms
+from repdiff.measures.predictions import Terms, labelled_rows
 from repdiff.outputs.kind import LEVEL, OutputMeasure, Summary
 
 AGREEMENT = {
@@ -62,6 +63,16 @@ def summarise_correctness(
         "mcnemar_p": _without_interval(change.p_value),
         "error_consistency": intervals.error_consistency(counts, LEVEL, groups, sizes),
     }
+
+
+def summarise_labelled(terms: Terms, groups: np.ndarray | None) -> Summary:
+    """Estimate the measures that need labels, if any rows are `labelled`, from those rows."""
+    if "labelled" not in terms:
+        return {}
+    if terms["labelled"].sum() < 2:
+        raise InputError("Fewer than two samples have a label. Give more, or leave labels out.")
+    labelled_groups = None if groups is None else groups[terms["labelled"]]
+    return summarise_correctness(labelled_rows(terms), labelled_groups)
 
 
 def _without_interval(value: float) -> Estimate:

@@ -7,11 +7,11 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.measures import intervals
-from repdiff.measures.predictions import Terms, correctness_terms, labelled_rows
+from repdiff.measures.predictions import Terms, correctness_terms
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.outputs.class_labels import find_columns
 from repdiff.outputs.classes import match_classes
-from repdiff.outputs.decisions import CORRECTNESS, summarise_correctness
+from repdiff.outputs.decisions import CORRECTNESS, summarise_labelled
 from repdiff.outputs.kind import (
     LEVEL,
     AlignedOutputs,
@@ -130,12 +130,7 @@ class MultilabelKind(OutputKind):
             "disagreement": self.change_rate(terms, groups),
             "label_disagreement": intervals.share(changed, LEVEL, units, sizes),
         }
-        if "labelled" not in terms:
-            return summary
-        if terms["labelled"].sum() < 2:
-            raise InputError("Fewer than two samples have labels. Give more, or leave labels out.")
-        labelled_groups = None if groups is None else groups[terms["labelled"]]
-        return summary | summarise_correctness(labelled_rows(terms), labelled_groups)
+        return summary | summarise_labelled(terms, groups)
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
         names = np.array(self.classes.names or np.arange(self.classes.count), str)

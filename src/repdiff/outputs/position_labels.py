@@ -55,8 +55,9 @@ def fit_to_tokens(truth: np.ndarray, output: SampleOutput, count: int) -> np.nda
 
 def count_to_last_label(truth: np.ndarray, count: int) -> int:
     """Count the positions of saved scores before the padding, as far as padded labels show it."""
-    scored = np.flatnonzero(truth != UNSCORED) if truth.ndim == 1 and len(truth) >= count else ()
-    return min(count, int(scored[-1]) + 1) if len(scored) else count
+    if truth.ndim != 1 or len(truth) < count:
+        return count
+    return min(count, len(np.trim_zeros(truth != UNSCORED, "b"))) or count
 
 
 def enlarge(scores: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:

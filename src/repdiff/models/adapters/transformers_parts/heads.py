@@ -49,7 +49,7 @@ def describe_head(
         )
     if architecture and found is None:
         return replace(info, scores=None)
-    if architecture and has_head(found):
+    if found and has_head(found):
         return replace(info, kind="regression", head=ModelHead.VALUES, every_output=True)
     return replace(info, kind="embedding", head=ModelHead.NONE)
 
