@@ -17,7 +17,7 @@ class Outline:
             That is None if it gives nothing that can be pooled.
         blocks: the few modules that a person would name to say where something is, in that order.
         shape: that of the model's result for one sample.
-        heads: the modules that give a tensor of that shape.
+        heads: the modules that give a tensor of that shape, or at the end one for each token.
         base: the submodule that a transformer's layers may be named with or without.
     """
 

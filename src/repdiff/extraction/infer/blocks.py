@@ -32,7 +32,11 @@ def outline_network(
         path = paths.get(network.get_submodule(layer.module))
         if path is None or leave_out in path.split("."):
             continue
-        if own_shape == shape:
+        # A decoder's classifier scores every token, and returns the scores of the last one.
+        scores_tokens = layer == survey[-2].layer and (own_shape or ())[1:] == shape
+        if own_shape == shape or (
+            scores_tokens and isinstance(root.get_submodule(path), nn.Linear)
+        ):
             heads.add(path)
         if layer.call == 1:
             name = path if layer.name == layer.module else f"{path}@1"
