@@ -1,6 +1,7 @@
 """`repdiff diff`: what it prints, its files, and its exit status."""
 
 import json
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -98,6 +99,38 @@ def test_the_page_and_the_json_have_each_limits_outcome(run):
     text, rate = Page("o/diff.html").text, np.mean(NEW.argmax(1) != Y)
     assert f"Fail: disagreement is {rate:g}, above the limit of 0.01." in text
     assert text.count("Pass: kl is") == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "measure"),
+    [
+        ("old.npy narrow.npy --kind embedding", "cosine"),
+        ("old.npy new.npy --kind regression", "spearman"),
+        ("y.npy y.npy --kind classifier", "js"),
+    ],
+)
+def test_a_limit_on_a_measure_that_the_outputs_lack_is_refused_before_the_work(run, line, measure):
+    np.save("narrow.npy", NEW[:, :2])
+    status, printed, errors = run(f"{line} --fail-above {measure}=0.5")
+    assert (status, printed, f"no measure {measure!r} here" in errors) == (2, "", True)
+
+
+@pytest.mark.xdist_group("transformers")
+def test_generated_answers_take_a_limit_and_stay_private_without_examples(run):
+    from contract.architectures import ARCHITECTURES
+    from contract.forms import FOLDER
+
+    specimen = ARCHITECTURES["gpt2"].specimen
+    _, faulty = next(specimen.with_a_weight_scrambled())
+    for name, each in {"a": specimen, "b": faulty}.items():
+        FOLDER.ship(each, Path(name))
+    Path("t.txt").write_text("\n".join(specimen.architecture.inputs.data))
+    line = "a b --data t.txt --generate 3 --fail-above diverged=0 --out o"
+    for examples in (1, 0):
+        status, printed, errors = run(f"{line} --examples {examples}")
+        assert (status, "diverged is" in errors) == (1, True)
+        shown = [printed, Page("o/diff.html").text, Path("o/samples.csv").read_text()]
+        assert [bool(re.search(r"\bw\d", text)) for text in shown] == [bool(examples)] * 3
 
 
 def test_a_limit_that_only_a_better_model_fails_gets_a_warning(run):

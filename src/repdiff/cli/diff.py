@@ -29,9 +29,10 @@ def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="A model, or its saved outputs.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Likewise.")],
     data: Annotated[
-        str | None, flag("PATH", "A folder of images, a text file, FILE:COLUMN or an array.")
+        str | None,
+        flag("PATH", "A folder of images, a text file, FILE:COLUMN[,COLUMN] or an array."),
     ] = None,
-    labels: Annotated[str | None, flag("FILE[:COLUMN]", "The class of each sample.")] = None,
+    labels: Annotated[str | None, flag("FILE[:COLUMN]", "The truth for each sample.")] = None,
     groups: Annotated[
         str | None, flag("FILE[:COLUMN]", "Each sample's patient or the like: the unit of tests.")
     ] = None,
@@ -78,10 +79,11 @@ def diff(
 ) -> None:
     """Find which decisions a new model changes, for better or worse, and from which layer on.
 
-    A model is hf:NAME, a folder from save_pretrained, timm:NAME,
-    torchvision:NAME, MODULE:FUNCTION, an .onnx file, or a file of saved logits,
-    probabilities or features. Add @CHECKPOINT to load other weights into a timm
-    or torchvision model, or into what your function returns.
+    A model is hf:NAME[@REVISION], a folder from save_pretrained (also of a PEFT
+    adapter), timm:NAME, torchvision:NAME, MODULE:FUNCTION, a file of ONNX,
+    TorchScript or torch.export, or a file of saved outputs. Add @CHECKPOINT to
+    load other weights into a timm or torchvision model, or into what your
+    function returns.
 
     \b
     Examples:
@@ -98,7 +100,6 @@ def diff(
     from repdiff.report.diff_files import check_out_folder, save_comparison, summary_as_json
 
     limits = [*_parse_limits("above", fail_above), *_parse_limits("below", fail_below)]
-    check_names(limits)
     request = DiffRequest(
         old,
         new,

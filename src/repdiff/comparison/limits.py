@@ -28,10 +28,9 @@ class Limit(NamedTuple):
         return "pass" if within else "fail"
 
 
-def check_names(limits: Iterable[Limit], present: Collection[str] | None = None) -> None:
-    """Refuse a limit on a measure that is not `present`, or by default on one that no kind has."""
-    known = list({name: None for kind in KINDS.values() for name in kind.measures})
-    present = known if present is None else present
+def check_names(limits: Iterable[Limit], present: Collection[str]) -> None:
+    """Refuse a limit on a measure that is not `present`."""
+    known = {name for kind in KINDS.values() for name in kind.measures}
     for side, name, _ in limits:
         if name in present:
             continue

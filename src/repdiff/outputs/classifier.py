@@ -55,6 +55,9 @@ class ClassifierKind(OutputKind):
         self.classes, self.predicted = match_predictions(old, new) or (match_classes(old, new), {})
         self._infos = {"old": old, "new": new}
 
+    def lacking(self) -> tuple[str, ...]:
+        return ("kl", "js") if self.predicted else ()
+
     @classmethod
     def open_saved(cls, given: Any, name: str) -> Source:
         return open_scores(given, name)

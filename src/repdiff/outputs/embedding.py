@@ -58,6 +58,11 @@ class EmbeddingKind(OutputKind):
                 "wrong ones. Give both the same order."
             )
 
+    def lacking(self) -> tuple[str, ...]:
+        # Of an output with more axes, only its pooling shows which is the width.
+        old, new = self.old.output_shape or (), self.new.output_shape or ()
+        return ("cosine", "td_kept") if len(old) == len(new) == 1 and old != new else ()
+
     def check_count(self, samples: int) -> None:
         most = MEASURES["mutual_knn"].row_limit({})
         if not NEIGHBOURS < samples <= most:

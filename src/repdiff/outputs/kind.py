@@ -10,7 +10,7 @@ then estimates its measures from those terms. The comparison reads these of them
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -140,6 +140,10 @@ class OutputKind(ABC):
     @abstractmethod
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
         """Estimate the measures. `groups` numbers each sample's group from 0."""
+
+    def lacking(self) -> Collection[str]:
+        """Name the `measures` that these two models cannot have, as far as they declare it."""
+        return ()
 
     @classmethod
     def takes_labels(cls) -> bool:

@@ -63,6 +63,10 @@ class RegressionKind(OutputKind):
     def reorders(self) -> bool:
         return self._order is not None
 
+    def lacking(self) -> tuple[str, ...]:
+        several = len(self._tensors) > 1 or math.prod(self.old.output_shape or ()) > 1
+        return ("spearman",) if several else ()
+
     def open_labels(self, given: Any, count: int | None) -> Source:
         source = open_label_values(given, "labels", count)
         order = _find_order(self.old.classes or self.new.classes, source.columns)

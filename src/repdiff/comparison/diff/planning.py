@@ -57,7 +57,8 @@ class DiffPlan:
         return {
             name: measure
             for name, measure in self.kind.measures.items()
-            if self.samples.have_labels or not measure.needs_labels
+            if (self.samples.have_labels or not measure.needs_labels)
+            and name not in self.kind.lacking()
         }
 
 
