@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from repdiff.comparison.live_positions import PositionLog
 from repdiff.comparison.records import RecordedLayer
 from repdiff.errors import error_context
+from repdiff.extraction.names import OUTPUT
 from repdiff.models.layers import layers_to_read
 from repdiff.models.model import Model, ShowsPositions, read_blocks
 from repdiff.readers.opening import open_input
@@ -25,8 +28,8 @@ from repdiff.store.features import open_layers, open_writer
 class LiveRecord:
     """A model that runs while its stream is read, and keeps its pooled layers in `store`.
 
-    `advance` is told how many more samples it has read. If it `gives_scores`, its output may mask
-    a class with −inf.
+    `advance` is told how many more samples it has read. If it runs `with_head`, its logits may
+    mask a class with −inf. That stays in the output if it `gives_scores`, and elsewhere is 0.
     """
 
     model: Model
@@ -35,6 +38,7 @@ class LiveRecord:
     store: Path
     advance: Callable[[int], Any]
     gives_scores: bool = False
+    with_head: bool = False
 
     @cached_property
     def _positions(self) -> PositionLog:
@@ -56,10 +60,21 @@ class LiveRecord:
 
             def store(block: Block) -> Block:
                 with error_context(self.model.info.name):
-                    writer.append(block)
+                    writer.append(self._without_masks(block, scores) if self.with_head else block)
                 return block
 
             yield map(store, blocks)
+
+    def _without_masks(self, block: Block, scores: str | None) -> Block:
+        """A layer of another width than the output holds no logits, and its −inf is a fault."""
+        info = self.model.info
+        widths = (info.output_shape or ())[-1:]
+        unmasked = {
+            name: np.where(rows == -np.inf, 0, rows)
+            for name, rows in block.layers.items()
+            if name != scores and (name == OUTPUT or rows.shape[1:] == widths)
+        }
+        return block._replace(layers={**block.layers, **unmasked})
 
     def open_layers(self, data: Dataset) -> dict[str, RecordedLayer]:
         arrays, layers = open_layers(self.store), {}

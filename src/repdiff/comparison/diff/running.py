@@ -58,11 +58,12 @@ def _make_records(
         return records
     from repdiff.comparison.live_records import LiveRecord, share_batches
 
+    with_head = plan.kind.head is not ModelHead.NONE
     batches = share_batches(plan.batches(), len(plan.models))
     for (side, model), own in zip(plan.models.items(), batches, strict=True):
         store = scratch / f"{side}.zarr"
         records[side] = LiveRecord(
-            model, plan.layers[side], own, store, advance, plan.kind.reads_scores
+            model, plan.layers[side], own, store, advance, plan.kind.reads_scores, with_head
         )
     return records
 
