@@ -1,9 +1,9 @@
 """How a loader's batch goes into a model, and which of its parts are ids."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from repdiff.errors import InputError
 from repdiff.extraction.calls import ModelCall
-from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask
+from repdiff.extraction.masks import ATTENTION_MASK, is_tokenizers_mask, may_be_token_types
 from repdiff.extraction.modes import LengthsOnCpu
 from repdiff.extraction.parts import (
     Key,
@@ -38,6 +38,8 @@ IDS = ("sample_id", "sample_ids", "id", "idx", "index")
 TARGETS = ("label", "labels", "target", "targets", "y")
 _INPUTS = ("image", "images", "img", "pixel_values", "input", "inputs", "input_ids", "x")
 _TEXTS = ("text", "texts", "sentence", "sentences")
+GIVE_DICTIONARIES = "Give batches as dictionaries, whose keys are the names of the inputs."
+_TOKEN_TYPES = "token_type_ids"
 _Arguments = tuple[tuple, dict[str, Any]]
 
 
@@ -50,6 +52,7 @@ class BatchCaller:
         ids, mask: the keys or positions of those parts of a batch, if the user names them.
         dtype: the type in which a torch module gets real numbers. A function gets them as they are.
         pick: makes of the network's result what stands for it, also to the network's hooks.
+        places: the keys or positions in a batch of optional arguments that it holds by other names.
     """
 
     network: Any
@@ -59,6 +62,7 @@ class BatchCaller:
     mask: Key | None = None
     dtype: torch.dtype = torch.float32
     pick: Callable[[Any], Any] | None = None
+    places: Mapping[str, Key] = field(default_factory=dict)
 
     @cached_property
     def module(self) -> nn.Module:
@@ -196,14 +200,35 @@ class BatchCaller:
             return self._from_dictionary(batch[0])
         args = tuple(batch[: max(1, len(self.required))])
         masks = [p.name for p in self.parameters[len(args) :] if p.name in (ATTENTION_MASK, "mask")]
+        placed = {name: _require_part(batch, key, name) for name, key in self.places.items()}
+        rest = [
+            x for at, x in enumerate(batch) if at >= len(args) and at not in self.places.values()
+        ]
+        if _TOKEN_TYPES not in placed:
+            self._refuse_token_types(batch, rest, len(args))
         if self.mask is not None:
             return args, {name: _require_part(batch, self.mask, "mask") for name in masks[:1]}
-        found = [part for part in batch[len(args) :] if is_tokenizers_mask(part, batch[0])]
-        return args, {ATTENTION_MASK: found[0]} if ATTENTION_MASK in masks and found else {}
+        found = [part for part in rest if is_tokenizers_mask(part, batch[0])]
+        mask = {ATTENTION_MASK: found[0]} if ATTENTION_MASK in masks and found else {}
+        return args, mask | placed
+
+    def _refuse_token_types(self, batch: Sequence, rest: Sequence, filled: int) -> None:
+        """Such a part may also be a tagger's labels, so it is neither passed on nor left out."""
+        if _TOKEN_TYPES not in (p.name for p in self.parameters[filled:]):
+            return
+        mask = next((part for part in batch[1:] if is_tokenizers_mask(part, batch[0])), None)
+        if any(part is not mask and may_be_token_types(part, batch[0], mask) for part in rest):
+            raise InputError(
+                f"A batch is a tuple with a part that may be {_TOKEN_TYPES}, which the model "
+                f"takes, or labels. {GIVE_DICTIONARIES}"
+            )
 
     def _from_dictionary(self, batch: Mapping) -> _Arguments:
         """Match by name, or else pass the whole dictionary or its one main tensor, if that fits."""
         taken = self.parameters
+        if self.places:
+            renamed = {key: name for name, key in self.places.items()}
+            batch = {renamed.get(key, key): part for key, part in batch.items()}
         inputs = {key: batch[key] for key in batch if key not in (*TARGETS, *IDS, self.ids)}
         tensors = {key: v for key, v in inputs.items() if isinstance(v, Tensor | np.ndarray)}
         named = [p.name for p in taken if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -134,6 +134,17 @@ def is_tokenizers_mask(part: Any, ids: Any) -> bool:
     )
 
 
+def may_be_token_types(part: Any, ids: Any, mask: Tensor | None) -> bool:
+    """Check that it is 0 for a first text, and 1 from there to the end of any second one."""
+    if not (isinstance(part, Tensor) and isinstance(ids, Tensor) and part.shape == ids.shape):
+        return False
+    if part.ndim != 2 or not ((part == 0) | (part == 1)).all() or part[:, 0].any():
+        return False
+    steps = part.long().diff(dim=1)
+    ends_early = mask is not None and bool(((steps < 0) & (mask[:, 1:] != 0)).any())
+    return bool((steps > 0).sum(1).max() == 1) and not ends_early
+
+
 def find_grid_axis(part: Tensor, grid: Sequence[int]) -> int | None:
     """Find where a mask's axes begin in a tensor: after the samples, or else at its end."""
     starts = (1, part.ndim - len(grid)) if len(grid) == 1 else (part.ndim - len(grid), 1)

@@ -9,6 +9,7 @@ from torch import nn
 
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
+from repdiff.models.batch_parts import share_parts
 from repdiff.models.borrowing import share_preprocessing
 from repdiff.models.choosing_outputs import choose_outputs
 from repdiff.models.loading import load_model, refuse_shared_weights
@@ -45,6 +46,8 @@ def load_models(
     use = _use_for(head, inputs, device)
     loaded = [_with_head(load_model(model, use), head) for model in models]
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    if not use.raw:
+        loaded = share_parts(loaded, inputs)
     if adapt is not None:
         loaded, inputs = adapt(loaded, inputs)
     loaded = choose_outputs(loaded, head, inputs, models[0].spec.output)

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 
 from repdiff.errors import InputError
 from repdiff.models.adapters.exports.ports import IDS, MASK, POSITIONS, TYPES, Port
+from repdiff.models.pixel_ranges import PixelRange
 
 # The scores of an answer's span have a value for each token, and no axis of features.
 _PER_TOKEN = ("start_logits", "end_logits")
@@ -34,6 +35,7 @@ class Graph:
         pad_left: it goes before the text.
         preprocessed: batches come from a preprocessing, which gives one main input.
         generation_config: the settings of transformers that were saved beside it, if any.
+        pixels: those that it says it takes, if it does.
     """
 
     ports: Sequence[Port]
@@ -44,6 +46,7 @@ class Graph:
     pad_left: bool = False
     preprocessed: bool = False
     generation_config: Any = None
+    pixels: PixelRange | None = None
 
     @property
     def main(self) -> Port:
@@ -65,8 +68,12 @@ class Graph:
         takes_ids = self.main.role == IDS or self.main.dtype in _ID_TYPES
         given = [port for port in others if not (takes_ids and port.role)]
         needed = [port for port in given if not (port.optional or self.preprocessed)]
+        # In a tuple, a mask that goes before such an input keeps its place.
+        before = others[: others.index(needed[-1]) + 1] if needed else ()
+        needed = [port for port in before if port in needed or port.role in (MASK, TYPES)]
         required = [_identifier(port) for port in (self.main, *needed)]
-        optional = [name for port in others for name in (port.role, _identifier(port)) if name]
+        rest = [port for port in others if port not in needed]
+        optional = [name for port in rest for name in (port.role, _identifier(port)) if name]
         return Signature(
             [
                 Parameter(

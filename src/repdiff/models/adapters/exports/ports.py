@@ -33,6 +33,11 @@ _CACHE = re.compile(r"past_key_values?\W.*|past_(key_|value_|key_values_)?\d.*")
 _CACHE_SWITCHES = ("use_cache_branch", "num_logits_to_keep")
 
 
+def role_of(name: str) -> str | None:
+    """Give a tokenizer's name for the part that others call so, if it has such a part."""
+    return _ROLES.get(_DECORATION.sub("", name.lower()))
+
+
 @dataclass(frozen=True)
 class Port:
     """One input of an export.
@@ -52,7 +57,7 @@ class Port:
     @property
     def role(self) -> str | None:
         """The name under which a tokenizer gives this input."""
-        role = _ROLES.get(_DECORATION.sub("", self.name.lower()))
+        role = role_of(self.name)
         return None if role != MASK and self.dtype and self.dtype.is_floating_point else role
 
     @property
