@@ -45,6 +45,7 @@ def diff(
     image_size: int | Sequence[int] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    pixels: str | Sequence[str] | None = None,
     output: str | int | None = None,
     scores: str | None = None,
     batch_size: int | None = None,
@@ -74,6 +75,8 @@ def diff(
         device: where to compute. By default a module stays where it is.
         image_size, mean, std: how images are resized and normalised, in place of what timm and
             torchvision publish, or for a model that has no preprocessing.
+        pixels: "0-1", "0-255" or "bytes", also with "-bgr": the images that a model without a
+            transform takes. Two are for the old and the new model, and "auto" leaves one as it is.
         output: the name or position of the output that decides, for a plain module or an ONNX
             graph with several. One that is named "logits" needs no choosing.
         scores: "logits", "probabilities" or predicted "classes", where the values leave that open.

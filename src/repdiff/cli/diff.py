@@ -55,6 +55,9 @@ def diff(
     image_size: Annotated[str | None, flag("N[,N]", "Resize and crop images to this.")] = None,
     mean: Annotated[str | None, flag("X[,X,X]", "Subtracted from pixels of 0 to 1.")] = None,
     std: Annotated[str | None, flag("X[,X,X]", "What they are then divided by.")] = None,
+    pixels: Annotated[
+        str | None, flag("RANGE[,RANGE]", "0-1, 0-255 or bytes, for a model that scales images.")
+    ] = None,
     output: Annotated[
         str | None, flag("NAME", "Which of a module's or an ONNX graph's outputs decides.")
     ] = None,
@@ -114,6 +117,7 @@ def diff(
         image_size=_parse_numbers("image-size", image_size, int, example="32"),
         mean=_parse_numbers("mean", mean),
         std=_parse_numbers("std", std),
+        pixels=pixels,
         output=output,
         scores=scores,
         batch_size=batch_size,

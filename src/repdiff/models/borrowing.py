@@ -8,9 +8,10 @@ from typing import Any
 from repdiff.errors import InputError
 from repdiff.extraction.batches import BatchCaller
 from repdiff.extraction.texts import sentence_inputs
-from repdiff.models.images import Pixels
+from repdiff.models.images import Pixels, plain_pixels
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import NetworkModel
+from repdiff.models.pixel_ranges import UNIT
 from repdiff.models.preprocessing import as_tensors, copy_tensors, limit_tokens
 from repdiff.models.sentence_pooling import PooledNetwork, SentencePooling
 from repdiff.models.spec import ModelSpec, ModelUse
@@ -58,6 +59,8 @@ def _complete(
     if pooling is None and (lender := _find_pooling_lender(model, others, use)) is not None:
         pooling, lenders["pooling"] = _pooling_of(lender), lender.info
     given = model.needs.fit(given)
+    if use.modality == "image":
+        model, given = _with_pixels(model, spec, given, "image transform" in lenders)
     if "tokenizer" in lenders and given.sentence_model is not None:
         given = Preprocessing(partial(_tokenize_as_lender, given))
     elif pooling is not None and given.tokenizer is not None:
@@ -67,6 +70,18 @@ def _complete(
     if pooling is not None:
         model = _pooled(model, pooling, spec.output)
     return model, next(iter(lenders.values()), None)
+
+
+def _with_pixels(
+    model: NetworkModel, spec: ModelSpec, given: Preprocessing, borrowed: bool
+) -> tuple[NetworkModel, Preprocessing]:
+    """What the user says of this model counts first, and then what the model declares."""
+    has_own = model.info.preprocessing is not None
+    pixels = spec.pixels or model.needs.pixels or (None if has_own else spec.default_pixels)
+    if pixels is None:
+        return model.with_info(pixels=None if has_own or borrowed else UNIT), given
+    prepare = partial(plain_pixels, given.prepare, pixels)
+    return model.with_info(pixels=pixels), replace(given, prepare=prepare)
 
 
 def _find_preprocessing(

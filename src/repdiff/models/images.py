@@ -10,8 +10,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.extraction.parts import first_tensor, map_parts
 from repdiff.models.modalities import Inputs, are_images
 from repdiff.models.model import Preprocessing
+from repdiff.models.pixel_ranges import PixelRange
 from repdiff.models.spec import ModelSpec
 
 _MODES = {1: "L", 3: "RGB"}
@@ -60,6 +62,36 @@ class Pixels:
         if len({image.size for image in images}) > 1:
             raise InputError("the images differ in size. Give the model an image_size.")
         return np.stack([np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) for image in images])
+
+
+def plain_pixels(prepare: Callable[[Inputs], Any], pixels: PixelRange, inputs: Inputs) -> Any:
+    """Resize and crop as `prepare` does, but give these `pixels` in place of its own scaling.
+
+    That scaling is linear in each channel, so a black and a white image show it.
+    """
+
+    def centre_of_plain(colour: str) -> Tensor:
+        first = inputs[0]
+        if isinstance(first, np.ndarray):
+            plain: Inputs = np.full_like(first[None], 255 * (colour == "white"))
+        else:
+            plain = [Image.new(first.mode, first.size, colour)]
+        made = first_tensor(prepare(plain))
+        assert made is not None
+        return made[:, :, made.shape[2] // 2, made.shape[3] // 2, None, None].float()
+
+    black, white, batch = centre_of_plain("black"), centre_of_plain("white"), prepare(inputs)
+
+    def rescale(key: Any, part: Any) -> Any:
+        if not isinstance(part, Tensor) or part.ndim != 4:
+            return part
+        levels = (255 * (part - black) / (white - black)).round().clamp(0, 255)
+        levels = levels.flip(1) if pixels.bgr else levels
+        if pixels.as_bytes:
+            return levels.to(torch.uint8)
+        return levels * (pixels.white - pixels.black) / 255 + pixels.black
+
+    return map_parts(batch, rescale)
 
 
 def image_preprocessing(prepare: Callable[[Inputs], Any]) -> Preprocessing:

@@ -12,6 +12,7 @@ import numpy as np
 from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.outline import Outline
 from repdiff.extraction.texts import are_texts
+from repdiff.models.pixel_ranges import PixelRange
 from repdiff.samples.batch import Batch
 from repdiff.store.blocks import Block, join_blocks
 
@@ -76,10 +77,12 @@ class ModelInfo:
         classes_listed: the user listed the columns of its saved outputs in an order.
         predicted: the classes of a model that gives only its decisions, or the distinct values of
             saved outputs that may be such.
+        columns: the columns of a table that it takes by name, in its order.
         read_vocabulary: gives the id of each token of its own tokenizer, or None if it has none.
             It is a function because loading a tokenizer takes time.
         preprocessing: its own or what it has borrowed. None while it has neither.
         borrowed: what it has from another model, such as "tokenizer" and "pooling".
+        pixels: what it gets of images, unless a transform normalises them.
         required_inputs: how many arguments it must be called with.
         output_shape: the shape of its result for one sample, or a tagger's for one position.
         outputs, outputs_left_out: if it has several outputs, those that are compared and the rest.
@@ -103,9 +106,11 @@ class ModelInfo:
     scores: str | None = None
     classes_listed: bool = False
     predicted: Sequence[Any] | None = None
+    columns: Sequence[str] = ()
     read_vocabulary: Callable[[], Mapping[str, int] | None] = lambda: None
     preprocessing: Preprocessing | None = None
     borrowed: Sequence[str] = ()
+    pixels: PixelRange | None = None
     required_inputs: int = 1
     output_shape: tuple[int, ...] | None = None
     outputs: Sequence[str] = ()

@@ -47,6 +47,12 @@ def names_saved_outputs(given: Any) -> bool:
     return True
 
 
+def is_downloaded(given: Any) -> bool:
+    """Tell whether it names a model of a library, which may have to be fetched."""
+    adapter = _adapter_for_prefix(given) if isinstance(given, str) else None
+    return adapter is not None and ADAPTERS[adapter].fetch is not None
+
+
 def parse_model(
     given: Any,
     name: str,

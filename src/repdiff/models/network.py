@@ -20,6 +20,7 @@ from repdiff.extraction.plan import Declaration
 from repdiff.extraction.pooling import Pool, keeps_positions
 from repdiff.extraction.scores import Scores, class_scores
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
+from repdiff.models.pixel_ranges import PixelRange
 from repdiff.models.sentence_pooling import SentencePooling
 from repdiff.models.spec import ModelSpec, ModelUse
 from repdiff.samples.batch import Batch
@@ -35,6 +36,7 @@ class InputNeeds:
     Attributes:
         preprocessed: the modalities that it cannot take without one.
         image_size, channels: the height and width, and the channels, if it takes no others.
+        pixels: those that it declares to take, since it scales them itself.
         pooling: its own, which the network itself does not apply.
         borrows_pooling: without one, it may be the bare transformer of a SentenceTransformer.
         fit: adapts a preprocessing to the network, as to its fixed length.
@@ -45,6 +47,7 @@ class InputNeeds:
     preprocessed: Collection[str] = ()
     image_size: Sequence[int] | None = None
     channels: int | None = None
+    pixels: PixelRange | None = None
     pooling: SentencePooling | None = None
     borrows_pooling: bool = False
     fit: Callable[[Preprocessing], Preprocessing] = lambda given: given

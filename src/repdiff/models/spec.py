@@ -10,6 +10,7 @@ import numpy as np
 
 from repdiff.errors import InputError, error_context, is_out_of_memory
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.models.pixel_ranges import PixelRange
 from repdiff.samples.join import SampleIndex
 
 
@@ -26,6 +27,8 @@ class ModelSpec:
         file: the checkpoint, export or file of features.
         outputs: how many classes it has, if that was given.
         output: the name or position of the output that decides, if the user chose one.
+        pixels: those that the user wants it to get, in place of any scaling by a transform.
+        default_pixels: the same, but only if it has no transform and declares none.
         in_config: it is an entry of `models`, which messages then name.
     """
 
@@ -36,6 +39,8 @@ class ModelSpec:
     file: Path | None = None
     outputs: int | None = None
     output: str | int | None = None
+    pixels: PixelRange | None = None
+    default_pixels: PixelRange | None = None
     in_config: bool = True
     pool: str = "mean"
     batch_size: int = 64

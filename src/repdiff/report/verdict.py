@@ -26,6 +26,8 @@ _SLICES_NAMED = 3
 _NOTES = {
     "borrowed_classes": "{} uses the class names of {}, in their order.",
     "borrowed_preprocessing": "{} uses the preprocessing of {}: its {}.",
+    "plain_pixels": "{} got the images as {}, not normalised. The option pixels changes that.",
+    "averaged": "{} declares no pooling, so its embedding is the mean of its tokens or pixels.",
     **LANGUAGE_NOTES,
     "head_left_out": "Only features are compared: the {} of {} was left out.",
     "outputs_left_out": "Only the output {} of {} is compared, and not {}.",

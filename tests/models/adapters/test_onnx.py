@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -150,3 +151,20 @@ def test_a_config_of_timm_beside_an_export_gives_its_transform_and_its_classes(t
     said = repr(repdiff.diff(model, file, PICTURES, kind="classifier"))
     assert "its image transform" in said
     assert "uses the class names of the new model" in said
+
+
+def test_the_verdict_says_that_an_export_without_a_pooling_is_averaged(tmp_path):
+    tokens = torch.randn(100, 5, 3, generator=torch.Generator().manual_seed(1))
+    file = export(tmp_path / "m.onnx", nn.Tanh(), {"x": tokens}, call=lambda model, x: model(x))
+    found = repdiff.diff(tokens.tanh().mean(1), file, tokens, kind="embedding")
+    assert found.first_drift is None
+    assert "declares no pooling" in " ".join(repr(found).split())
+
+
+def test_a_graph_with_an_input_for_each_column_takes_them_from_a_frame_by_name(tmp_path):
+    a, b = X[:, 0, :1], X[:, 1, :1]
+    file = export(
+        tmp_path / "m.onnx", nn.Identity(), {"a": a, "b": b}, call=lambda _, *x: torch.cat(x, 1)
+    )
+    frame = pd.DataFrame({"b": b[:, 0], "note": "x", "a": a[:, 0]})
+    assert same(torch.cat([a, b], 1), file, frame)

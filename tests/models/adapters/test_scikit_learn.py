@@ -146,3 +146,26 @@ def test_a_graph_names_its_classes_and_gives_probabilities_or_else_its_labels(tm
     assert (found["disagreement"], found["kl"]) == (0, pytest.approx(right, 1e-4))
     found = values(old, linear_classifier(tmp_path / "b.onnx", *mirrored, "NONE", zipped), X)
     assert (found["disagreement"], "kl" in found) == (0, False)
+
+
+def test_an_estimator_that_a_function_returns_takes_its_columns_by_name(tmp_path):
+    frame = pd.DataFrame(X, columns=[*"abcd"]).assign(y=NAMES)
+    frame.to_pickle(tmp_path / "frame.pkl")
+    (tmp_path / "fitting.py").write_text(
+        "import pandas, sklearn.naive_bayes\n"
+        "def fit():\n"
+        f"    frame = pandas.read_pickle({str(tmp_path / 'frame.pkl')!r})\n"
+        "    return sklearn.naive_bayes.GaussianNB().fit(frame[['d', 'a']], frame.y)\n"
+    )
+    right = GaussianNB().fit(X[:, [3, 0]], NAMES).predict(X[:, [3, 0]])
+    frame[[*"abcd"]].to_csv(tmp_path / "x.csv", index=False)
+    for data in (frame, tmp_path / "x.csv"):
+        assert values(right, f"{tmp_path}/fitting.py:fit", data)["disagreement"] == 0
+
+
+def test_columns_in_another_order_are_refused_for_a_model_that_takes_them_by_position():
+    frame = pd.DataFrame(X, columns=[*"abcd"])
+    named, plain = GaussianNB().fit(frame[[*"dcba"]], NAMES), GaussianNB().fit(X[:, ::-1], NAMES)
+    with pytest.raises(InputError, match="takes them by position"):
+        values(named, plain, frame)
+    assert values(named, plain, frame[[*"dcba"]])["disagreement"] == 0

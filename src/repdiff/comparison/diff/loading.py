@@ -1,16 +1,17 @@
 """Load the models of a diff for one kind of output, and batch the samples as they need them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from repdiff.comparison.diff.request import DiffRequest
+from repdiff.errors import InputError
 from repdiff.extraction.stream import BatchStream
 from repdiff.extraction.texts import are_texts
 from repdiff.models.comparing import Adapt, load_models
 from repdiff.models.model import Model, ModelHead, ModelInfo
-from repdiff.models.spec import ResolvedModel
+from repdiff.models.spec import ModelSpec, ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
@@ -67,7 +68,35 @@ def load_for_kind(
         batches = partial(data.batches, second_is_input=second_is_input)
     notes = tuple(_note_borrowings([model.info for model in loaded], borrowings, kind.head))
     infos = {side: model.info for side, model in models.items()}
+    _refuse_unused_pixels([model.spec for model in resolved.values()], list(infos.values()))
+    notes += tuple(_note_pixels(infos.values()))
+    notes += tuple(
+        Note("averaged", (x.name,)) for x in infos.values() if _is_averaged(x, kind.head)
+    )
     return LoadedModels(kind, models, infos, batches, notes)
+
+
+def _refuse_unused_pixels(specs: Sequence[ModelSpec], models: Sequence[ModelInfo]) -> None:
+    asked = [
+        (x.pixels or x.default_pixels, info.pixels) for x, info in zip(specs, models, strict=True)
+    ]
+    if any(wanted for wanted, _ in asked) and not any(x and x == got for x, got in asked):
+        raise InputError(
+            "pixels= applies to images, for a model that has no transform and declares no range. "
+            'Remove it, or name the model by its place, as in pixels="auto,0-255" for the new one.'
+        )
+
+
+def _is_averaged(model: ModelInfo, head: ModelHead) -> bool:
+    """Check for an export or a plain module that gives tokens or pixels, and has no pooling."""
+    return head is ModelHead.NONE and bool(model.outputs) and len(model.output_shape or ()) > 1
+
+
+def _note_pixels(models: Collection[ModelInfo]) -> Iterator[Note]:
+    """Say what the models were fed, where no preprocessing of theirs tells."""
+    for pixels in dict.fromkeys(model.pixels for model in models if model.pixels):
+        names = " and ".join(model.name for model in models if model.pixels == pixels)
+        yield Note("plain_pixels", (names, str(pixels)))
 
 
 def _note_borrowings(

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from repdiff.errors import InputError, check_choice
 from repdiff.models.layers import choose_layers
 from repdiff.models.loading import resolve_model
 from repdiff.models.model import Model, ModelHead, ModelInfo
-from repdiff.models.naming import names_saved_outputs, parse_model
+from repdiff.models.naming import is_downloaded, names_saved_outputs, parse_model
+from repdiff.models.pixel_ranges import parse_pixels
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
 from repdiff.outputs.registry import KINDS
@@ -25,8 +27,18 @@ from repdiff.outputs.scales import SCORES
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
+from repdiff.samples.frames import may_name_columns
 
-_FOR_MODELS_THAT_RUN = ("layers", "device", "batch_size", "image_size", "mean", "std", "output")
+_FOR_MODELS_THAT_RUN = (
+    "layers",
+    "device",
+    "batch_size",
+    "image_size",
+    "mean",
+    "std",
+    "pixels",
+    "output",
+)
 
 
 @dataclass(frozen=True)
@@ -75,10 +87,12 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
             "reviews.csv:text, or an array."
         )
 
+    resolve_side = cache(partial(_resolve, request, scratch=scratch))
+
     # The kind says how to read saved outputs. Without any, the data are checked before a download.
     @cache
     def resolve() -> tuple[dict[str, ResolvedModel], type[OutputKind]]:
-        found = {side: _resolve(request, side, scratch) for side in running}
+        found = {side: resolve_side(side) for side in running}
         return found, choose_kind(request.kind, [model.info for model in found.values()])
 
     saved = {
@@ -86,7 +100,11 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
         for side, x in request.models.items()
         if side not in running
     }
-    samples = open_samples(request, saved.values())
+    columns = [
+        () if is_downloaded(request.models[side]) else resolve_side(side).info.columns
+        for side in (running if may_name_columns(request.data) else ())
+    ]
+    samples = open_samples(request, saved.values(), columns)
     resolved, kind = resolve()
     _refuse_options_for_language(request, kind)
     kind.check_request(saved=bool(saved), labelled=request.labels is not None)
@@ -133,7 +151,8 @@ def _resolve(request: DiffRequest, side: str, scratch: Path) -> ResolvedModel:
     spec = parse_model(
         given, name, image_size=request.image_size, mean=request.mean, std=request.std
     )
-    return resolve_model(replace(spec, output=request.output), scratch)
+    pixels: dict[str, Any] = parse_pixels(request.pixels, list(request.models).index(side))
+    return resolve_model(replace(spec, output=request.output, **pixels), scratch)
 
 
 def _choose_layers(

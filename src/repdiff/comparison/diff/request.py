@@ -36,6 +36,7 @@ class DiffRequest:
     image_size: int | Sequence[int] | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
+    pixels: str | Sequence[str] | None = None
     output: str | int | None = None
     scores: str | None = None
     batch_size: int | None = None
@@ -85,19 +86,24 @@ class DiffSamples:
         return _attach(self.metadata, data)
 
 
-def open_samples(request: DiffRequest, saved: Collection[Source]) -> DiffSamples:
+def open_samples(
+    request: DiffRequest, saved: Collection[Source], columns: Sequence[Sequence[str]] = ()
+) -> DiffSamples:
     """Open the data, the groups and the slices, and refuse files whose rows do not match.
 
     What the labels may be depends on the kind of output, so they are added by `with_labels`.
+    `columns` has those of a table that each model takes by name.
     """
     if isinstance(request.labels, str | os.PathLike):
         locate(request.labels)  # A mistyped path is refused before any model is fetched.
-    inputs = _open_inputs(request, saved)
+    inputs = _open_inputs(request, saved, columns)
     metadata = open_metadata(request.groups, request.slices, _count_all(inputs))
     return _checked(DiffSamples(inputs, metadata, tuple(saved)))
 
 
-def _open_inputs(request: DiffRequest, saved: Collection[Source]) -> "Dataset | BatchStream":
+def _open_inputs(
+    request: DiffRequest, saved: Collection[Source], columns: Sequence[Sequence[str]]
+) -> "Dataset | BatchStream":
     for name, least in (("rows", 2), ("batch_size", 1)):
         if getattr(request, name) is not None:
             check_count(name, getattr(request, name), least)
@@ -108,21 +114,13 @@ def _open_inputs(request: DiffRequest, saved: Collection[Source]) -> "Dataset | 
         from repdiff.extraction.stream import dataset_of_batch  # Only batches need torch.
 
         data = dataset_of_batch(given)
-    elif (frame := _open_named_columns(request)) is not None:
+    elif (frame := open_frame(given, columns)) is not None:
         data = frame
     elif holds_batches(given):
         return _open_stream(request)
     else:
         data = open_dataset(given, count=next((source.count for source in saved), None))
     return replace(choose_samples(data, request.rows), batch_size=request.batch_size)
-
-
-def _open_named_columns(request: DiffRequest) -> Dataset | None:
-    """Keep a table's columns apart if an estimator was fitted on columns with names."""
-    models = request.models.values()
-    estimators = [x for x in models if hasattr(x, "get_params") and hasattr(x, "feature_names_in_")]
-    names = dict.fromkeys(name for each in estimators for name in each.feature_names_in_)
-    return open_frame(request.data, list(names)) if names else None
 
 
 def _open_stream(request: DiffRequest) -> "BatchStream":

@@ -19,10 +19,18 @@ from repdiff.models.adapters.exports.wrapping import load_export, require_file, 
 from repdiff.models.adapters.onnx_parts.classifiers import read_classifier
 from repdiff.models.adapters.onnx_parts.files import mentions, with_external_data
 from repdiff.models.model import Model, ModelInfo
+from repdiff.models.pixel_ranges import BYTES, PixelRange
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 from repdiff.readers.file_errors import decoding, require_extra
 
 _TYPES = {"float": "float32", "double": "float64"}
+# The values of Image.NominalPixelRange, in the metadata that ONNX defines for images.
+_RANGES = {
+    "nominalrange_0_255": PixelRange(0, 255),
+    "nominalrange_16_235": PixelRange(16, 235),
+    "normalized_0_1": PixelRange(0, 1),
+    "normalized_1_1": PixelRange(-1, 1),
+}
 _CACHE = re.compile(r"present([._].*)?|past_key_values?\W.*")
 
 
@@ -36,7 +44,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     most = 1 if mentions(spec.file, b"DynamicQuantize") else None
     run = partial(_run, session, outputs)
     if (classifier := read_classifier(spec.file, session)) is None:
-        return resolve_export(spec, Graph(ports, partial(_give_tensors, run), outputs, most))
+        graph = Graph(ports, partial(_give_tensors, run), outputs, most)
+        return resolve_export(spec, replace(graph, pixels=_declared_pixels(session, graph.main)))
     name = classifier.choose_output(spec.output)
     run = partial(classifier.read, run, name, name != spec.output)
     found = resolve_export(spec, Graph(ports, partial(_give_tensors, run), [name], most))
@@ -64,6 +73,17 @@ def _port(given: Any) -> Port:
     shape = [x if isinstance(x, int) and x > 0 else str(x or "any") for x in given.shape]
     dtype = getattr(torch, _TYPES.get(kind, kind), None)
     return Port(given.name, dtype, tuple(shape), takes_texts=kind == "string")
+
+
+def _declared_pixels(session: Any, main: Port) -> PixelRange | None:
+    metadata = session.get_modelmeta().custom_metadata_map
+    about = {key.lower(): value.lower() for key, value in metadata.items()}
+    pixels = _RANGES.get(about.get("image.nominalpixelrange", ""))
+    if main.dtype is torch.uint8:
+        pixels = BYTES
+    bgr = about.get("image.bitmappixelformat", "").startswith("bgr")
+    # Those formats have 8 bits, so one that comes without a range goes from 0 to 255.
+    return replace(pixels or PixelRange(0, 255), bgr=True) if bgr else pixels
 
 
 def _run(session: Any, outputs: list[str], feed: dict[str, Any]) -> dict[str, Any]:

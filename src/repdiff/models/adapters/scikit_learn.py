@@ -44,7 +44,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
         raise InputError(
             "it is no classifier, regressor or transformer. Save what it gives, and compare that."
         )
-    return ResolvedModel(spec, info)
+    columns = list(getattr(estimator, "feature_names_in_", ()))
+    return ResolvedModel(spec, replace(info, columns=columns))
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:

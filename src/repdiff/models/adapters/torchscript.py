@@ -1,6 +1,8 @@
 """TorchScript modules and their files. They take no hooks, so they show only their output."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,11 @@ from repdiff.extraction.modes import evaluation_mode, find_device, input_type
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.exports.ports import Port
 from repdiff.models.adapters.exports.wrapping import load_export, require_file, resolve_export
+from repdiff.models.adapters.traced_examples import (
+    TracedExample,
+    examples_in_file,
+    examples_in_graph,
+)
 from repdiff.models.model import Model, ModelInfo
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 from repdiff.readers.file_errors import decoding
@@ -22,12 +29,23 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
         with decoding(spec.file, "TorchScript"):
             module = torch.jit.load(str(spec.file), map_location="cpu")
     arguments = module.forward.schema.arguments[1:]
-    ports = [Port(each.name, optional=each.has_default_value()) for each in arguments]
+    examples = examples_in_file(spec.file) if spec.file else examples_in_graph(module)
+    ports = list(map(_port, arguments, chain(examples, repeat(TracedExample()))))
     return resolve_export(spec, Graph(ports, partial(_run, module)))
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     return load_export(spec, info, use)
+
+
+def _port(argument: Any, example: TracedExample) -> Port:
+    """A trace may take other sizes than its example had, but no other channels."""
+    port = Port(argument.name, example.dtype, example.shape, argument.has_default_value())
+    if port.channels_last:
+        return replace(port, shape=("samples", "height", "width", example.shape[3]))
+    if len(example.shape) == 4 and example.shape[1] in (1, 3):
+        return replace(port, shape=("samples", example.shape[1], "height", "width"))
+    return replace(port, shape=())
 
 
 def _run(module: Any, feed: dict[str, Any]) -> Any:

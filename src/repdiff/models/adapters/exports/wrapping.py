@@ -1,17 +1,11 @@
 """From a `Graph` to a model, whose preprocessing is fitted to what the graph takes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor
 
 from repdiff.errors import InputError
-from repdiff.extraction.parts import first_tensor, map_parts
 from repdiff.models.adapters.exports.folder import (
     describe_export,
     find_folder,
@@ -21,9 +15,9 @@ from repdiff.models.adapters.exports.folder import (
 )
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
-from repdiff.models.modalities import Inputs
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import InputNeeds, NetworkModel, wrap_network
+from repdiff.models.pixel_ranges import BYTES
 from repdiff.models.preprocessing import limit_tokens, preprocessing_from_spec
 from repdiff.models.sentence_pooling import read_pooling
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
@@ -38,7 +32,10 @@ def resolve_export(spec: ModelSpec, graph: Graph) -> ResolvedModel:
     """The graph becomes the spec's `source`, and the folder that describes it its `folder`."""
     folder = None if spec.file is None else find_folder(spec.file)
     spec = replace(spec, source=graph, folder=folder)
-    return ResolvedModel(spec, describe_export(spec, graph.outputs))
+    info = describe_export(spec, graph.outputs)
+    if len(graph.ports) > 1 and all(port.shape[1:] == (1,) for port in graph.ports):
+        info = replace(info, columns=[port.name for port in graph.ports])
+    return ResolvedModel(spec, info)
 
 
 def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel:
@@ -72,6 +69,7 @@ def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel
         preprocessed=("text",),
         image_size=(height, width) if height and width else None,
         channels=channels if channels in (1, 3) else None,
+        pixels=BYTES if main.dtype is torch.uint8 and graph.pixels is None else graph.pixels,
         pooling=read_pooling(spec.folder) if use.head is ModelHead.NONE else None,
         borrows_pooling=True,
         fit=partial(_fit, graph, use),
@@ -81,37 +79,9 @@ def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel
 
 def _fit(graph: Graph, use: ModelUse, given: Preprocessing) -> Preprocessing:
     """Fit a preprocessing to the graph, and tell the graph how that one pads."""
-    if use.modality == "image" and graph.main.dtype is torch.uint8:
-        return replace(given, prepare=partial(_as_bytes, given.prepare))
     if use.modality != "text" or graph.length is None:
         return given
     tokenizer = given.tokenizer or getattr(given.sentence_model, "tokenizer", None)
     graph.pad = getattr(given.prepare, "pad", getattr(tokenizer, "pad_token_id", graph.pad))
     graph.pad_left = getattr(given.prepare, "left", False)
     return limit_tokens(given, graph.length)
-
-
-def _as_bytes(prepare: Callable[[Inputs], Any], inputs: Inputs) -> Any:
-    """Resize and crop as `prepare` does, and undo its scaling, which the graph does itself.
-
-    That scaling is linear in each channel, so a black and a white image show it.
-    """
-
-    def centre_of_plain(colour: str) -> Tensor:
-        first = inputs[0]
-        if isinstance(first, np.ndarray):
-            plain: Inputs = np.full_like(first[None], 255 * (colour == "white"))
-        else:
-            plain = [Image.new(first.mode, first.size, colour)]
-        made = first_tensor(prepare(plain))
-        assert made is not None
-        return made[:, :, made.shape[2] // 2, made.shape[3] // 2, None, None].float()
-
-    black, white, batch = centre_of_plain("black"), centre_of_plain("white"), prepare(inputs)
-
-    def undo(key: Any, part: Any) -> Any:
-        if not isinstance(part, Tensor) or part.ndim != 4:
-            return part
-        return (255 * (part - black) / (white - black)).round().clamp(0, 255).to(torch.uint8)
-
-    return map_parts(batch, undo)
