@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import repdiff
+from repdiff.cli.main import main
 
 hf = pytest.importorskip("transformers")
 pytestmark = pytest.mark.xdist_group("transformers")
@@ -140,6 +141,19 @@ def test_another_end_token_is_a_divergence(tmp_path):
     assert (found_divergences(found), found.first_drift) == (firsts, "output")
 
 
+def test_the_answers_part_at_a_token_that_the_new_model_lacks(tmp_path):
+    old, more, size = decoder(vocab_size=len(VOCABULARY) + 4), tokenizer(), len(VOCABULARY)
+    more.add_tokens(list("wxyz"))
+    new = copy.deepcopy(old)
+    new.resize_token_embeddings(size)
+    folders = save(tmp_path / "a", old, more), save(tmp_path / "b", new, tokenizer())
+    found = repdiff.diff(*folders, TEXTS, generate=MOST)
+    answers = [answer(old, ids) for ids in more(TEXTS).input_ids]
+    firsts = [next((at for at, x in enumerate(ids) if x >= size), -1) for ids in answers]
+    assert (found_divergences(found), max(firsts) > 0) == (firsts, True)
+    assert_values(found, {"kl": 0})
+
+
 def test_a_chat_is_a_prompt_without_its_last_answer_and_the_page_shows_both_answers(tmp_path):
     old, words = decoder(), tokenizer("<s> $A")
     new, asked = nudged(old, 0.1), [[{"role": "user", "content": text}] for text in TEXTS]
@@ -153,6 +167,17 @@ def test_a_chat_is_a_prompt_without_its_last_answer_and_the_page_shows_both_answ
         assert f'{title} answer</span><div class="text">{text}</div>' in page
     saved = pd.read_csv(tmp_path / "out/samples.csv")
     assert saved["first_divergence"].isna().sum() == found_divergences(found).count(-1)
+
+
+def test_the_command_holds_the_share_of_other_answers_to_a_limit(tmp_path, capsys):
+    old, words = decoder(), tokenizer()
+    folders = save(tmp_path / "a", old, words), save(tmp_path / "b", nudged(old, 0.1), words)
+    (prompts := tmp_path / "prompts.txt").write_text("\n".join(TEXTS), encoding="utf-8")
+    flags = ["--data", prompts, "--generate", MOST, "--fail-above", "diverged=0.1"]
+    with pytest.raises(SystemExit) as ending:
+        main(["diff", *map(str, [*folders, *flags])])
+    assert ending.value.code == 1
+    assert f"of {len(TEXTS)} prompts get another answer" in capsys.readouterr().out
 
 
 def test_a_plain_module_follows_the_other_models_end_token():

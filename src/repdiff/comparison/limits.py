@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from repdiff.errors import InputError, suggest, warn
 from repdiff.outputs.kind import OutputMeasure
-from repdiff.outputs.registry import KINDS
+from repdiff.outputs.registry import list_measures
 
 Side = Literal["above", "below"]
 _OTHER_SIDE = {"above": "below", "below": "above"}
@@ -30,7 +30,7 @@ class Limit(NamedTuple):
 
 def check_names(limits: Iterable[Limit], present: Collection[str]) -> None:
     """Refuse a limit on a measure that is not `present`."""
-    known = {name for kind in KINDS.values() for name in kind.measures}
+    known = list_measures()
     for side, name, _ in limits:
         if name in present:
             continue

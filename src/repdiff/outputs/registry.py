@@ -4,6 +4,8 @@ from repdiff.outputs.classifier import ClassifierKind
 from repdiff.outputs.embedding import EmbeddingKind
 from repdiff.outputs.kind import OutputKind
 from repdiff.outputs.language import LanguageKind
+from repdiff.outputs.language_embedding import LanguageEmbeddingKind
+from repdiff.outputs.language_generation import GenerationKind
 from repdiff.outputs.multilabel import MultilabelKind
 from repdiff.outputs.regression import RegressionKind
 from repdiff.outputs.tagging import TaggingKind
@@ -16,6 +18,13 @@ KINDS: dict[str, type[OutputKind]] = {
     "language": LanguageKind,
     "embedding": EmbeddingKind,
 }
+# They go by the name of the kind that they extend, and the models decide whether they apply.
+_VARIANTS = (GenerationKind, LanguageEmbeddingKind)
+
+
+def list_measures() -> list[str]:
+    """List every measure that some comparison can have."""
+    return list({name: None for kind in (*KINDS.values(), *_VARIANTS) for name in kind.measures})
 
 
 def name_of(kind: OutputKind) -> str:
