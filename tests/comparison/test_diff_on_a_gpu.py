@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import repdiff
+from repdiff.outputs.registry import KINDS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -32,6 +33,11 @@ def case(kind):
         old, data, labels = gpt2(), torch.randint(40, (120, 12)), None
     else:
         old, data, labels = convnet(), torch.randn(200, 3, 8, 8), np.arange(200) % 5
+    if kind in ("multilabel", "regression"):
+        labels = np.eye(5, dtype=int)[labels]
+    if kind == "tagging":
+        old = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 5, 1))
+        labels = torch.randint(5, (200, 6, 6)).numpy()
     new = copy.deepcopy(old)
     for weight in list(new.parameters())[2:]:
         weight.data += 0.05 * torch.randn_like(weight)
@@ -42,7 +48,7 @@ def devices_of(*models):
     return [{weight.device.type for weight in model.parameters()} for model in models]
 
 
-@pytest.mark.parametrize("kind", ["classifier", "embedding", "language"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("way", ["argument", "both there", "one there", "data there", "loader"])
 def test_every_kind_gives_the_numbers_of_the_cpu(kind, way):
     old, new, data, labels = case(kind)
@@ -63,6 +69,15 @@ def test_every_kind_gives_the_numbers_of_the_cpu(kind, way):
     assert found.first_drift == expected.first_drift
     pd.testing.assert_frame_equal(found.summary, expected.summary, rtol=1e-3, atol=1e-6)
     pd.testing.assert_frame_equal(found.layers, expected.layers, rtol=1e-3, atol=1e-5)
+
+
+def test_generated_answers_are_those_of_the_cpu():
+    old, new, data, _ = case("language")
+    expected, found = (
+        repdiff.diff(old, new, data[:40], generate=6, device=device) for device in ("cpu", "cuda")
+    )
+    assert expected.summary.loc["diverged", "value"] > 0
+    pd.testing.assert_frame_equal(found.summary, expected.summary, rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "language"])
