@@ -87,12 +87,9 @@ class Specimen:
             if self.differs_from(faulty):
                 yield name, faulty
 
-    def with_a_faulty_preprocessor(self) -> Iterator[tuple[str, "Specimen"]]:
+    def with_a_faulty_preprocessor(self, fault: str) -> "Specimen":
         inputs = self.architecture.inputs
-        for name, arguments in inputs.faults.items():
-            faulty = replace(self.copy(), preprocessor=inputs.preprocessor(**arguments))
-            assert self.differs_from(faulty), f"{name} is no fault of {self.architecture.name}"
-            yield name, faulty
+        return replace(self.copy(), preprocessor=inputs.preprocessor(**inputs.faults[fault]))
 
 
 def weights_of(model: Any) -> dict[str, np.ndarray]:

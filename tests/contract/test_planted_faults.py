@@ -42,6 +42,14 @@ CASES = [
     for form in architecture.forms
 ]
 
+# The first fault of each is enough for the quick tests.
+PREPROCESSOR_FAULTS = [
+    pytest.param(*case.values, fault, id=f"{case.id}-{fault}", marks=[pytest.mark.long] * (at > 0))
+    for case in CASES
+    for architecture, form in case.values
+    for at, fault in enumerate(architecture.inputs.faults if form.has_preprocessor else ())
+]
+
 
 @dataclass(frozen=True)
 class Release:
@@ -133,14 +141,16 @@ def test_classes_or_tokens_in_another_order_are_called_the_same(release):
     assert_called_the_same(release.diff(reordered))
 
 
-@cases(lambda architecture, form: architecture.inputs.faults and form.has_preprocessor)
-def test_another_tokenizer_or_preprocessor_is_never_called_the_same(release):
-    for name, faulty in release.architecture.specimen.with_a_faulty_preprocessor():
-        if name == "no BOS" and release.architecture.name in PAIRED_BY_POSITION:
-            with pytest.raises(repdiff.InputError, match=r"same .*(tokenizer|preprocessing)"):
-                release.diff(faulty)
-        else:
-            assert_not_called_the_same(release.diff(faulty), name)
+@pytest.mark.parametrize(("release", "fault"), PREPROCESSOR_FAULTS, indirect=["release"])
+def test_another_tokenizer_or_preprocessor_is_never_called_the_same(release, fault):
+    specimen = release.architecture.specimen
+    faulty = specimen.with_a_faulty_preprocessor(fault)
+    assert specimen.differs_from(faulty)
+    if fault == "no BOS" and release.architecture.name in PAIRED_BY_POSITION:
+        with pytest.raises(repdiff.InputError, match=r"same .*(tokenizer|preprocessing)"):
+            release.diff(faulty)
+    else:
+        assert_not_called_the_same(release.diff(faulty), fault)
 
 
 @pytest.mark.long
