@@ -177,8 +177,6 @@ COUNTS = np.random.default_rng(2).poisson(3, len(A))
 @pytest.mark.parametrize(
     ("name", "values", "reason"),
     [
-        ("true_label", COUNTS, "is named like labels"),
-        ("Subject", COUNTS, "is named like labels"),
         ("animal", CLASSES, "holds only 3 whole numbers"),
         ("year", 1900 + 20 * COUNTS, "outweigh"),
     ],
@@ -191,9 +189,21 @@ def test_a_column_that_may_be_labels_stays_with_a_warning(name, values, reason, 
     np.testing.assert_array_equal(features(f"{path}:*").values, table)
 
 
-def test_categories_and_classes_without_a_header_get_a_warning_too(tmp_path):
-    with pytest.warns(ReliabilityWarning, match="'k' of a holds categories"):
+@pytest.mark.parametrize("name", ["true_label", "Subject"])
+def test_whole_numbers_that_are_named_like_labels_are_refused_until_kept(name, saved):
+    table = NAMED.assign(**{name: COUNTS})
+    for given in (table, path := saved(table, "csv")):
+        with pytest.raises(InputError, match=f"Column '{name}' .*is named like labels"):
+            features(given)
+    np.testing.assert_array_equal(features(f"{path}:*").values, table)
+
+
+def test_a_frame_s_categories_are_no_feature():
+    with pytest.raises(InputError, match=r"'k' of a holds categories.*drop\(columns='k'\)"):
         features(NAMED.assign(k=pd.Categorical(COUNTS)))
+
+
+def test_classes_without_a_header_get_a_warning_too(tmp_path):
     (tmp_path / "a.csv").write_text("".join(map("{},{}\n".format, BARE.split(), CLASSES)))
     with pytest.warns(ReliabilityWarning, match="a.csv:-3'"):
         features(tmp_path / "a.csv")

@@ -6,7 +6,7 @@ import pytest
 from table_files import CLASSES, IDS, NAMED, ORDER, WORDS, A, B
 
 import repdiff
-from repdiff import InputError, ReliabilityWarning
+from repdiff import InputError
 from repdiff.readers.opening import open_input
 
 
@@ -40,10 +40,15 @@ def test_labels_and_factors_come_with_their_ids(forms):
 
 
 @pytest.mark.parametrize(("column", "values"), [("label", CLASSES), ("trial", 3 * ORDER)])
-def test_a_column_that_stops_a_file_stays_in_a_frame_with_a_warning(column, values, forms):
+def test_a_column_that_stops_a_file_stops_a_frame_too(column, values, forms):
     frame, *files = forms(NAMED.assign(**{column: values}), "a")
-    with pytest.warns(ReliabilityWarning, match=f"Column '{column}' of a .* was taken for"):
-        np.testing.assert_array_equal(open_input(frame, "a", "features").values, np.c_[A, values])
+    with pytest.raises(InputError, match=rf"drop\(columns='{column}'\).* to_numpy\(\)"):
+        open_input(frame, "a", "features")
+    for settled, expected in (
+        (frame.drop(columns=column), A),
+        (frame.to_numpy(), np.c_[A, values]),
+    ):
+        np.testing.assert_array_equal(open_input(settled, "a", "features").values, expected)
     for file in files:
         with pytest.raises(InputError, match=f"Column '{column}'"):
             open_input(file, "a", "features")

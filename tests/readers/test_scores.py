@@ -8,7 +8,7 @@ import pytest
 from saved_scores import ANIMALS, NEW, OLD, P, Q, Y, assert_measures, classifiers
 from scipy.special import entr, softmax
 
-from repdiff import InputError, ReliabilityWarning
+from repdiff import InputError
 from repdiff.readers.scores import open_scores
 
 BESIDE = {
@@ -112,8 +112,8 @@ def test_a_log_of_the_evaluation_harness_is_refused_by_its_name(tmp_path):
             open_scores(given, "old")
 
 
-def test_row_numbers_in_a_frame_are_warned_of_only_if_they_stay():
+def test_row_numbers_in_a_frame_are_refused_only_if_they_stay():
     frame = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1, 1], 60), columns=list("abc"))
     assert open_scores(frame.assign(place=range(60)), "old").left_out == ("place",)
-    with pytest.warns(ReliabilityWarning, match="'place'.*one of the features"):
+    with pytest.raises(InputError, match=r"'place'.*one of the features"):
         open_scores((9 * frame - 4).round().assign(place=range(60)), "old")

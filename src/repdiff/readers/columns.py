@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, warn
+from repdiff.errors import InputError
 from repdiff.readers.column_names import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
 from repdiff.readers.ids import are_unique
 from repdiff.readers.numerals import FRACTION
@@ -27,7 +27,7 @@ def split_columns(
 
     Return the positions of the data, the position of the ids or None, and whether those ids are
     only an index that some program has added. A caller that may leave out more columns can
-    `defer` the warning about a frame's possible ids to `warn_if_ids_among`.
+    `defer` the refusal of a frame's possible ids to `refuse_ids_among`.
     """
     names, choices = table.names, choices_of(table.origin)
     if table.frame is not None and len(names) == 2 and role != "features":
@@ -70,8 +70,8 @@ def split_columns(
     return data, best[0], rank == _INDEX
 
 
-def warn_if_ids_among(table: Table, features: Sequence[int]) -> None:
-    """Warn of a frame's column that was kept as a feature, and may be sample ids."""
+def refuse_ids_among(table: Table, features: Sequence[int]) -> None:
+    """Refuse a frame's column that was kept as a feature, and may be sample ids."""
     if table.frame is not None:
         _id_ranks_by_value(table, {}, features, features, "features")
 
@@ -152,8 +152,8 @@ def _id_ranks_by_value(
 ) -> dict[int, int]:
     """Decide about columns of whole numbers that all differ, whatever their names.
 
-    Beside labels or texts, they are ids. Among other data they could be either, so a file is
-    refused and a data frame gets a warning.
+    Beside labels or texts, they are ids. Among other data they could be either, so the table is
+    refused.
     """
     if len(table.columns[0]) < _FEWEST_ROWS or len(table.names) < 2:
         return {}
@@ -165,15 +165,12 @@ def _id_ranks_by_value(
         # Where whole numbers are the rule, only a run or a rising column stands out.
         suspects = [at for at in suspects if _is_run_or_rising(table.columns[at])]
     for name in [table.names[at] for at in suspects if at in taken or not ranks][:1]:
-        if table.frame is None:
-            raise InputError(
-                f"Column {name!r} of {table} holds whole numbers that all differ, so it may be "
-                f"sample ids. If it is, pass {table.how(f'id={name}', '')}. If it is one of the "
-                f"{role}, pass id={table.names[min(ranks)] if ranks else 'none'}."
-            )
-        warn(
-            f"Column {name!r} of {table} holds whole numbers that all differ, and was taken for "
-            f"one of the {role}. If it is sample ids, use set_index({name!r})."
+        if_ids = table.how(f"id={name}", f"set_index({name!r}) or {table.dropping(name)}")
+        other_ids = table.names[min(ranks)] if ranks else "none"
+        if_data = f"id={other_ids}" if table.frame is None else "to_numpy()"
+        raise InputError(
+            f"Column {name!r} of {table} holds whole numbers that all differ, so it may be "
+            f"sample ids. If it is, pass {if_ids}. If it is one of the {role}, pass {if_data}."
         )
     return {}
 

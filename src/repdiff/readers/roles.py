@@ -15,7 +15,7 @@ from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, printed_rounding
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import ANNOTATIONS, Role, Source, as_text, check_held, format_names
-from repdiff.readers.suspect_columns import warn_if_label_column
+from repdiff.readers.suspect_columns import check_feature_columns
 from repdiff.readers.table import Table, choices_of
 from repdiff.rows import EPS64, load, precision
 
@@ -206,7 +206,7 @@ def _features(table: Table, data: Sequence[int]) -> Source:
                 f"make it the sample ids with {table.how(f'id={name}', f'set_index({name!r})')}."
             )
     if not chosen and not vectors:
-        warn_if_label_column(table, data)
+        check_feature_columns(table, data)
     source = _join_columns(table, data, columns, names if table.headed and not vectors else None)
     rows = max(2, _CELLS_FOR_ROUNDING // len(data))
     if not (

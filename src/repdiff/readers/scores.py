@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
-from repdiff.readers.columns import is_whole, split_columns, warn_if_ids_among, with_ids
+from repdiff.readers.columns import is_whole, refuse_ids_among, split_columns, with_ids
 from repdiff.readers.location import locate
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.roles import as_features, from_table, label_values
@@ -60,7 +60,7 @@ def _from_table(table: Table) -> Source:
             raise InputError(table.faults[at])
     kept = _score_columns(table, data) if len(data) > 1 else data
     if not alone:
-        warn_if_ids_among(table, kept)
+        refuse_ids_among(table, kept)
     columns, names = [table.columns[at] for at in kept], [table.names[at] for at in kept]
     values = table.joined.get(tuple(kept))
     source = Source(

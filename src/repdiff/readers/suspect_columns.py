@@ -1,6 +1,6 @@
 """Columns of numbers among the features that are more likely labels, groups or other notes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,35 +13,41 @@ from repdiff.readers.table import Table
 _FEWEST_ROWS, _FEWEST_MEASURED, _DOMINANT = 30, 3, 10
 
 
-def warn_if_label_column(table: Table, data: Sequence[int]) -> None:
-    """Warn of each column among the features that is more likely labels, groups or ids.
+def check_feature_columns(table: Table, data: Sequence[int]) -> None:
+    """Refuse a column among the features whose name or type says that it is labels, groups or ids.
 
-    A file is refused instead if the column's name leaves little room for error, as "label" does.
+    Values alone declare nothing, since counts and flags are features too. They get a warning.
     """
-    plain = {at: plain_name(table.names[at]) for at in data}
     whole = [at for at in data if is_whole(table.columns[at])]
-    reasons = _suspects_by_value(table, data, whole)
-    for at, name in plain.items():
-        if LABEL.fullmatch(name) or (name == "y" and "x" not in plain.values()):
-            reasons[at] = "looks like labels"
-            if table.frame is None:
-                raise InputError(
-                    f"Column {table.names[at]!r} of {table} looks like labels, not like a "
-                    f"feature. Drop it with {table.dropping(table.names[at])}, or keep every "
-                    f"column with {table.how('*', '')}."
-                )
-    # Whole numbers that all differ were already checked as possible ids.
-    for at in (at for at in whole if not is_distinct(table.columns[at])):
-        if METADATA.fullmatch(plain[at]):
-            reasons.setdefault(at, "is named like labels or ids")
-        elif table.frame is not None and table.frame.dtypes.iloc[at - 1] == "category":
-            reasons[at] = "holds categories"
-    for at, reason in list(reasons.items())[:5]:
+    keep = table.how("*", "to_numpy()")
+    for at, reason in _declared_suspects(table, data, set(whole)):
+        name = table.names[at]
+        raise InputError(
+            f"Column {name!r} of {table} {reason}, not like a feature. Drop it with "
+            f"{table.dropping(name)}, or keep every column with {keep}."
+        )
+    for at, reason in list(_suspects_by_value(table, data, whole).items())[:5]:
         name = table.names[at]
         warn(
             f"Column {name!r} of {table} {reason}, and was taken for a feature. Drop it with "
-            f"{table.dropping(name)}. If it is one, say so with {table.how('*', 'to_numpy()')}."
+            f"{table.dropping(name)}. If it is one, say so with {keep}."
         )
+
+
+def _declared_suspects(
+    table: Table, data: Sequence[int], whole: Collection[int]
+) -> Iterator[tuple[int, str]]:
+    """Yield the position of each column that is named or typed like labels, with the reason."""
+    plain = {at: plain_name(table.names[at]) for at in data}
+    types = [] if table.frame is None else table.frame.dtypes.tolist()
+    for at, name in plain.items():
+        if LABEL.fullmatch(name) or (name == "y" and "x" not in plain.values()):
+            yield at, "looks like labels"
+        # Whole numbers that all differ were already checked as possible ids.
+        elif at in whole and METADATA.fullmatch(name) and not is_distinct(table.columns[at]):
+            yield at, "is named like labels or ids"
+        elif types and isinstance(types[at - 1], pd.CategoricalDtype):
+            yield at, "holds categories, like labels"
 
 
 def _suspects_by_value(table: Table, data: Sequence[int], whole: Sequence[int]) -> dict[int, str]:
