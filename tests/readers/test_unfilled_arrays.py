@@ -1,6 +1,7 @@
 """An array that was not written to the end is refused or gets a warning."""
 
 import errno
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -45,7 +46,10 @@ def test_a_zarr_array_is_reported_until_its_last_gap_is_filled(layout, dtype, tm
     array[:50], array[100:] = values[:50], values[100:]
     missing = array.nchunks // 8
     for given in (path, array):
-        with reported(f"lacks {missing} of its {array.nchunks} ", refused=dtype == "f4"):
+        with (
+            reported(f"lacks {missing} of its {array.nchunks} ", refused=dtype == "f4"),
+            reported("nothing but 0", refused=True) if dtype == "i1" else nullcontext(),
+        ):
             features(given)
     array[50:100] = values[50:100]
     np.testing.assert_array_equal(features(path).values, values)
@@ -70,7 +74,7 @@ def test_a_shard_s_index_may_stand_first(tmp_path):
 def test_the_place_of_a_shard_s_index_may_be_text(tmp_path):
     array = zarr.create_array(tmp_path / "a.zarr", data=A, chunks=(25, 6), shards=(200, 6))
     object.__setattr__(array.metadata.codecs[0], "index_location", "end")  # As from zarr 3.5.
-    assert lazy_zarr("a", array).fill == 0  # It is None once a chunk is found missing.
+    assert lazy_zarr("a", array).shape == A.shape  # A chunk that seemed missing would warn.
 
 
 def test_labels_may_have_a_chunk_of_zeros_but_not_at_their_end(tmp_path):
@@ -93,9 +97,9 @@ def test_labels_may_have_a_chunk_of_zeros_but_not_at_their_end(tmp_path):
 def test_an_hdf5_data_set_that_was_left_unfinished(options, message, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", A.shape, "f8", **options)[:300] = A[:300]
-        with reported(message, refused="lacks" in message):
+        with pytest.raises(InputError, match=message):
             features(file["x"])
-    with reported(message, refused="lacks" in message):
+    with pytest.raises(InputError, match=message):
         features(tmp_path / "a.h5")
 
 
@@ -116,8 +120,30 @@ def test_a_preallocated_file_with_a_gap(gap, place, probed, tmp_path, monkeypatc
     mapped.flush()
     torch.save(torch.tensor(mapped).bfloat16(), tmp_path / "a.pt")
     for given in (mapped, tmp_path / "a.npy", tmp_path / "a.pt"):
-        with pytest.warns(ReliabilityWarning, match=f"nothing but 0 in {place}"):
+        with pytest.raises(InputError, match=f"nothing but 0 in {place}"):
             features(given)
+
+
+def test_blank_rows_are_read_once_they_are_said_to_be_meant(tmp_path):
+    values = np.r_[A, np.zeros((50, 6))]
+    np.save(tmp_path / "a.npy", values)
+    np.savez(tmp_path / "a.npz", x=values, other=A)
+    for given, choice in (("a.npy", ":blank=keep"), ("a.npz:x", ",blank=keep")):
+        with pytest.raises(InputError, match=f"{given}{choice}'"):
+            features(tmp_path / given)
+        np.testing.assert_array_equal(features(tmp_path / f"{given}{choice}").values, values)
+    np.testing.assert_array_equal(features(values).values, values)
+
+
+def test_sparse_features_may_end_in_a_blank_row_but_not_in_many(tmp_path):
+    values = np.eye(20)[np.arange(400) % 20]
+    values[-2:] = 0
+    np.save(tmp_path / "a.npy", values)
+    np.testing.assert_array_equal(features(tmp_path / "a.npy").values, values)
+    values[300:] = 0
+    np.save(tmp_path / "b.npy", values)
+    with pytest.raises(InputError, match="rows such as 300 and 399"):
+        features(tmp_path / "b.npy")
 
 
 def test_rows_of_zeros_that_the_rest_explains_are_data(tmp_path):

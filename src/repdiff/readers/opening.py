@@ -22,7 +22,7 @@ from repdiff.readers.source import Role, Source
 from repdiff.readers.sparse import from_sparse
 from repdiff.readers.table import Table, table_of
 from repdiff.readers.table_formats import read_excel, read_feather, read_json_lines, read_parquet
-from repdiff.readers.unfilled_arrays import warn_if_blank_rows
+from repdiff.readers.unfilled_arrays import refuse_blank_rows, split_blank_choice
 from repdiff.readers.word_vectors import read_binary_vectors
 
 FORMATS = {
@@ -82,13 +82,13 @@ def open_unchecked(given: Any, name: str, role: Role, count: int | None) -> Sour
     if is_zarr(given):
         from repdiff.readers.zarr_files import from_node
 
-        return _warn_if_unfilled(replace(from_node(given), name=name), role)
+        return _unless_unfilled(replace(from_node(given), name=name), role)
     if type(given).__module__ == "h5py._hl.dataset":
         from repdiff.readers.hdf5 import from_dataset
 
-        return _warn_if_unfilled(Source.of(name, from_dataset(given, name)), role)
+        return _unless_unfilled(Source.of(name, from_dataset(given, name)), role)
     if isinstance(given, np.memmap):
-        return _warn_if_unfilled(Source.of(name, np.asarray(given)), role)
+        return _unless_unfilled(Source.of(name, np.asarray(given)), role)
     if hasattr(given, "obsm") and hasattr(given, "obs_names"):
         raise InputError(
             f"{name} is an AnnData object. Pass one of its matrices, such as .X or .obsm['X_pca']."
@@ -125,10 +125,10 @@ def _from_tensors(tensors: Sequence[Any], name: str) -> Source:
     return replace(rows[0], values=np.stack([np.asarray(row.values) for row in rows]))
 
 
-def _warn_if_unfilled(source: Source, role: Role) -> Source:
-    """Return an array that is on disk, with a warning if a job may have left it half filled."""
+def _unless_unfilled(source: Source, role: Role, where: Location | None = None) -> Source:
+    """Return an array that is on disk, unless a job seems to have left it half filled."""
     if role == "features":
-        warn_if_blank_rows(source.name, source.values)
+        refuse_blank_rows(source.name, source.values, where)
     return source
 
 
@@ -149,7 +149,9 @@ def _from_file(where: Location, role: Role, count: int | None) -> Source:
     with _reading(where) as kind:
         if kind in _TABLES:
             return from_table(_TABLES[kind](where, role, count), role)
-        return _warn_if_unfilled(_open_array(where, kind, role), role)
+        where, keep_blank = split_blank_choice(where)
+        source = _open_array(where, kind, role)
+        return source if keep_blank else _unless_unfilled(source, role, where)
 
 
 @contextmanager

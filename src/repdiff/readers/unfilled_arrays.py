@@ -1,16 +1,17 @@
 """Arrays that were made at their full size and never filled, so that the rest reads as zeros.
 
-Those values may also be meant, so only whole rows of real numbers that are not stored are refused.
+Those values may also be meant, so blank rows are refused only where the others make them unlikely.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from repdiff.errors import InputError, warn
+from repdiff.readers.location import Location
 from repdiff.readers.source import Array, LazyArray
 
+KEEP_BLANK = "blank=keep"
 _WINDOWS, _WINDOW_ROWS, _MOST_VALUES = 64, 16, 1 << 22
 # A run of blank rows is taken for data if their share elsewhere makes it more likely than this.
 _CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
@@ -19,10 +20,7 @@ _CHANCE_AT_THE_END, _CHANCE_ANYWHERE = 1e-2, 1e-4
 def check_stored_chunks(
     name: object, values: LazyArray, stored: int, chunks: int, chunk_rows: int
 ) -> LazyArray:
-    """Warn or refuse if fewer chunks are stored than the array has, and return the array.
-
-    After a warning it has no fill value, so that `warn_if_blank_rows` does not warn again.
-    """
+    """Warn or refuse if fewer chunks are stored than the array has, and return the array."""
     if stored >= chunks:
         return values
     lack = f"{name} lacks {chunks - stored:,} of its {chunks:,} chunks"
@@ -39,31 +37,59 @@ def check_stored_chunks(
             f"{lack}, whose values all read as {values.fill}. Unless they were that, it was not "
             "written or copied to the end: do that again."
         )
-    return replace(values, fill=None)
+    return values
 
 
-def warn_if_blank_rows(name: object, values: Array) -> None:
-    """Warn if sampled rows hold only the fill value, in a way that the others make unlikely."""
-    fill = values.fill if isinstance(values, LazyArray) else 0
-    width = math.prod(values.shape[1:])
+def split_blank_choice(where: Location) -> tuple[Location, bool]:
+    """Return a location without its `blank=keep`, and whether it had that choice."""
+    items = (where.key or "").split(",")
+    rest = [item for item in items if item.strip() != KEEP_BLANK]
+    return Location(where.path, ",".join(rest) or None), len(rest) < len(items)
+
+
+def refuse_blank_rows(name: object, values: Array, where: Location | None) -> None:
+    """Refuse sampled rows of only the fill value, if the others make them unlikely.
+
+    `where` is None for an array that the user has opened.
+    """
+    if place := _find_blank_rows(values):
+        keep = where.adding(KEEP_BLANK) if where else "a copy in memory, np.array(...)"
+        raise InputError(
+            f"{name} holds nothing but {_fill_of(values)} in {place}, unlike its other rows. If "
+            "those were never written, as when a job stops early, write the array again. If they "
+            f"are meant, pass {keep}."
+        )
+
+
+def _fill_of(values: Array) -> object:
+    return values.fill if isinstance(values, LazyArray) else 0
+
+
+def _find_blank_rows(values: Array) -> str | None:
+    """Say where the unlikely blank rows are, if there are any."""
+    fill, width = _fill_of(values), math.prod(values.shape[1:])
     if fill is None or width < 2 or values.shape[0] < 2 or values.dtype.kind not in "biuf":
-        return
+        return None
     rows = _sampled_rows(values.shape[0], width, isinstance(values, LazyArray) and values.chunked)
     empty = np.reshape(values[rows], (len(rows), width)) == fill
     blank = empty.all(axis=1)
     if blank.all() or not blank.any():
-        return
+        return None
+    # Sparse or rectified features come close to a blank row, so one at the end is no sign.
+    sparse = (~empty[~blank]).sum(axis=1).min() <= max(1, width / 4)
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
     for start, stop in (edges[-1], edges[np.argmax(np.diff(edges))]):
         share = (blank.sum() - (stop - start) + 1) / (len(rows) - (stop - start) + 2)
-        limit = _CHANCE_AT_THE_END if stop == len(rows) else _CHANCE_ANYWHERE / len(rows)
+        limit = (
+            _CHANCE_AT_THE_END if stop == len(rows) and not sparse else _CHANCE_ANYWHERE / len(rows)
+        )
         if share ** (stop - start) < limit:
             place = f"rows such as {rows[start]:,} and {rows[stop - 1]:,}"
-            _warn_of_blank_rows(name, fill, place if stop - start > 1 else "its last row")
-            return
+            return place if stop - start > 1 else "its last row"
     # Workers that take turns leave no runs.
     if blank.sum() > max(4, len(rows) / 20) and not empty[~blank].any():
-        _warn_of_blank_rows(name, fill, f"about {blank.mean():.0%} of its rows")
+        return f"about {blank.mean():.0%} of its rows"
+    return None
 
 
 def _sampled_rows(count: int, width: int, chunked: bool) -> np.ndarray:
@@ -74,10 +100,3 @@ def _sampled_rows(count: int, width: int, chunked: bool) -> np.ndarray:
     windows = 2 if chunked else min(_WINDOWS, most // 4)
     size = min(count, most // windows)
     return np.unique(np.linspace(0, count - size, windows, dtype=int)[:, None] + np.arange(size))
-
-
-def _warn_of_blank_rows(name: object, fill: object, place: str) -> None:
-    warn(
-        f"{name} holds nothing but {fill} in {place}, unlike its other rows. If those were never "
-        "written, as when a job stops early, write the array again."
-    )
