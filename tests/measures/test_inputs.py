@@ -63,9 +63,12 @@ def test_rows_are_aligned_by_id_in_frames_and_stores(related, rng, tmp_path):
         assert repdiff.compare(shuffled, frame) == pytest.approx(repdiff.compare(a, b))
 
 
-def test_a_shuffled_frame_is_refused_beside_an_unshuffled_one(related):
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_shuffled_frame_is_refused_beside_an_unshuffled_one(related, first):
     a, b = related
-    plain, shuffled = pd.DataFrame(a), pd.DataFrame(b).sample(frac=1, random_state=0)
+    plain = pd.DataFrame(a)
+    shuffled = pd.DataFrame(b, first + np.arange(len(b))).sample(frac=1, random_state=0)
+    assert repdiff.compare(shuffled, shuffled.to_numpy(), "cka")["cka"] == pytest.approx(1)
     for pair in ((plain, shuffled), (shuffled, plain)):
         with pytest.raises(InputError, match=r"sort_index.*reset_index"):
             repdiff.compare(*pair)

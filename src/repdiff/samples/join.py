@@ -109,7 +109,7 @@ def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray |
     if _shuffles(plain, other):
         by_number = (
             f"add ':id=index' to the path of {plain.name}"
-            if plain.from_file
+            if plain.from_file and _shuffled_numbers(other, [plain.first_number])
             else f"sort {other.name}, as with sort_index()"
         )
         raise InputError(
@@ -136,7 +136,7 @@ def require_one_order(inputs: Iterable[Source | SampleIndex]) -> None:
 
 
 def _refuse_shuffled_numbers(plain: SampleIndex, other: SampleIndex) -> None:
-    shuffled = plain.ids is None and any(_shuffled_numbers(other, first) for first in (0, 1))
+    shuffled = plain.ids is None and _shuffled_numbers(other)
     if shuffled and not other.positional:
         raise InputError(
             f"The ids of {other.name} are row numbers out of order, and {plain.name} has no ids, "
@@ -151,9 +151,11 @@ def _how_to_drop_ids(index: SampleIndex) -> str:
     return f"pass {index.name} as an array or a list, or use reset_index(drop=True)"
 
 
-def _shuffled_numbers(index: SampleIndex, first: int) -> bool:
-    """Whether the ids are the row numbers from `first`, out of order."""
-    if index.ids is None or index.ids.dtype.kind not in "iu":
+def _shuffled_numbers(index: SampleIndex, firsts: Sequence[int | None] = (0, 1)) -> bool:
+    """Whether the ids are the row numbers from one of `firsts`, out of order."""
+    if index.ids is None or index.ids.dtype.kind not in "iu" or not index.count:
+        return False
+    if (first := int(index.ids.min())) not in firsts:
         return False
     numbers = pd.RangeIndex(first, first + index.count)
     return not index.ids.equals(numbers) and index.ids.sort_values().equals(numbers)
@@ -161,8 +163,8 @@ def _shuffled_numbers(index: SampleIndex, first: int) -> bool:
 
 def _shuffles(plain: SampleIndex, other: SampleIndex) -> bool:
     """A frame that was shuffled carries its old row numbers, which match an unshuffled frame's."""
-    first, alike = plain.first_number, plain.ids is None and plain.count == other.count
-    return alike and first is not None and _shuffled_numbers(other, first)
+    alike = plain.ids is None and plain.count == other.count
+    return alike and plain.first_number is not None and _shuffled_numbers(other)
 
 
 def check_pairable(a: Rows, b: Rows) -> None:
