@@ -77,6 +77,7 @@ rule probe:
     """Train one family of probes on one representation."""
     input:
         plan.upstream("probe"),
+        files=plan.data_files("probe"),
     output:
         directory(plan.output("probe")),
     log:

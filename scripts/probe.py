@@ -4,6 +4,7 @@ from repdiff.datasets.factors.store import STORE
 from repdiff.devices import choose_device, device_name
 from repdiff.pipeline.cache.running import cached
 from repdiff.pipeline.studies.capacity.probing import load_problem, run_probes, with_checkpoint
+from repdiff.readers.location import resolve_paths
 from repdiff.spreadsheets import csv_text
 from repdiff.training.checkpoints import Checkpoint
 
@@ -16,7 +17,8 @@ with cached(snakemake) as run:
         device = choose_device(snakemake.config["device"])
         run.facts.update(device=device_name(device))
     factors = run.entry("factors") / STORE
-    problem = load_problem(run.entry("features"), factors, settings["accuracy"])
+    table = resolve_paths(settings["given"], run.files).get("factors")
+    problem = load_problem(run.entry("features"), factors, settings["accuracy"], table)
     problem = with_checkpoint(
         problem, checkpoint := Checkpoint(run.checkpoint), run.entry("features")
     )

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import torch
 from probes.made_up import normal, uniform, values
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 
 from repdiff import InputError, ReliabilityWarning, capacity_curve, explicitness
 
@@ -132,3 +134,49 @@ def test_a_categorical_factors_mark_for_no_label_is_no_class():
     pd.testing.assert_frame_equal(found, capacity_curve(X[~lost], kind[~lost], **keywords))
     with pytest.warns(ReliabilityWarning, match="-999.0 in .* taken as it stands"):
         capacity_curve(X, np.where(lost, -999, Y[:, 0]), probe="least_squares")
+
+
+KINDS = np.arange(len(Y)) % 3
+QUICK = {"steps": 30, "learning_rates": [0.02]}
+
+
+def with_classes_named(*names):
+    return pd.DataFrame({"kind": np.array(names)[KINDS], "y": Y[:, 0]})
+
+
+@pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"probe": "mlp", "width_multipliers": [4], "importance": "linear", **QUICK},
+        {"probe": "mlp_per_factor", "width_multipliers": [4], "seeds": [0, 1], **QUICK},
+        {"probe": "fourier", "fourier_features": [8, 16], "bandwidths": [1.0], **QUICK},
+        {"probe": "forest", "trees": 2, "depths": [1, 2], "importance": "forest"},
+    ],
+    ids=lambda settings: settings["probe"],
+)
+def test_the_spelling_of_classes_changes_no_number(settings):
+    features = np.c_[KINDS + 0.1 * X[:, 1], X[:, 0]]
+    a, b = with_classes_named("a", "b", "c"), with_classes_named("low", "medium", "high")
+    pd.testing.assert_frame_equal(
+        *(
+            capacity_curve(features, each, **settings)
+            for each in (a, b.astype({"kind": "category"}))
+        )
+    )
+
+
+def test_text_is_scored_by_the_indicators_of_its_classes_and_an_order_by_its_rank():
+    features, factors = np.c_[KINDS, X[:, 0]], with_classes_named("a", "b", "c")
+    curve = capacity_curve(features, factors, probe="least_squares", ridges=[0])
+    train, _, test = np.split(np.random.default_rng(0).permutation(len(Y)), [800, 900])
+    one_hot = np.eye(3)[KINDS]
+    predicted = LinearRegression().fit(features[train], one_hot[train]).predict(features[test])
+    expected = r2_score(one_hot[test], predicted, multioutput="variance_weighted")
+    assert values(curve, "r2", "kind") == pytest.approx([expected])
+    for ranks in (pd.Categorical(factors["kind"], ordered=True), KINDS):
+        ranked = capacity_curve(
+            features, factors.assign(kind=ranks), probe="least_squares", ridges=[0]
+        )
+        assert values(ranked, "r2", "kind") == pytest.approx([1])
+        assert values(ranked, "r2", "y") == pytest.approx(values(curve, "r2", "y"))

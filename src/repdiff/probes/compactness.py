@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import entr
 
 from repdiff.probes.principal import training_axes
-from repdiff.probes.problem import ProbeSplit, Problem, Settings, chunks
+from repdiff.probes.problem import ProbeSplit, Problem, Settings, by_factor, chunks
 from repdiff.probes.records import for_each_seed, frame, records
 from repdiff.readers.factors import MEAN
 
@@ -18,7 +18,7 @@ def compactness(
     """Measure size, rank, conditioning, and the fewest leading components a linear probe needs."""
     principal, width = training_axes(problem), problem.train.features.shape[1]
     sigma = principal.sigma
-    coefficients = principal.covariance_with(problem.train.factors) / sigma[:, None] ** 2
+    coefficients = principal.covariance_with(problem.targets(problem.train)) / sigma[:, None] ** 2
     validation = _nested_r2(problem, coefficients, problem.validation)
     test = _nested_r2(problem, coefficients, problem.test)
     best = validation.max()
@@ -41,12 +41,14 @@ def _nested_r2(problem: Problem, coefficients: np.ndarray, split: ProbeSplit) ->
 
     Components are uncorrelated on the training rows, so adding one changes no other's coefficient.
     """
-    principal, residual = training_axes(problem), split.factors - problem.centre
-    squares = np.zeros((len(coefficients) + 1, len(problem.names)))
+    principal, truth = training_axes(problem), problem.targets(split)
+    residual = truth - problem.centre
+    squares = np.zeros((len(coefficients) + 1, truth.shape[1]))
     squares[0] = np.sum(residual**2, axis=0)
     for rows in chunks(*split.features.shape):
         components = principal.project(split.features[rows], principal.axes)
-        for factor, column in enumerate(coefficients.T):
-            errors = residual[rows, factor, None] - np.cumsum(components * column, axis=1)
-            squares[1:, factor] += np.sum(errors**2, axis=0)
-    return np.mean(1 - squares / len(residual) / split.factors.var(axis=0), axis=1)
+        for target, column in enumerate(coefficients.T):
+            errors = residual[rows, target, None] - np.cumsum(components * column, axis=1)
+            squares[1:, target] += np.sum(errors**2, axis=0)
+    variances = by_factor(truth.var(axis=0), problem.owners)
+    return np.mean(1 - by_factor(squares, problem.owners) / len(residual) / variances, axis=1)

@@ -89,16 +89,19 @@ def open_problem(
     split_seed: int,
 ) -> Problem:
     """Open a user's features and factors, and split their rows at random into a problem."""
-    x, y, names, classed = open_factors(features, factors, categorical, pool)
+    x, y, names, classed, unordered = open_factors(features, factors, categorical, pool)
     parts = _split_rows(len(x), split, split_seed)
     train, validation, test = ((x[part], y[part]) for part in parts)
-    return make_problem(train, validation, test, names, classed)
+    return make_problem(train, validation, test, names, classed, unordered)
 
 
 def open_factors(
     features: Any, factors: Any, categorical: Sequence[str | int], pool: str
-) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
-    """Return the labelled rows of features and factors, the factors' names, and the categorical."""
+) -> tuple[np.ndarray, np.ndarray, list[str], list[str], Sequence[str]]:
+    """Return the labelled rows of features and factors, and the factors' names.
+
+    The names are those of all, of the categorical, and of the text without an order.
+    """
     codes = open_input(features, "features", "features")
     targets = open_input(factors, "factors", "factors", codes.count)
     sources, names = {"features": codes, "factors": targets}, list(targets.columns or ())
@@ -112,7 +115,9 @@ def open_factors(
     classed = list(dict.fromkeys([*_factor_names(categorical, names), *targets.coded]))
     x, y = (np.concatenate(list(checked_blocks(each))) for each in rows)
     known = _labelled_rows(targets.name, y, names, classed)
-    return (x, y, names, classed) if len(known) == len(x) else (x[known], y[known], names, classed)
+    if len(known) < len(x):
+        x, y = x[known], y[known]
+    return x, y, names, classed, targets.unordered
 
 
 def _labelled_rows(

@@ -48,15 +48,20 @@ def fit_probes(
     members = [
         StackedNetwork(seed, rate, task) for rate in rates for seed in seeds for task in tasks
     ]
-    sizes = (prepared.train.width, *hidden, tasks[0].outputs)
+    members.sort(key=lambda member: member.task.outputs)
+    sizes = (prepared.train.width, *hidden, members[-1].task.outputs)
     at_once = members_at_once(sizes, settings["batch_size"], prepared.device)
     saved = prepared.problem.checkpoint.unfinished()
     first, earlier = (
         (saved[1]["start"], _saved_fits(saved, members, prepared.device)) if saved else (0, [])
     )
     best = {(fit.member.seed, fit.member.task): fit for fit in earlier}
-    for start in range(first, len(members), at_once):
-        stack = Stack(members[start : start + at_once], hidden, prepared, settings["batch_size"])
+    start = first
+    while start < len(members):
+        # The members of a stack have one shape.
+        outputs = members[start].task.outputs
+        alike = [each for each in members[start : start + at_once] if each.task.outputs == outputs]
+        stack = Stack(alike, hidden, prepared, settings["batch_size"])
         training = _Training(stack, settings, saved if start == first else None)
         for finished in training.checks():
             for fit in finished:
@@ -66,6 +71,7 @@ def fit_probes(
             prepared.problem.checkpoint.offer(
                 partial(_state, training, start, best.values(), members)
             )
+        start += len(alike)
     return [best[seed, task] for seed in seeds for task in tasks]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from repdiff.probes.principal import column_moments
-from repdiff.probes.problem import ProbeSplit, Problem, Settings, chunks, r2
+from repdiff.probes.problem import ProbeSplit, Problem, Settings, by_factor, chunks, r2
 from repdiff.probes.records import Record, accuracy_records, frame, r2_records
 
 
@@ -57,7 +57,8 @@ def grow(
     # thresholds below which a column is constant and a node is pure.
     moments = column_moments(train.features)
     spread = np.where(moments.spread > 0, moments.spread, 1.0)
-    centre, unit = problem.centre, train.factors.std(axis=0)
+    centre, owners, truth = problem.centre, problem.owners, problem.targets(train)
+    unit = np.sqrt(by_factor(truth.var(axis=0), owners))[owners]
 
     def standardise(features: np.ndarray) -> np.ndarray:
         return ((features - moments.mean) / spread).astype(np.float32)
@@ -70,7 +71,8 @@ def grow(
     inputs = np.empty((len(used), len(spread)), dtype=np.float32, order="F")
     for rows in chunks(*inputs.shape):
         inputs[rows] = standardise(train.features[used[rows]])
-    targets = (train.factors[used] - centre) / unit
+    scaled = (truth[used] - centre) / unit
+    targets = [scaled[:, owners == factor].squeeze() for factor in range(len(problem.names))]
 
     for depth in settings["depths"]:
         shape = {
@@ -79,8 +81,10 @@ def grow(
             "max_features": "sqrt" if settings["split_features"] == "sqrt" else None,
             "random_state": state,
         }
-        models = [RandomForestRegressor(**shape).fit(inputs, target) for target in targets.T]
-        validation, test = (r2(s.factors, predict(models, s) * unit + centre) for s in held_out)
+        models = [RandomForestRegressor(**shape).fit(inputs, target) for target in targets]
+        validation, test = (
+            r2(problem.targets(s), predict(models, s) * unit + centre, owners) for s in held_out
+        )
         accuracies = {}
         for factor in categorical:
             model = RandomForestClassifier(**shape).fit(inputs, problem.labels(train, factor)[used])

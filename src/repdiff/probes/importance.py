@@ -10,7 +10,7 @@ from repdiff.errors import warn
 from repdiff.probes.forest import grow
 from repdiff.probes.least_squares import regress
 from repdiff.probes.principal import training_axes
-from repdiff.probes.problem import Problem, Settings
+from repdiff.probes.problem import Problem, Settings, by_factor
 from repdiff.probes.records import Record, for_each_seed, frame, records
 from repdiff.probes.scores import dci
 from repdiff.readers.factors import MEAN
@@ -21,7 +21,8 @@ def dci_linear(
 ) -> pd.DataFrame:
     """Score DCI from the absolute least-squares weights, in units of each feature's spread."""
     fit = regress(problem, settings["ridges"])
-    importance = np.abs(fit.weights) * training_axes(problem).moments.spread[:, None]
+    lengths = by_factor(np.abs(fit.weights), problem.owners, np.hypot)
+    importance = lengths * training_axes(problem).moments.spread[:, None]
     return frame(for_each_seed(_dci_records(importance, fit.test), seeds), probe="dci_linear")
 
 

@@ -14,7 +14,7 @@ from repdiff.readers.factors import MEAN
 
 @dataclass(frozen=True)
 class Regression:
-    """Weights (L × K) on the original features, and each factor's ridge and scores."""
+    """Weights (L × targets) on the original features, and each factor's ridge and scores."""
 
     weights: np.ndarray
     ridges: np.ndarray
@@ -42,13 +42,14 @@ def regress(problem: Problem, ridges: Sequence[float]) -> Regression:
     """Fit every factor with the ridge that validates best for it."""
     validation, test, centre = problem.validation, problem.test, problem.centre
     principal = training_axes(problem)
-    covariance = principal.covariance_with(problem.train.factors)
+    covariance = principal.covariance_with(problem.targets(problem.train))
     tried = [principal.axes @ _solve(principal, covariance, ridge) for ridge in ridges]
     predicted = np.hsplit(principal.project(validation.features, np.hstack(tried)), len(ridges))
-    scores = np.array([r2(validation.factors, each + centre) for each in predicted])
+    truth, owners = problem.targets(validation), problem.owners
+    scores = np.array([r2(truth, each + centre, owners) for each in predicted])
     chosen = scores.argmax(axis=0)
-    weights = np.column_stack([tried[at][:, factor] for factor, at in enumerate(chosen)])
-    held_out = r2(test.factors, principal.project(test.features, weights) + centre)
+    weights = np.column_stack([tried[at][:, target] for target, at in enumerate(chosen[owners])])
+    held_out = r2(problem.targets(test), principal.project(test.features, weights) + centre, owners)
     return Regression(weights, np.asarray(ridges)[chosen], scores.max(axis=0), held_out)
 
 

@@ -46,7 +46,7 @@ def _curve(
     for tasks in task_groups(problem, per_factor=probe == "mlp_per_factor"):
         for width in [0, *widths]:
             hidden = (width, width) if width else ()
-            extra = capacity(scaling.width, hidden, tasks[0].outputs)
+            extra = capacity(scaling.width, hidden, min(task.outputs for task in tasks))
             if width and extra <= 0:
                 # With no more parameters than the linear probe, it has no place on the curve.
                 for name in listed_under(problem, tasks[0]) if tasks[0].classes else [MEAN]:
@@ -59,7 +59,7 @@ def _curve(
 
 linear = partial(_curve, "linear")
 mlp = partial(_curve, "mlp")
-# With a probe for each factor. The capacity is that of one of them.
+# With a probe for each factor. The capacity is that of the smallest.
 mlp_per_factor = partial(_curve, "mlp_per_factor")
 
 
@@ -69,7 +69,7 @@ def _bounds(
     found = {}
     for fit in fits:
         (name,) = listed_under(prepared.problem, fit.member.task)
-        span = prepared.problem.span[list(fit.member.task.factors)]
+        span = prepared.problem.span[prepared.problem.targets_of(fit.member.task.factors)]
         found[name] = lipschitz_bounds(fit.parameters, scaling, span, prepared.test, rows)
     each = list(found.values())
     found[MEAN] = {measure: float(np.mean([one[measure] for one in each])) for measure in each[0]}

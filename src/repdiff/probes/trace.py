@@ -26,7 +26,7 @@ def trace(
     """
     spaced = np.geomspace(settings["trace_steps"], 1, settings["trace_points"])
     steps = np.unique(spaced.round().astype(int)).tolist()
-    task = ProbeTask(tuple(range(len(problem.names))))
+    task = ProbeTask.regression(problem, range(len(problem.names)))
     members = [
         StackedNetwork(seed, rate, task) for rate in settings["learning_rates"] for seed in seeds
     ]
@@ -53,7 +53,7 @@ def trace(
     rows: list[Record] = []
     for kind in ("scalar", "whiten"):
         prepared = PreparedSplits.of(problem, Scaling(problem.train.features, kind, device))
-        for width in (0, settings["trace_multiplier"] * task.outputs):
+        for width in (0, settings["trace_multiplier"] * len(task.factors)):
             rows += problem.checkpoint.once(follow_training, prepared, kind, width)
     return frame(rows, "scaling", "learning_rate", "step", probe="trace")
 

@@ -25,7 +25,7 @@ def scores_of(
 ) -> dict[str, float]:
     """Open a user's codes and factors, and compute each disentanglement score in `settings`."""
     listed = () if categorical is None else categorical
-    x, y, names, classed = open_factors(codes, factors, listed, "flatten")
+    x, y, names, classed, _ = open_factors(codes, factors, listed, "flatten")
     for name in classed:
         check_choice("factor in categorical", name, names)
     y, needs_classes = y.astype(np.float64), not settings.keys().isdisjoint(OF_CLASSES)

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ def as_factors(source: Source) -> Source:
     shape = source.values.shape
     if len(shape) == 1 and source.values.dtype.kind in "SUT":
         codes = class_codes(source.name, as_text(np.asarray(source.values[...])))
-        source = replace(source, values=codes, coded=("0",))
+        source = replace(source, values=codes, coded=("0",), unordered=("0",))
     as_features(source)
     if len(shape) > 2:
         raise InputError(
@@ -220,17 +221,26 @@ def _features(table: Table, data: Sequence[int]) -> Source:
 
 def _factors(table: Table, data: Sequence[int]) -> Source:
     names: list[str] = []
-    columns, coded = [], []
+    columns, coded, unordered = [], [], []
     for place, at in enumerate(data):
         name, column = table.names[at] if table.headed else str(place), table.columns[at]
-        # A frame's categories have an order of their own.
+        # A frame's categories may have an order of their own.
         classes = column if table.frame is None else table.frame.iloc[:, at - 1]
         if column.ndim == 1 and classes.dtype.kind not in "biufc":
             column = class_codes(f"Column {name!r} of {table}", classes)
             coded.append(name)
+            unordered += [] if _has_order(classes.dtype) else [name]
         names += [name] if column.ndim == 1 else [f"{name}_{i}" for i in range(column.shape[1])]
         columns.append(column)
-    return replace(_join_columns(table, data, columns, names), coded=tuple(coded))
+    source = _join_columns(table, data, columns, names)
+    return replace(source, coded=tuple(coded), unordered=tuple(unordered))
+
+
+def _has_order(dtype: Any) -> bool:
+    """Times, numbers and ordered categories have one. That of text is only its spelling."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return bool(dtype.ordered) or dtype.categories.dtype.kind in "biufmM"
+    return dtype.kind in "mM"
 
 
 def _join_columns(

@@ -63,6 +63,7 @@ class Source:
             mean square), where that is more than `eps` accounts for.
         columns: the names of the columns, if they have any.
         coded: the factors that were text, and are now the positions of their sorted values.
+        unordered: those of `coded` whose classes have no declared order.
         from_file: it was named by a path.
         listed: the user named each of its columns, and so stated their order.
         left_out: the columns beside a classifier's scores that are no classes.
@@ -85,6 +86,7 @@ class Source:
     left_out: tuple[str, ...] = ()
     predicted: tuple[Any, ...] | None = None
     positional: bool = False
+    unordered: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, name: object, values: Array) -> "Source":

@@ -14,6 +14,8 @@ from repdiff.models.spec import ModelSpec
 from repdiff.pipeline.jobs.representations.own_features import encode
 from repdiff.pipeline.jobs.representations.request import EncodeRequest
 from repdiff.pipeline.studies.capacity.probing import load_problem
+from repdiff.probes.compactness import compactness
+from repdiff.probes.least_squares import regress
 
 FIT = {"size": None, "resize": "crop", "channels": None}
 SHARES = (0.5, 0.25, 0.25)
@@ -36,12 +38,12 @@ def stored(table=TABLE, categorical=(), **given):
     return Path(STORE)
 
 
-def problem(store, file):
+def problem(store, file, table=None):
     model = ModelSpec("mine", "features", source={"arrays": {"features": ""}}, file=Path(file))
     encode(
         EncodeRequest(store, {"model": model, "layer": "features"}, 0, None, "cpu", Path("out"), {})
     )
-    return load_problem(Path("out"), store, accuracy=True)
+    return load_problem(Path("out"), store, accuracy=True, table=table)
 
 
 def test_images_meet_their_factors_by_name_and_values_keep_their_spacing():
@@ -61,6 +63,16 @@ def test_a_feature_file_meets_the_factors_by_id(given):
     for split in (found.train, found.validation, found.test):
         assert np.allclose(split.features[:, 0], split.factors[:, 0])
     assert len(found.classes[1]) == 2
+
+
+def test_stored_text_is_probed_in_no_order_and_numbered_classes_keep_theirs():
+    table = TABLE.assign(kind=np.array(["low", "medium", "high"])[LEVELS % 3], level=LEVELS % 4)
+    np.save("features.npy", np.eye(3)[LEVELS % 3])
+    found = problem(stored(table, categorical=["kind", "level"]), "features.npy", "factors.csv")
+    assert found.indicators == {1: 3}
+    rows = compactness(found, [0], {"r2_kept": 0.99}).set_index("measure")["value"]
+    assert regress(found, [0]).test[1] == pytest.approx(1)
+    assert rows["components_r2"] == pytest.approx(regress(found, [0]).test.mean())
 
 
 def test_features_without_ids_follow_the_factors_unless_images_have_another_order():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -12,12 +12,18 @@ from repdiff.datasets.factors.store import SPLITS, load_split
 from repdiff.pipeline.cache.records import read_record
 from repdiff.probes.checkpoint import ProbeCheckpoint
 from repdiff.probes.problem import Problem, make_problem
+from repdiff.readers.opening import open_input
 from repdiff.store.features import read_features
 from repdiff.training.checkpoints import Checkpoint
 
 
-def load_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
-    """Load a problem from a folder with a store of `features` for each split, and the `factors`."""
+def load_problem(
+    features: Path, factors: Path, accuracy: bool, table: str | None = None
+) -> Problem:
+    """Load a problem from a folder with a store of `features` for each split, and the `factors`.
+
+    `table` is a user's file of those factors. The store does not say which of them were text.
+    """
     pairs = []
     for name in SPLITS:
         split = load_split(factors, name)
@@ -25,7 +31,12 @@ def load_problem(features: Path, factors: Path, accuracy: bool) -> Problem:
         pairs.append((rows, split.targets))
     categorical = [name for name, flag in zip(split.names, split.categorical, strict=True) if flag]
     train, validation, test = pairs
-    return make_problem(train, validation, test, split.names, categorical if accuracy else ())
+    unordered: Sequence[str] = ()
+    if table and categorical:
+        rows_in_all = cast(int, split.store.attrs["source_rows"])
+        unordered = open_input(table, table, "factors", rows_in_all).unordered
+    classed = categorical if accuracy else ()
+    return make_problem(train, validation, test, split.names, classed, unordered)
 
 
 def with_checkpoint(problem: Problem, checkpoint: Checkpoint, features: Path) -> Problem:

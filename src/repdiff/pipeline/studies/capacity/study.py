@@ -141,12 +141,17 @@ class CapacityJobs:
                 for kind in kinds
                 if kind in config.symmetric
             ]
+        given = {}
+        if own := config.own_datasets.get(dataset):
+            key = f"capacity.own_datasets.{dataset}.factors"
+            given["factors"] = self.data.part(own.files["factors"], key)
         return self.book.add(
             "probe",
             f"{features.name}-{'closed_form' if kinds[0] in CLOSED_FORM else kinds[0]}",
             [entry for entry, _ in measurements],
             features=features,
             factors=self.factors(dataset),
+            given=given,
             accuracy=any(kind in (*config.accuracy, *_OF_CLASSES) for kind in kinds),
             seeds=seeds,
             measurements=measurements,
