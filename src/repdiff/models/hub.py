@@ -14,8 +14,9 @@ from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, Repositor
 from huggingface_hub.utils import tqdm
 
 from repdiff.errors import InputError
+from repdiff.models.own_code import named_classes
 
-# Configuration and vocabularies. A repository's code is never fetched, and never run.
+# Configuration and vocabularies. A repository's code is never run.
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.jinja"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
@@ -55,6 +56,9 @@ def fetch(
     folders, holders = [_ROOT], []
     for folder in folders:
         copy(folder, _DESCRIPTIONS)
+        # A diff reads the code that a config names, to tell whether both models have the same.
+        if at_once and any(named_classes(out / folder)):
+            copy(folder, ["*.py"])
         adapted = (out / folder / "adapter_config.json").is_file()
         for formats in (_WEIGHTS, ADAPTER_WEIGHTS if adapted else ()):
             if weights and any(copy(folder, [pattern]) for pattern in formats):

@@ -56,6 +56,12 @@ def test_the_modules_of_a_sentence_model_are_fetched_but_no_code_or_second_copy(
     assert fetched(tmp_path, monkeypatch, files, weights=False) == {*descriptions}
 
 
+def test_code_that_a_config_names_is_fetched_for_a_diff_to_compare(tmp_path, monkeypatch):
+    files = {"config.json": {"auto_map": {"AutoModel": "own.Net"}}, "model.safetensors": ""}
+    assert "own.py" in fetched(tmp_path, monkeypatch, files | {"own.py": ""}, at_once=True)
+    assert "own.py" not in fetched(tmp_path, monkeypatch, files | {"own.py": ""})
+
+
 def test_a_repository_without_weights_or_with_a_module_outside_it_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="Name a PyTorch model"):
         fetched(tmp_path, monkeypatch, {"config.json": {}, "model.onnx": ""})

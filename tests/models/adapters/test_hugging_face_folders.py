@@ -9,7 +9,7 @@ from loaded_models import PICTURES, close, read, read_blocks
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from repdiff import InputError, ReliabilityWarning, extract
+from repdiff import InputError, ReliabilityWarning, diff, extract
 
 hf = pytest.importorskip("transformers")
 # One worker then pays for importing the libraries' models.
@@ -288,6 +288,20 @@ def test_a_quantised_folder_keeps_its_scales_and_an_unknown_method_is_refused(tm
 def without(folder, name):
     state = load_file(folder / "model.safetensors")
     save_file({key: state[key] for key in state.keys() - {name}}, folder / "model.safetensors")
+
+
+@pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")
+def test_a_diff_refuses_folders_that_differ_in_their_own_code_alone(tmp_path):
+    model, folders = hf.BertModel(hf.BertConfig(**TEXT)), [tmp_path / "old", tmp_path / "new"]
+    for folder in folders:
+        keep(folder, model, words())
+        (folder / "own.py").write_text("raise SystemExit")
+        edit(folder / "config.json", auto_map={"AutoModel": "own.Model"})
+    texts = [f"{a} {b}" for a in TEXTS for b in TEXTS]
+    assert len(diff(*folders, texts).samples) == len(texts)
+    (folders[1] / "own.py").write_text("raise SystemExit(2)")
+    with pytest.raises(InputError, match=r"code of its own.*module:function"):
+        diff(*folders, texts)
 
 
 def test_a_folder_that_names_code_of_its_own_never_runs_it(tmp_path):

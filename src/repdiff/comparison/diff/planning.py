@@ -19,6 +19,7 @@ from repdiff.models.layers import choose_layers
 from repdiff.models.loading import resolve_model
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.naming import is_downloaded, names_saved_outputs, parse_model
+from repdiff.models.own_code import refuse_different_code
 from repdiff.models.pixel_ranges import parse_pixels
 from repdiff.models.spec import ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
@@ -93,6 +94,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
     @cache
     def resolve() -> tuple[dict[str, ResolvedModel], type[OutputKind]]:
         found = {side: resolve_side(side) for side in running}
+        refuse_different_code([model.spec for model in found.values()], len(request.models))
         return found, choose_kind(request.kind, [model.info for model in found.values()])
 
     saved = {

@@ -43,7 +43,7 @@ def read_config(folder: Path, changes: Mapping[str, Any]) -> Any:
             f"{folder} needs code of its own, which repdiff never runs. If you trust that code, "
             "load the model in a function of yours, and name that under `function`."
         )
-    if "AutoModel" in saved.get("auto_map", ()):
+    if any(role.startswith("AutoModel") for role in saved.get("auto_map", ())):
         warn(
             f"{folder} names code of its own, and runs with that of transformers instead. If the "
             "two differ, load the model in a function of yours, and name that under `function`."
