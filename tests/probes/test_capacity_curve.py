@@ -180,3 +180,10 @@ def test_text_is_scored_by_the_indicators_of_its_classes_and_an_order_by_its_ran
         )
         assert values(ranked, "r2", "kind") == pytest.approx([1])
         assert values(ranked, "r2", "y") == pytest.approx(values(curve, "r2", "y"))
+
+
+@pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")
+def test_an_mlp_is_never_narrower_than_the_classes_that_it_predicts():
+    kinds = np.arange(len(Y)) % 12
+    curve = capacity_curve(np.eye(12)[kinds], kinds.astype(str), width_multipliers=[2], **QUICK)
+    assert curve.query("measure == 'r2' and factor == 'mean'")["width"].tolist() == [0, 13]

@@ -44,7 +44,7 @@ def _curve(
 
     rows: list[Record] = []
     for tasks in task_groups(problem, per_factor=probe == "mlp_per_factor"):
-        for width in [0, *widths]:
+        for width in [0, *(each + max(task.extra_width for task in tasks) for each in widths)]:
             hidden = (width, width) if width else ()
             extra = capacity(scaling.width, hidden, min(task.outputs for task in tasks))
             if width and extra <= 0:

@@ -204,6 +204,11 @@ class ProbeTask:
         """Return the width of the probe's last layer."""
         return sum(self.classes) or self.target_count or len(self.factors)
 
+    @property
+    def extra_width(self) -> int:
+        """Return the hidden units that its indicators add, or an MLP would be their bottleneck."""
+        return max(0, self.target_count - len(self.factors))
+
     def targets(self, problem: Problem) -> np.ndarray:
         """Return the training targets, rows × `outputs`. Classes are one-hot.
 

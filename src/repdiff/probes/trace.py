@@ -53,7 +53,7 @@ def trace(
     rows: list[Record] = []
     for kind in ("scalar", "whiten"):
         prepared = PreparedSplits.of(problem, Scaling(problem.train.features, kind, device))
-        for width in (0, settings["trace_multiplier"] * len(task.factors)):
+        for width in (0, settings["trace_multiplier"] * len(task.factors) + task.extra_width):
             rows += problem.checkpoint.once(follow_training, prepared, kind, width)
     return frame(rows, "scaling", "learning_rate", "step", probe="trace")
 
