@@ -95,10 +95,14 @@ def test_no_two_public_classes_share_a_name():
 
 
 def test_every_folder_of_tests_is_a_folder_of_the_source():
-    """The wheel has the Snakefile, its rules and its scripts under `workflow`. It has no tools."""
+    """The wheel has the Snakefile, its rules and its scripts under `workflow`. It has no tools.
+
+    The contract of diff spans all packages.
+    """
     tests = ROOT / "tests"
     folders = {file.parent.relative_to(tests) for file in tests.rglob("test_*.py")}
     assert {str(each) for each in folders if not (PACKAGE / each).is_dir()} <= {
         "tools",
         "workflow",
+        "contract",
     }
