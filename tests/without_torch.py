@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-ABSENT = "torch|torchvision|timm|transformers"
+ABSENT = "torch|torchvision|timm|transformers|tokenizers"
 MISSING = re.compile(
     rf"No (module named '({ABSENT})['.]|package metadata was found for ({ABSENT}))"
 )
