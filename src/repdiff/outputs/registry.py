@@ -19,7 +19,7 @@ KINDS: dict[str, type[OutputKind]] = {
     "embedding": EmbeddingKind,
 }
 # They go by the name of the kind that they extend, and the models decide whether they apply.
-_VARIANTS = (GenerationKind, LanguageEmbeddingKind)
+_VARIANTS: tuple[type[OutputKind], ...] = (GenerationKind, LanguageEmbeddingKind)
 
 
 def list_measures() -> list[str]:

@@ -135,6 +135,22 @@ def require_one_order(inputs: Iterable[Source | SampleIndex]) -> None:
                 _require_order(replace(named[0][0], ordered=False, other_order=other.name), each)
 
 
+def require_outputs_in_order(
+    inputs: SampleIndex,
+    listed: bool,
+    outputs: Collection[Source | SampleIndex],
+    columns: Iterable[Source],
+) -> None:
+    """Apply `require_one_order` to inputs, saved outputs, and the labels or groups in `columns`.
+
+    Outputs follow inputs that the user has `listed`, however the labels are sorted.
+    """
+    require_one_order([inputs, *outputs])
+    if listed:
+        outputs = [each for each in outputs if each.ids is not None]
+    require_one_order([inputs, *outputs, *columns])
+
+
 def _refuse_shuffled_numbers(plain: SampleIndex, other: SampleIndex) -> None:
     shuffled = plain.ids is None and _shuffled_numbers(other)
     if shuffled and not other.positional:

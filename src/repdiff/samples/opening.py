@@ -134,7 +134,8 @@ def _open_images(given: str) -> Dataset:
         raise InputError(folder.unclear)
     paths = folder.paths
     return Dataset.of(
-        SampleIndex(given, len(paths), pd.Index(folder.ids, dtype=object)),
+        # Sorting puts test/ before train/, and people save them the other way round.
+        SampleIndex(given, len(paths), pd.Index(folder.ids, dtype=object), not folder.splits),
         reader=lambda rows: lambda i, j: [load_image(paths[row]) for row in rows[i:j]],
         listed=False,
         fingerprinter=lambda rows: [hash(paths[row].read_bytes()) for row in rows],

@@ -11,7 +11,12 @@ from repdiff.readers.location import locate
 from repdiff.readers.source import Source
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.frames import open_frame
-from repdiff.samples.join import SampleIndex, check_count, choose_reference, require_one_order
+from repdiff.samples.join import (
+    SampleIndex,
+    check_count,
+    choose_reference,
+    require_outputs_in_order,
+)
 from repdiff.samples.metadata import Metadata, open_metadata
 from repdiff.samples.opening import choose_samples, holds_batches, open_dataset
 
@@ -159,11 +164,8 @@ def _check_rows(data: Dataset, metadata: Metadata, saved: Collection[Source]) ->
 
 
 def _require_one_order(data: Dataset, metadata: Metadata, saved: Collection[Source]) -> None:
-    """Outputs follow the list of inputs that they were computed from, however labels are sorted."""
-    require_one_order([data.index, *saved])
-    if data.reader is not None and data.listed:
-        saved = [source for source in saved if source.ids is not None]
-    require_one_order([data.index, *saved, *metadata.sources])
+    listed = data.reader is not None and data.listed
+    require_outputs_in_order(data.index, listed, saved, metadata.sources)
 
 
 def _attach(metadata: Metadata, data: Dataset) -> Dataset:

@@ -3,7 +3,7 @@
 import csv
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -129,7 +129,7 @@ def _number_duplicates(
 def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset:
     (given,) = resolve_paths({"": settings["given"]}, files).values()
     if (kind := settings["kind"]) == "features":
-        return open_dataset(_open_features(given, settings))
+        return open_dataset(open_features(given, settings.get("maybe_arrays")))
     if kind != "labels":
         return open_dataset(given, kind)
     # Of both files, only the number of rows and the ids matter here.
@@ -140,11 +140,12 @@ def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset
 def _open_first_features(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Source:
     (given,) = resolve_paths({"": settings["features"]}, files).values()
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-        return _open_features(given, settings)
+        return open_features(given, settings.get("maybe_arrays"))
 
 
-def _open_features(given: str, settings: Mapping[str, Any]) -> Source:
-    if (layers := settings.get("maybe_arrays")) and names_arrays(layers, given):
+def open_features(given: str, layers: Sequence[str] | None) -> Source:
+    """Open a file of features, at the first of the shared `layers` if those name its arrays."""
+    if layers and names_arrays(layers, given):
         given = f"{given}:{layers[0]}"
     return open_input(given, given, "features")
 

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from projects import ROOT
@@ -175,3 +176,23 @@ def test_matched_checkpoints_meet_only_their_own_copies_and_no_model_is_read_aga
     assert redone(plan(models), plan(models, matched)) == []
     with pytest.raises(InputError, match=r"one has 2 checkpoint.* cannot be matched"):
         plan(TWO, matched)
+
+
+@pytest.mark.parametrize("plain", ["features", "labels", "groups"])
+def test_a_file_without_ids_is_refused_if_another_is_not_in_the_folders_order(plain):
+    names = [f"{number}.png" for number in range(8)]
+    Path("photos").mkdir()
+    for name in names:
+        Path("photos", name).write_text(name)
+
+    def planned(order):
+        values = {"features": np.arange(8) / 7, "labels": ["a", "b"] * 4, "groups": [*"pqrs"] * 2}
+        for role, column in values.items():
+            table = pd.DataFrame({"value": column}, order)
+            table.to_csv(f"{role}.csv", index=role != plain, index_label="id")
+        study = {"images": "photos", "tasks": {"t": "labels.csv"}, "groups": "groups.csv"}
+        return plan({"saved": {"features": "features.csv"}}, study)
+
+    assert planned(names).of("measure")
+    with pytest.raises(InputError, match=rf"{plain}\.csv.* does not name its rows"):
+        planned(names[::-1])

@@ -351,3 +351,11 @@ def test_the_study_refuses_shuffled_row_numbers_beside_a_file_without_ids(file):
     save_with(**{file: RANDOM.permutation(COUNT)})
     with pytest.raises(InputError, match="by number or by position"):
         study_samples(groups=False)
+
+
+def test_a_file_without_ids_cannot_follow_a_folder_of_splits():
+    for name in ("train/a/1.png", "train/b/2.png", "test/a/3.png"):
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("photos", name).touch()
+    with pytest.raises(InputError, match="order of photos is ambiguous"):
+        open_dataset("photos").rows_in(open_input(A[:3], "features", "features"), named=False)

@@ -5,7 +5,9 @@ from itertools import combinations, combinations_with_replacement, product
 from pathlib import Path
 from typing import Any
 
+from repdiff.checksums import digest
 from repdiff.errors import InputError
+from repdiff.pipeline.cache.digests import compute_once
 from repdiff.pipeline.cache.jobs import Job
 from repdiff.pipeline.jobs.config import HEAD_MEASURES, check_row_limits
 from repdiff.pipeline.jobs.models import OwnModels
@@ -39,6 +41,7 @@ class CompareJobs:
             source, most = self.planner.source(self._source), self._samples["rows"]["test"]
             check_row_limits("compare", measuring["options"], source, most, "compare.test_rows")
         labels = self.labels()
+        self._check_row_order()
         runs = [(name, seed) for name in self._names for seed in self.models.seeds(name)]
         return self.planner.measure(
             pairs=self._pairs(),
@@ -88,6 +91,33 @@ class CompareJobs:
             classes=self.models.classes(name),
             declared=self.config.models[name].classes is not None,
         )
+
+    def _check_row_order(self) -> None:
+        """Refuse a file without ids that could follow either of two others, before any work."""
+        study, models = self._study, [self.config.models[name] for name in self._names]
+        features = {
+            ":".join([file, *(model.layers or ())[:1]]): f"models.{name}.features"
+            for name, model in zip(self._names, models, strict=True)
+            for file in model.features or ()
+        }
+        tasks = (study.tasks or {}).items()
+        columns = {task.labels: f"compare.tasks.{name}" for name, task in tasks if task.labels}
+        columns |= {study.groups: "compare.groups"} if study.groups else {}
+        inputs: Any = (getattr(study, study.kind), study.kind) if study.kind else None
+        files = features | columns | ({inputs[0]: f"compare.{study.kind}"} if inputs else {})
+        # It takes two orders, and a file that could follow either.
+        if len(files) < 3:
+            return
+        arguments = inputs, list(features), list(columns), study.layers
+
+        def check() -> bool:
+            # Imported here, since a plan that has seen these files before needs no NumPy or pandas.
+            from repdiff.pipeline.studies.compare.row_order import check_row_order
+
+            return check_row_order(*arguments)
+
+        identities = [self.data.part(path, key)["file"].identity for path, key in files.items()]
+        compute_once(digest(["row order", arguments, identities]), self.data.cache_dir, check)
 
     @cached_property
     def _tasks(self) -> dict[str, dict[str, Any]]:
