@@ -3,8 +3,10 @@
 Each library's adapter is imported only for a module of that library, since importing takes seconds.
 """
 
+import copy
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +50,30 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
         spec = replace(spec, source=module.get_encoder())
     if is_sentence_model(module):
         declared = Declaration(getattr(module, "transformers_model", None), whole_output=True)
+    needs = InputNeeds(borrows_pooling=not is_sentence_model(module))
+    if _is_from_transformers(module):
+        needs = replace(needs, preprocessed=("text",))
+        if module is spec.source and _lacks_padding_token(module):
+            from repdiff.models.adapters.transformers_parts.texts import pad_for_classifier
+
+            spec = replace(spec, source=(twin := _with_own_config(module)))
+            needs = replace(needs, fit=partial(pad_for_classifier, twin.config.get_text_config()))
     model = wrap_network(spec.source, spec, info, use, own, declared)
-    preprocessed = ("text",) if _is_from_transformers(module) else ()
-    needs = InputNeeds(preprocessed, borrows_pooling=not is_sentence_model(module))
     return replace(model, needs=needs)
+
+
+def _lacks_padding_token(module: Any) -> bool:
+    """A decoder that classifies takes no batch of several texts without one."""
+    classifies = type(module).__name__.endswith("ForSequenceClassification")
+    return classifies and getattr(module.config.get_text_config(), "pad_token_id", None) is None
+
+
+def _with_own_config(module: Any) -> Any:
+    """Make a module with the same weights, for which no token pads until a tokenizer says so."""
+    twin = copy.copy(module)
+    twin.config = copy.deepcopy(module.config)
+    twin.config.get_text_config().pad_token_id = -1
+    return twin
 
 
 def _own_preprocessing(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Preprocessing | None:

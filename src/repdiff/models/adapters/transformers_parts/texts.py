@@ -1,7 +1,7 @@
 """Texts as the input of a model from the transformers library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,14 @@ def load_tokenizer(
     if classifies:
         config.pad_token_id = pad
     return TextTokenizer(spec.title, tokenizer, min(n for n in limits if n and n > 0), pad)
+
+
+def pad_for_classifier(config: Any, given: Preprocessing) -> Preprocessing:
+    """Choose the token that pads for a classifier whose config names none, and tell that config."""
+    if not isinstance(given.prepare, TextTokenizer):
+        return given
+    config.pad_token_id = _padding_token(given.tokenizer, config, classifies=True)
+    return replace(given, prepare=replace(given.prepare, pad=config.pad_token_id))
 
 
 def require_texts(inputs: Inputs) -> list[Any]:
