@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from repdiff.comparison.diff.padding import refuse_one_sided_padding
 from repdiff.comparison.diff.request import DiffRequest
 from repdiff.errors import InputError
 from repdiff.extraction.stream import BatchStream
@@ -59,6 +60,8 @@ def load_for_kind(
     loaded, borrowings = load_models(
         list(resolved.values()), kind.head, example, request.device, adapt
     )
+    if kind.head is not ModelHead.NEXT_TOKEN:
+        refuse_one_sided_padding(loaded, data)
     models = dict(zip(resolved, loaded, strict=True))
     if isinstance(data, Dataset):
         usual = _TEXTS_AT_ONCE if are_texts(example) else _OTHERS_AT_ONCE
