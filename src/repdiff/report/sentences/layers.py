@@ -43,4 +43,6 @@ def _describe_first(names: list[str], first: str | None) -> str:
         return f"The outputs differ by {'no more' if first is None else 'more'} than rounding."
     if first is None:
         return f"None of the {len(names)} layers differs by more than rounding."
-    return f"The drift begins at {first}, layer {names.index(first) + 1} of {len(names)}."
+    # What lies between two layers that are read, such as an activation, shows in the later one.
+    place = f"layer {names.index(first) + 1} of {len(names)}"
+    return f"The drift begins at {first}, {place}, or just before it."
