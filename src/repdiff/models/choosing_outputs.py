@@ -69,6 +69,7 @@ def choose_outputs(
         if isinstance(model, NetworkModel) and _needs_trial(model, head):
             with model.errors():
                 trial = _run_trial(model, head, inputs)
+                _refuse_results_by_sample(trial)
                 names = _choose_names(model, trial, head, wanted, infos)
                 if head is ModelHead.NONE and names == [LOGITS]:
                     _refuse_logits_against_features(models)
@@ -132,6 +133,21 @@ def _find_per_token(call: ModelCall, result: Any, main: Tensor | None) -> list[s
         return [name for name in names if name in of_length(shorter, length - 1)]
     # It takes one length only. Real numbers may then be features, and no sequence.
     return [] if main.is_floating_point() else names
+
+
+def _refuse_results_by_sample(trial: _Trial) -> None:
+    """Refuse what torchvision's detectors give: a dictionary for each image, of any length."""
+    result = trial.result
+    listed = isinstance(result, list) and len(result) == trial.count
+    if not (listed and all(isinstance(each, Mapping) for each in result)):
+        return
+    if any(len(x) != trial.count for x in real_outputs(result).values()):
+        raise InputError(
+            "it gives a list of detections for each image, which cannot be paired place by place. "
+            "Wrap it in a module that returns tensors with a row for each image, such as the "
+            "scores of its head before any box is dropped, or compare its backbone, with "
+            'kind="embedding".'
+        )
 
 
 def _choose_names(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from repdiff.errors import InputError
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.batch_parts import share_parts
@@ -45,6 +46,8 @@ def load_models(
     refuse_shared_weights([model.spec for model in models])
     use = _use_for(head, inputs, device)
     loaded = [_with_head(load_model(model, use), head) for model in models]
+    if use.raw:
+        _refuse_multiple_choice(loaded)
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
     if not use.raw:
         loaded = share_parts(loaded, inputs)
@@ -64,6 +67,16 @@ def _use_for(head: ModelHead, inputs: Any, device: str | None) -> ModelUse:
     if is_array and inputs.dtype.kind == "f":
         return ModelUse(head, "audio", not are_pixels, device)
     return ModelUse(head, "image" if are_pixels else "text", False, device)
+
+
+def _refuse_multiple_choice(models: Sequence[Model]) -> None:
+    for model in (model for model in models if isinstance(model, NetworkModel)):
+        if type(model.caller.network).__name__.endswith("ForMultipleChoice"):
+            raise InputError(
+                f"{model.info.name} chooses among several texts for each sample, and the data have "
+                "one text or pair. Save each model's logits, with a column for each choice, and "
+                'compare those, with kind="classifier".'
+            )
 
 
 def _with_head(model: Model, head: ModelHead) -> Model:
