@@ -163,12 +163,16 @@ class TaggingKind(OutputKind):
         # Only a model that runs knows which positions of saved scores are padding.
         a = old.only if old.real is not None else new.without_padding(old.only)
         b = new.only if new.real is not None else old.without_padding(new.only)
+        a, b = (
+            _enlarge_for_export(self.old, a, self.new, b),
+            _enlarge_for_export(self.new, b, self.old, a),
+        )
         if a.shape[:-1] != b.shape[:-1]:
             old_grid, new_grid = (" × ".join(map(str, x.shape[:-1])) for x in (a, b))
             raise InputError(
                 f"For one sample, {self.old.name} tags {old_grid} positions and {self.new.name} "
                 f"tags {new_grid}, so their decisions cannot be paired. Give both the same "
-                'tokenizer or image size, or compare their features, with kind="embedding".'
+                "tokenizer or image size, and have both return their scores at the same positions."
             )
         for model, scores in ((self.old, a), (self.new, b)):
             if not scores.max() < np.inf:
@@ -264,6 +268,17 @@ def _for_one_position(model: ModelInfo) -> ModelInfo:
         tokens = {number: token for token, number in vocabulary.items()}
         names = [tokens.get(number, f"<{number}>") for number in range(width)]
     return replace(model, output_shape=(width,), classes=names)
+
+
+def _enlarge_for_export(
+    model: ModelInfo, scores: np.ndarray, other: ModelInfo, theirs: np.ndarray
+) -> np.ndarray:
+    """An export may include the step by which the library interpolates a segmenter's scores."""
+    is_export = other.outline is not None and not other.outline.blocks
+    if not (model.kind and is_export and scores.ndim == theirs.ndim > 2):
+        return scores
+    grid = theirs.shape[:-1]
+    return enlarge(scores, grid) if np.less(scores.shape[:-1], grid).all() else scores
 
 
 def _flat(scores: np.ndarray) -> np.ndarray:
