@@ -127,3 +127,36 @@ def test_the_side_with_nan_is_named_and_equal_infinities_are_no_change():
 def test_labels_and_options_that_do_not_fit_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         diff(OLD, NEW, **options)
+
+
+def test_a_large_column_hides_no_small_one():
+    share = RNG.uniform(0.2, 0.8, 200)
+    other = np.where(np.arange(200) < 50, 1 - share.round(), share)
+    found = diff(np.column_stack([1e6 * OLD, share]), np.column_stack([1e6 * OLD, other]))
+    assert (found.decisions.changed, found.first_drift) == (50, "output")
+    right = np.linalg.norm(other - share) / np.linalg.norm(share)
+    assert found.summary.loc["column_change", "value"] == pytest.approx(right)
+    assert f"A small column among them moved by {100 * right:.1f} % of its size" in str(found)
+
+
+def test_the_rounding_of_small_columns_is_no_change():
+    old = np.column_stack([1e6 * OLD, 1e-3 * NEW, np.zeros(200), 1e-9 * OLD])
+    new = old.astype(np.float32) + np.array([0, 0, 1e-7, 1e-7]) * RNG.normal(size=(200, 1))
+    found = diff(old, new)
+    assert (found.decisions.changed, found.first_drift) == (0, None)
+
+
+def test_a_list_of_detections_for_each_image_is_refused():
+    class Detector(nn.Linear):
+        def forward(self, rows):
+            return [{"boxes": x.expand(5, 4)} for x in nn.functional.linear(rows, self.weight)]
+
+    with pytest.raises(InputError, match="a row for each image"):
+        diff(Detector(3, 4), Detector(3, 4), torch.randn(20, 3))
+
+
+def test_a_changed_activation_is_not_blamed_on_the_next_layer_alone():
+    old = nn.Sequential(nn.Linear(4, 5), nn.ReLU(), nn.Linear(5, 1))
+    new = copy.deepcopy(old)
+    new[1] = nn.GELU()
+    assert "at 2, layer 2 of 3, or just before it" in str(diff(old, new, torch.randn(40, 4)))

@@ -1,6 +1,7 @@
 """Real values: those of regression heads and rerankers, and all that a detector's heads give."""
 
 import math
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.column_moves import COLUMN_ROUNDING, ColumnSums
 from repdiff.outputs.examples import Answer, Example
 from repdiff.outputs.kind import (
     LEVEL,
@@ -31,11 +33,13 @@ from repdiff.rows import ROUNDING
 from repdiff.samples.dataset import Dataset
 
 _SIDES = ("old", "new")
+# The outputs in which a library's detector scores its classes, and not its boxes or masks.
+_CLASS_SCORES = re.compile(r"class|^(?!mask).*logits")
 _size = partial(OutputMeasure, bounds=(0, math.inf), better="lower")
 
 
 class RegressionKind(OutputKind):
-    """A sample's output has changed if a tensor of it moves by more than rounding.
+    """A sample's output has changed if a tensor or a column of it moves by more than rounding.
 
     A target has a sample's true values, with NaN for those that are unknown.
     """
@@ -43,6 +47,7 @@ class RegressionKind(OutputKind):
     measures = {  # noqa: RUF012
         "td_sq": _size("mean squared difference of the values"),
         "relative_change": _size("‖new − old‖ / ‖old‖, of the worst tensor"),
+        "column_change": _size("‖new − old‖ / ‖old‖, of the worst column"),
         "max_change": _size("largest difference of a value"),
         "spearman": OutputMeasure("rank correlation of the old and new values", (-1, 1), "higher"),
         "mse_old": _size("mean squared error of the old one", needs_labels=True),
@@ -57,7 +62,10 @@ class RegressionKind(OutputKind):
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
         self._tensors = _match_tensors(old, new)
+        _require_same_classes(old, new)
         self._order = _find_order(old.classes, new.classes)
+        # The first sample shows how many columns each tensor has.
+        self._columns: ColumnSums | None = None
 
     @property
     def reorders(self) -> bool:
@@ -65,7 +73,7 @@ class RegressionKind(OutputKind):
 
     def lacking(self) -> tuple[str, ...]:
         several = len(self._tensors) > 1 or math.prod(self.old.output_shape or ()) > 1
-        return ("spearman",) if several else ()
+        return ("spearman",) if several else ("column_change",)
 
     def open_labels(self, given: Any, count: int | None) -> Source:
         source = open_label_values(given, "labels", count)
@@ -97,7 +105,12 @@ class RegressionKind(OutputKind):
         return stack_terms([self._reduce(*each) for each in zip(old, new, truths, strict=True)])
 
     def conclude(self, terms: Terms) -> Terms:
-        largest = _ratio(terms["moved"], terms["length"].mean(axis=0)).max(axis=1)
+        assert self._columns is not None
+        moved = self._columns.without_noise(terms["column_moved"], terms["column_length"])
+        of_tensor = _ratio(terms["moved"], terms["length"].mean(axis=0)).max(axis=1)
+        of_column = _ratio(moved, terms["column_length"].mean(axis=0)).max(axis=1)
+        largest = np.maximum(of_tensor, of_column * ROUNDING / COLUMN_ROUNDING)
+        terms = terms | {"column_moved": moved}
         return terms | {"largest_change": largest, "disagreement": largest > ROUNDING}
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
@@ -105,11 +118,14 @@ class RegressionKind(OutputKind):
         moved = terms["moved"].sum(axis=1)
         summary = {
             "td_sq": intervals.positive_mean(moved, LEVEL, units, terms["values"]),
-            "relative_change": _estimate_relative_change(terms, units),
+            "relative_change": _estimate_relative_change(terms["moved"], terms["length"], units),
             "max_change": Estimate(float(abs(terms["new"] - terms["old"]).max()), np.nan, np.nan),
         }
         if (terms["values"] == 1).all():
             summary["spearman"] = _estimate_spearman(terms["old"], terms["new"], units.max() + 1)
+        else:
+            squares = terms["column_moved"], terms["column_length"]
+            summary["column_change"] = _estimate_relative_change(*squares, units)
         if not (sizes := terms["labelled"]).any():
             return summary
         if len(np.unique(units[sizes > 0])) < 2:
@@ -122,7 +138,7 @@ class RegressionKind(OutputKind):
         }
 
     def measure_output(self, terms: Terms) -> StreamedLayer:
-        change = float(_relative_changes(terms).max())
+        change = float(_relative_changes(terms["moved"], terms["length"]).max())
         return StreamedLayer(terms["folded_old"], terms["folded_new"], change)
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
@@ -138,13 +154,17 @@ class RegressionKind(OutputKind):
         return replace(plain, old=old, new=new, label=f"{plain.label:.6g}" if known else None)
 
     def _reduce(self, old: SampleOutput, new: SampleOutput, truth: Any) -> dict[str, Any]:
-        pairs = [self._pair(old, new, name) for name in self._tensors]
+        shaped = [self._pair(old, new, name) for name in self._tensors]
+        self._columns = self._columns or ColumnSums.like([a for a, _ in shaped])
+        pairs = [(a.ravel(), b.ravel()) for a, b in shaped]
         before, after = (np.concatenate(side) for side in zip(*pairs, strict=True))
         worst = int(np.argmax(abs(after - before)))
         moved = [np.square(b - a).sum() for a, b in pairs]
         terms = {
             "moved": moved,
             "length": [np.square(a).sum() for a, _ in pairs],
+            "column_moved": self._columns.of_squares([b - a for a, b in shaped]),
+            "column_length": self._columns.of_squares([a for a, _ in shaped]),
             "values": len(before),
             "change": math.sqrt(sum(moved) / len(before)),
             "old": before[worst],
@@ -162,7 +182,7 @@ class RegressionKind(OutputKind):
         return terms | {"labelled": known.sum(), "label": truth[worst]}
 
     def _pair(self, old: SampleOutput, new: SampleOutput, name: str) -> tuple[Any, Any]:
-        """Give a tensor's values of both models as vectors. Equal infinities mask a value."""
+        """Give a tensor's values of both models in one shape. Equal infinities mask a value."""
         a, b = (x.tensors[name] if len(self._tensors) > 1 else x.only for x in (old, new))
         # Only a model that runs knows which positions of saved outputs are padding.
         a = new.without_padding(a) if old.real is None and len(self._tensors) == 1 else a
@@ -173,15 +193,29 @@ class RegressionKind(OutputKind):
                 f"and {self.new.name} of {b.shape}. Give both the same outputs and preprocessing, "
                 'or compare their features, with kind="embedding".'
             )
-        if self._order is not None and b.shape[-1] == len(self._order):
-            b = b[..., self._order]
-        a, b = a.astype(np.float64).ravel(), b.astype(np.float64).ravel()
+        a = np.atleast_1d(a.astype(np.float64))
+        b = self._in_old_order(np.atleast_1d(b), name).astype(np.float64).reshape(a.shape)
         if np.isfinite(a).all() and np.isfinite(b).all():
             return a, b
         masked = np.isinf(a) & (a == b)
         refuse_not_finite(self.old.name, a, masked)
         refuse_not_finite(self.new.name, b, masked)
         return np.where(masked, 0, a), np.where(masked, 0, b)
+
+    def _in_old_order(self, values: np.ndarray, name: str) -> np.ndarray:
+        """Reorder a tensor of the new model if it has a value for each of the named classes."""
+        if (order := self._order) is None:
+            return values
+        if self.old.every_output or self.new.every_output:
+            names = [name] if len(self._tensors) > 1 else [name, *self.new.outputs]
+            if not any(map(_CLASS_SCORES.search, names)):
+                return values
+            if values.shape[-1] == len(order) + 1:
+                # The last score is that of no object, which has no name.
+                order = np.append(order, len(order))
+        is_map = self.new.head is ModelHead.POSITIONS and values.ndim > 2
+        axis = 0 if is_map and len(values) == len(order) else -1
+        return values.take(order, axis) if values.shape[axis] == len(order) else values
 
 
 def _match_tensors(old: ModelInfo, new: ModelInfo) -> list[str]:
@@ -196,12 +230,25 @@ def _match_tensors(old: ModelInfo, new: ModelInfo) -> list[str]:
     return ours
 
 
+def _require_same_classes(old: ModelInfo, new: ModelInfo) -> None:
+    """Single values, and the columns of saved outputs, need not share their names."""
+    ours, theirs = old.classes or (), new.classes or ()
+    both_declare = old.kind == new.kind == "regression" and ours and theirs
+    if both_declare and (old.every_output or ours[1:]) and sorted(ours) != sorted(theirs):
+        raise InputError(
+            f"{old.name} has the classes {format_names(ours)}, and {new.name} has "
+            f"{format_names(theirs)}. Give both the same in id2label, or compare their features, "
+            'with kind="embedding".'
+        )
+
+
 def _find_order(ours: Any, theirs: Any) -> np.ndarray | None:
     """Find each of our columns among theirs, if they have the same names in another order."""
     ours, theirs = list(ours or ()), list(theirs or ())
-    if ours == theirs or sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):
+    if ours == theirs or sorted(ours) != sorted(theirs):
         return None
-    return np.array([theirs.index(name) for name in ours])
+    # Columns that share a name, as a detector's unused classes do, keep their order.
+    return np.argsort(theirs, kind="stable")[np.argsort(np.argsort(ours, kind="stable"))]
 
 
 def _fit_truth(truth: Any, output: SampleOutput, size: int) -> np.ndarray:
@@ -223,18 +270,15 @@ def _ratio(moved: np.ndarray, length: np.ndarray) -> np.ndarray:
         return np.where(moved > 0, np.sqrt(moved / length), 0)
 
 
-def _relative_changes(terms: Terms) -> np.ndarray:
-    return _ratio(terms["moved"].sum(axis=0), terms["length"].sum(axis=0))
+def _relative_changes(moved: np.ndarray, length: np.ndarray) -> np.ndarray:
+    return _ratio(moved.sum(axis=0), length.sum(axis=0))
 
 
-def _estimate_relative_change(terms: Terms, units: np.ndarray) -> Estimate:
-    changes = _relative_changes(terms)
+def _estimate_relative_change(moved: np.ndarray, length: np.ndarray, units: np.ndarray) -> Estimate:
+    """Take the worst of several parts, given each sample's squared move and length in each."""
+    changes = _relative_changes(moved, length)
     worst = int(np.argmax(changes))
-    value, moved, length = (
-        float(changes[worst]),
-        terms["moved"][:, worst],
-        terms["length"][:, worst],
-    )
+    value, moved, length = float(changes[worst]), moved[:, worst], length[:, worst]
     if len(np.unique(units[length > 0])) < 2:
         return Estimate(value, np.nan, np.nan)
     # The interval leaves out samples of the size 0, whose moves must count too.

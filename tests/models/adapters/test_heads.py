@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from exported_models import export_text
+from exported_models import export, export_text
 from loaded_models import PICTURES
 from tiny_texts import TEXTS, WORDS, alone, bert, save, tokenizer, value
 
@@ -224,3 +224,46 @@ def test_a_kind_that_would_hide_a_change_is_refused():
 
     with pytest.raises(InputError, match="do not say what they are"):
         repdiff.diff(*[Scorer(model.config)] * 2, ids)
+
+
+@pytest.mark.filterwarnings("ignore:.*learnt tokens")
+def test_a_detectors_classes_are_matched_by_name_and_its_boxes_are_not(tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 8, "num_detection_tokens": 3, "initializer_range": 0.5}
+    names = dict(enumerate(["cat", "N/A", "dog", "N/A"]))
+    old = hf.YolosForObjectDetection(hf.YolosConfig(image_size=[32, 32], id2label=names, **sizes))
+    new, x, order = copy.deepcopy(old.eval()), torch.randn(6, 3, 32, 32), [2, 1, 0, 3, 4]
+    new.config.id2label = {at: names[order[at]] for at in names}
+    logits = old(x).logits
+    right = float((logits - logits[..., order]).abs().max())
+    assert value(repdiff.diff(old, new, x), "max_change") == pytest.approx(right, rel=1e-4)
+    for weight in new.class_labels_classifier.layers[-1].parameters():
+        weight.copy_(weight[order])
+    found = repdiff.diff(old, new, x)
+    assert (found.decisions.changed, found.first_drift) == (0, None)
+    assert repdiff.diff(old, new, x, output="pred_boxes").decisions.changed == 0
+    new.config.id2label = names | {0: "eel"}
+    with pytest.raises(InputError, match="has the classes cat"):
+        repdiff.diff(old, new, x)
+
+
+def test_an_export_may_interpolate_a_segmenters_scores(tmp_path):
+    sizes = {"depths": [1], "hidden_sizes": [8], "num_attention_heads": [1], "sr_ratios": [1]}
+    config = hf.SegformerConfig(
+        num_encoder_blocks=1, decoder_hidden_size=8, num_labels=3, initializer_range=0.5, **sizes
+    )
+    old = hf.SegformerForSemanticSegmentation(config).eval()
+    new, x = scrambled(old, "decode_head.classifier"), torch.randn(4, 3, 32, 32)
+
+    def enlarged(model, pixels):
+        return torch.nn.functional.interpolate(model(pixels).logits, (32, 32), mode="bilinear")
+
+    file = export(tmp_path / "new.onnx", new, {"pixel_values": x}, call=enlarged)
+    right = changed(enlarged(old, x), enlarged(new, x), 1)
+    assert value(repdiff.diff(old, file, x), "disagreement") == pytest.approx(right, abs=1e-3)
+
+
+def test_a_head_for_multiple_choice_is_refused_on_texts(tmp_path):
+    folder = save(tmp_path, bert(hf.BertForMultipleChoice), tokenizer())
+    with pytest.raises(InputError, match="a column for each choice"):
+        repdiff.diff(folder, folder, PAIRS)

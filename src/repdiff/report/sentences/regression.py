@@ -7,6 +7,9 @@ import pandas as pd
 
 from repdiff.report.numbers import format_percent
 
+# A column is named if it has moved so many times as far, for its size, as all values have.
+_HIDDEN = 10
+
 
 def describe_values(summary: pd.DataFrame) -> Iterator[str]:
     if "max_change" not in summary.index or not summary.loc["max_change", "value"]:
@@ -15,6 +18,9 @@ def describe_values(summary: pd.DataFrame) -> Iterator[str]:
     share = values["relative_change"]
     moved = "away from 0" if math.isinf(share) else f"by {format_percent(share)} of their size"
     yield f"The values moved {moved}, and a single one by up to {values['max_change']:.3g}."
+    if (column := values.get("column_change", 0)) > _HIDDEN * share:
+        moved = "away from 0" if math.isinf(column) else f"by {format_percent(column)} of its size"
+        yield f"A small column among them moved {moved}."
     if pd.notna(values.get("spearman")):
         yield f"Their order has a rank correlation of {values['spearman']:.4f} with the old one."
 

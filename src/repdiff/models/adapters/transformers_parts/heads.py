@@ -50,7 +50,8 @@ def describe_head(
     if architecture and found is None:
         return replace(info, scores=None)
     if found and has_head(found):
-        return replace(info, kind="regression", head=ModelHead.VALUES, every_output=True)
+        info = replace(info, classes=class_names(config), every_output=True)
+        return replace(info, kind="regression", head=ModelHead.VALUES)
     return replace(info, kind="embedding", head=ModelHead.NONE)
 
 
@@ -75,8 +76,10 @@ def _tags_with_tokens(config: Any, architecture: str) -> bool:
 
 
 def class_names(config: Any) -> list[str] | None:
-    names = [str(config.id2label[at]) for at in range(config.num_labels)]
-    if names == [f"LABEL_{at}" for at in range(config.num_labels)]:
+    """A detector's config may skip numbers, which get the names that transformers makes up."""
+    unnamed = [f"LABEL_{at}" for at in range(max(config.id2label or (), default=-1) + 1)]
+    names = [str(config.id2label.get(at, name)) for at, name in enumerate(unnamed)]
+    if names == unnamed:
         return None
     return imagenet_classes()[0] if len(names) == 1000 and names[0].startswith("tench") else names
 
