@@ -62,10 +62,11 @@ class SavedRecord:
 
     def open_layers(self, data: Dataset) -> dict[str, RecordedLayer]:
         source, order = self.source, data.rows_in(self.source, named=False)
-        rows = pooled_rows(source.name, source.values, source.eps, order, self.pool)
+        mask = source.mask if source.values.ndim > 2 else None
+        flat = pooled_rows(source.name, source.values, source.eps, order, "flatten", mask)
         if self.pool == "flatten" or source.values.ndim < 3:
-            return {OUTPUT: RecordedLayer(rows)}
-        flat = pooled_rows(source.name, source.values, source.eps, order, "flatten")
+            return {OUTPUT: RecordedLayer(flat)}
+        rows = pooled_rows(source.name, source.values, source.eps, order, self.pool, mask)
         return {OUTPUT: RecordedLayer(rows, positions=reduce_saved(flat, source.values.shape[1:]))}
 
 

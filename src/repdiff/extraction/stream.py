@@ -1,19 +1,22 @@
 """Samples that come as a user's own batches, which can be read only once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Subset
 
-from repdiff.errors import InputError
+from repdiff.errors import InputError, warn
 from repdiff.extraction.batches import IDS, TARGETS, BatchCaller
 from repdiff.extraction.order import order_loader, peek_first
 from repdiff.extraction.parts import first_tensor, parts_of
 from repdiff.extraction.samplers import Listing
 from repdiff.extraction.texts import are_texts
+from repdiff.readers.source import Keys
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.fingerprints import fingerprint_batch, fingerprint_parts
@@ -68,14 +71,14 @@ class BatchStream:
         """Read any batches that are left, and return the samples of all."""
         for _ in self.batches():
             pass
-        ids, classes = np.concatenate(self._ids), self._classes
+        ids = np.concatenate(self._ids)
         index, rows = self._index(ids)
         places, hashes = np.argsort(rows), self._fingerprints
         return Dataset(
             index,
             rows,
             reader=lambda rows: lambda i, j: [self._read_again(at) for at in places[rows[i:j]]],
-            classes=None if any(each is None for each in classes) else np.concatenate(classes),
+            classes=_choose_classes(self._classes),
             texts_are_ids=self._texts_are_ids(ids[0]),
             fingerprinter=lambda rows: (
                 None if None in hashes else np.concatenate(hashes)[places[rows]].tolist()
@@ -93,6 +96,9 @@ class BatchStream:
             numbered = np.array_equal(ids[order], np.arange(len(ids)))
             named = None if numbered else pd.Index(ids[order])
             index = SampleIndex("data", len(ids), named, positional=True)
+        rows = self._numbers if self.count == len(ids) else None
+        if rows is not None and (files := _list_files(self._loader)) is not None:
+            index = replace(index, keys=Keys("data", {"path": files[rows[order]]}))
         return index, np.argsort(order)
 
     def _texts_are_ids(self, first_id: object) -> bool:
@@ -143,6 +149,39 @@ def dataset_of_batch(batch: Mapping[str, Any]) -> Dataset:
     )
 
 
+def _list_files(loader: Any) -> np.ndarray | None:
+    """Return the file of each sample of the whole data set, if it lists them as torchvision's."""
+    dataset = loader.dataset
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    listed = getattr(dataset, "samples", None)
+    if (
+        not isinstance(listed, list)
+        or not isinstance(dataset, Sized)
+        or len(listed) != len(dataset)
+    ):
+        return None
+    if not all(isinstance(x, tuple) and x and isinstance(x[0], str | PathLike) for x in listed):
+        return None
+    return np.array([str(each[0]) for each in listed], object)
+
+
+def _choose_classes(batches: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """Of several whole numbers for each sample, those that all differ are its index."""
+    known = [each for each in batches if each is not None]
+    if len(known) < len(batches):
+        return None
+    if (found := np.concatenate(known)).ndim == 1:
+        return found
+    repeating = [column for column in found.T if len(np.unique(column)) < len(column)]
+    if len(repeating) > 1:
+        warn(
+            "The batches have several parts that may be labels, so none was used. Pass labels=, "
+            "or give batches as dictionaries with the key 'label'."
+        )
+    return repeating[0] if len(repeating) == 1 else None
+
+
 def _refuse_two_lists_of_texts(batch: Any) -> None:
     if isinstance(batch, tuple | list) and len(batch) > 1 and all(map(are_texts, batch[:2])):
         raise InputError(
@@ -178,10 +217,20 @@ def _fingerprint_inputs(batch: Any, count: int, second_is_input: bool) -> list[i
 
 
 def _classes_in(batch: Any, count: int, second_is_input: bool) -> np.ndarray | None:
-    """Find whole numbers that follow the inputs, or that have the name of labels."""
+    """Find whole numbers that follow the inputs, or that have the name of labels.
+
+    A tuple of more than two parts gives a column for each that may be them.
+    """
     parts = parts_of(batch)
-    pair = isinstance(batch, tuple | list) and len(batch) == 2 and not second_is_input
-    keys = [1] if pair else TARGETS
-    found: Any = next((parts[key] for key in keys if key in parts), None)
-    whole = isinstance(found, torch.Tensor) and not found.is_floating_point()
-    return found.cpu().numpy() if whole and found.shape == (count,) else None
+    follow = isinstance(batch, tuple | list) and not second_is_input
+    named = [parts[key] for key in TARGETS if key in parts][:1]
+    found = [
+        part.cpu().numpy()
+        for part in named or (batch[1:] if follow else [])
+        if isinstance(part, torch.Tensor)
+        and not part.is_floating_point()
+        and part.shape == (count,)
+    ]
+    if not found:
+        return None
+    return found[0] if named or len(batch) == 2 else np.column_stack(found)

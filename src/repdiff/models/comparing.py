@@ -109,7 +109,9 @@ def _with_outline(model: Model, head: ModelHead, inputs: Any) -> Model:
 
 def _count_tags(model: NetworkModel, inputs: Any) -> tuple[int, ...]:
     """Only a pass shows which axis of a tagger's result has the classes."""
-    rows = np.arange(len(inputs if (main := first_tensor(inputs)) is None else main))
+    if (main := first_tensor(inputs)) is None:
+        main = inputs["input_ids"] if isinstance(inputs, dict) and "input_ids" in inputs else inputs
+    rows = np.arange(len(main))
     outputs = model.forward(Batch(inputs, rows), [OUTPUT]).outputs
     assert outputs is not None
     return outputs[0].only.shape[-1:]

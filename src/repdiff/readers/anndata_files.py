@@ -10,8 +10,9 @@ import pandas as pd
 from repdiff.readers.file_errors import decoding, require_extra
 from repdiff.readers.hdf5 import from_dataset
 from repdiff.readers.location import Location
+from repdiff.readers.members import chosen_key
 from repdiff.readers.roles import from_table
-from repdiff.readers.source import Array, Role, Source, check_held, chosen_key
+from repdiff.readers.source import Array, Role, Source, check_held
 from repdiff.readers.sparse import from_sparse
 from repdiff.readers.table import table_of
 

@@ -15,7 +15,8 @@ from numpy.lib import format as npy
 
 from repdiff.errors import InputError
 from repdiff.readers.location import Location
-from repdiff.readers.source import Array, LazyArray, Source, check_held, pick
+from repdiff.readers.members import pick
+from repdiff.readers.source import Array, LazyArray, Source, check_held
 from repdiff.readers.sparse import from_sparse, from_sparse_tensor
 
 # A compressed member is unpacked in memory up to the first size, and on disk up to the second.
@@ -37,7 +38,9 @@ Order = Literal["C", "F"]
 def open_npy(where: Location) -> Source:
     """Open the array of a .npy file."""
     with where.path.open("rb") as file:
-        return pick(where, [""], lambda _: _memory_map(file, where.path.stat().st_size, str(where)))
+        return pick(
+            where, {"": ()}, lambda _: _memory_map(file, where.path.stat().st_size, str(where))
+        )
 
 
 def open_npz(where: Location) -> Source:
@@ -46,7 +49,12 @@ def open_npz(where: Location) -> Source:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if where.key is None and {"format", "shape", "data"} <= set(keys):
             return Source.of(where, _load_sparse(where, archive))
-        return pick(where, keys, lambda key: _open_member(where, archive, key))
+        shapes, pickled = {}, dict[str, int]()
+        for key in keys:
+            with archive.open(entry := archive.getinfo(f"{key}.npy")) as stream:
+                shapes[key], _, dtype = _parse_header(stream)
+            pickled |= {key: entry.CRC} if dtype.hasobject else {}
+        return pick(where, shapes, lambda key: _open_member(where, archive, key), pickled)
 
 
 def _load_sparse(where: Location, archive: zipfile.ZipFile) -> LazyArray:
@@ -90,11 +98,14 @@ def _memory_map(file: IO[bytes], end: int, name: str) -> np.ndarray:
     return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order))
 
 
+def _parse_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    short = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
+
+
 def _read_header(file: IO[bytes], end: int, name: str) -> tuple[tuple[int, ...], Order, np.dtype]:
     """Read a .npy header, and check that the array ends exactly at the byte `end`."""
-    short = npy.read_magic(file) == (1, 0)
-    read = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
-    shape, column_major, dtype = read(file)
+    shape, column_major, dtype = _parse_header(file)
     if dtype.hasobject:
         raise InputError(
             f"{name} holds pickled Python objects, which repdiff never loads. Save numbers as "
@@ -155,7 +166,8 @@ def open_torch(where: Location) -> Source:
         leaf = leaves[key]
         return from_tensor(leaf, str(where)) if torch.is_tensor(leaf) else np.asarray(leaf)
 
-    return pick(where, list(leaves), read)
+    shapes = {key: x.shape if torch.is_tensor(x) else (len(x),) for key, x in leaves.items()}
+    return pick(where, shapes, read)
 
 
 def open_safetensors(where: Location) -> Source:
@@ -178,7 +190,7 @@ def open_safetensors(where: Location) -> Source:
         values = np.asarray(np.memmap(where.path, dtype, "r", offset, shape))
         return _from_bfloat16(values) if kind == "BF16" else values
 
-    return pick(where, keys, read)
+    return pick(where, {key: header[key]["shape"] for key in keys}, read)
 
 
 def _from_bfloat16(bits: np.ndarray) -> LazyArray:

@@ -24,6 +24,11 @@ def plain_name(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name).casefold()))
 
 
+def singular(name: str) -> str:
+    """Return the name that an array such as `image_ids` or `indices` would have as a column."""
+    return re.sub(r"indices$|indexes$", "index", plain_name(name)).removesuffix("s")
+
+
 def names_ids(name: str) -> bool:
     """Return whether a column of this name may hold ids or row numbers."""
     return any(each.fullmatch(plain_name(name)) for each in (ID, MAYBE_ID, INDEX, MAYBE_INDEX))

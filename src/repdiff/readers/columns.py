@@ -8,7 +8,7 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.column_names import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
-from repdiff.readers.ids import are_unique
+from repdiff.readers.ids import are_unique, counts_rows, join_ids
 from repdiff.readers.numerals import FRACTION
 from repdiff.readers.source import Role, Source, as_ids
 from repdiff.readers.table import Table, choices_of
@@ -49,7 +49,7 @@ def split_columns(
     elif choices.id == "index" and "index" not in names and (ranks | counting).get(0) == _INDEX:
         ranks[0] = _CHOSEN
     elif choices.id != "none":
-        ranks[table.positions([choices.id])[0]] = _CHOSEN
+        ranks |= dict.fromkeys(_chosen_ids(table), _CHOSEN)
     ranks = counting | ranks
     data = [at for at in taken if at not in dropped and at not in ranks]
     if not ranks or choices.id == "none":
@@ -59,15 +59,25 @@ def split_columns(
     if rank == _INDEX:
         # A table that was saved, read and saved again has its own order beside a new count.
         best = [at for at in best if _first_number(table.columns[at]) is None] or best[:1]
-    if len(best) > 1:
-        last = names[best[-1]]
+    if len(best) > 1 and rank != _CHOSEN:
+        chosen = [names[at] for at in best]
+        chosen = chosen[-1:] if is_distinct(table.columns[best[-1]]) else chosen
+        how = f"set_index({chosen if len(chosen) > 1 else chosen[0]!r})"
         raise InputError(
             f"{table} has several columns that may be its sample ids: "
-            f"{', '.join(repr(names[at]) for at in best)}. Name one, as in "
-            f"{table.how(f'id={last}', f'set_index({last!r})')}, or match rows by position with "
+            f"{', '.join(repr(names[at]) for at in best)}. Name them, as in "
+            f"{table.how('id=' + '+'.join(chosen), how)}, or match rows by position with "
             f"{table.how('id=none', 'an array of its data')}."
         )
     return data, best[0], rank == _INDEX
+
+
+def _chosen_ids(table: Table) -> list[int]:
+    """Find the column that `id=` names, or the several that it joins with plus signs."""
+    chosen = choices_of(table.origin).id or ""
+    return [
+        table.positions([x])[0] for x in ([chosen] if chosen in table.names else chosen.split("+"))
+    ]
 
 
 def refuse_ids_among(table: Table, features: Sequence[int]) -> None:
@@ -90,11 +100,15 @@ def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
         return replace(source, first_number=0) if made_up else replace(source, ids=ids)
     if index and (first := _first_number(table.columns[at])) is not None:
         return replace(source, first_number=first)
-    ids, name = as_ids(table.columns[at]), table.names[at]
+    parts = _chosen_ids(table) if "+" in (choices_of(table.origin).id or "") else [at]
+    ids = join_ids([as_ids(table.columns[part]) for part in parts])
+    name = "+".join(table.names[part] for part in parts)
     if not are_unique(ids) and not ids.hasnans:
         raise InputError(
             f"{table} repeats the sample id {ids[ids.duplicated()].tolist()[0]!r} in column "
-            f"{name!r}. Make ids unique, or match rows by position with "
+            f"{name!r}. Make ids unique, name several columns that are so together, as in "
+            f"{table.how(f'id={name}+other', f'set_index([{name!r}, other])')}, or match rows by "
+            "position with "
             f"{table.how('id=none', f'drop(columns={name!r})')}."
         )
     return replace(source, ids=ids)
@@ -102,8 +116,7 @@ def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
 
 def _first_number(column: np.ndarray) -> int | None:
     """Return 0 or 1 if the column counts the rows from there, and else None."""
-    counts = column.dtype.kind in "iuf" and column[0] in (0, 1) and np.all(np.diff(column) == 1)
-    return int(column[0]) if counts else None
+    return int(column[0]) if counts_rows(column) else None
 
 
 def _id_rank(table: Table, at: int, role: Role) -> int | None:

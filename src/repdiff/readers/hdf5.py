@@ -11,7 +11,8 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.readers.location import Location
-from repdiff.readers.source import Array, LazyArray, Source, check_held, pick
+from repdiff.readers.members import pick
+from repdiff.readers.source import Array, LazyArray, Source, check_held
 from repdiff.readers.sparse import from_sparse
 from repdiff.readers.unfilled_arrays import check_stored_chunks
 
@@ -19,7 +20,7 @@ from repdiff.readers.unfilled_arrays import check_stored_chunks
 def open_hdf5(where: Location) -> Source:
     """Open a data set of an HDF5 file. The file stays open for as long as the result is kept."""
     file = h5py.File(where.path, "r", locking="best-effort")
-    keys: list[str] = []
+    shapes: dict[str, tuple[int, ...]] = {}
 
     def note(key: str, node: Any) -> None:
         if "pandas_type" in node.attrs:
@@ -29,10 +30,10 @@ def open_hdf5(where: Location) -> Source:
             )
         # MATLAB keeps the contents of its cells under "#refs#".
         if isinstance(node, h5py.Dataset) and node.shape and not key.startswith("#"):
-            keys.append(key)
+            shapes[key] = node.shape
 
     file.visititems(note)
-    return pick(where, keys, lambda key: from_dataset(file[key], f"{where.path}:{key}"))
+    return pick(where, shapes, lambda key: from_dataset(file[key], f"{where.path}:{key}"))
 
 
 def from_dataset(data: Any, name: str) -> Array:
@@ -111,7 +112,8 @@ def open_matlab(where: Location) -> Source:
     if matfile_version(str(where.path))[0] == 2:
         return open_hdf5(where)
     found = {key: about for key, *about in whosmat(str(where.path)) if key[:2] != "__"}
-    return pick(where, list(found), lambda key: _load(where, key, *found[key]))
+    shapes = {key: shape for key, (shape, _) in found.items()}
+    return pick(where, shapes, lambda key: _load(where, key, *found[key]))
 
 
 def _load(where: Location, key: str, shape: tuple[int, ...], kind: str) -> Array:

@@ -2,7 +2,7 @@
 
 import unicodedata
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
@@ -75,6 +75,26 @@ def are_row_numbers(ids: pd.Index) -> bool:
     """Return whether the ids are the numbers from 0, in any order."""
     texts = texts_of(ids)
     return all(map(str.isdecimal, texts)) and set(texts) == set(map(str, range(len(ids))))
+
+
+def join_ids(parts: Sequence[pd.Index]) -> pd.Index:
+    """Make one id of each row's values in several columns, as a frame's levels are joined."""
+    if len(parts) == 1:
+        return parts[0]
+    return pd.Index(list(map("/".join, zip(*map(texts_of, parts), strict=True))), dtype=object)
+
+
+def without_shared_folders(ids: pd.Index) -> Iterator[pd.Index]:
+    """Spell paths from each folder that all lie in, as absolute ones do. The deepest is first."""
+    first, last = min(ids), max(ids)
+    cuts = [at + 1 for at, sign in enumerate(first) if sign == "/"]
+    for cut in (cut for cut in reversed(cuts) if first[:cut] == last[:cut]):
+        yield pd.Index([name[cut:] for name in ids], dtype=object)
+
+
+def counts_rows(values: np.ndarray | pd.Index) -> bool:
+    """Return whether the values count the rows in order, from 0 or from 1."""
+    return values.dtype.kind in "iuf" and values[0] in (0, 1) and bool(np.all(np.diff(values) == 1))
 
 
 def _without_suffix(name: str) -> str:

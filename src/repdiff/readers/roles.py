@@ -17,7 +17,7 @@ from repdiff.readers.numerals import mostly_numbers, printed_rounding
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.source import ANNOTATIONS, Role, Source, as_text, check_held, format_names
 from repdiff.readers.suspect_columns import check_feature_columns
-from repdiff.readers.table import Table, choices_of
+from repdiff.readers.table import Table, choices_of, keys_of
 from repdiff.rows import EPS64, load, precision
 
 _CELLS_FOR_ROUNDING = 5000
@@ -154,6 +154,7 @@ def from_table(table: Table, role: Role) -> Source:
         source = Source(str(table.origin), table.columns[data[0]], EPS64)
     else:
         source = (_features if role == "features" else _factors)(table, data)
+    source = replace(source, keys=keys_of(table, data))
     return source if ids is None else with_ids(source, table, ids, index)
 
 

@@ -14,7 +14,7 @@ from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.roles import as_features, from_table, label_values
 from repdiff.readers.source import Source, format_names
 from repdiff.readers.stray_columns import find_strays
-from repdiff.readers.table import Table, choices_of, table_of
+from repdiff.readers.table import Table, choices_of, keys_of, table_of
 from repdiff.rows import precision
 
 _HARNESS_LOG = {"doc_id", "filtered_resps"}
@@ -70,6 +70,7 @@ def _from_table(table: Table) -> Source:
         columns=tuple(names) if table.headed else None,
         left_out=tuple(table.names[at] for at in sorted({*data} - {*kept})),
         listed=list(choices_of(table.origin).take) == names,
+        keys=keys_of(table, kept),
     )
     return source if ids is None else with_ids(source, table, ids, index)
 

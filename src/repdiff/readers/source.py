@@ -1,14 +1,13 @@
-"""What every reader gives: an array with a row for each sample, picked with its ids."""
+"""What every reader gives: an array with a row for each sample, and what is known of them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from repdiff.errors import InputError, suggest, warn
+from repdiff.errors import InputError
 from repdiff.readers.location import Location
 from repdiff.rows import precision
 
@@ -21,7 +20,6 @@ Role = Literal["features", "labels", "values", "slices", "factors", "targets", "
 ANNOTATIONS = ("labels", "values", "slices")
 # A column of slices with more values than this may be a measurement.
 FEW_VALUES = 20
-ID_ARRAYS = ("sample_ids", "sample_id", "ids", "id", "index")
 _LISTED = 20
 
 
@@ -53,6 +51,20 @@ Array = np.ndarray | LazyArray
 
 
 @dataclass(frozen=True, eq=False)
+class Keys:
+    """The columns or arrays that a file has beside its values, by which its order can be checked.
+
+    Attributes:
+        origin: the file, or the name of a data frame.
+        pickled: the checksum of each that cannot be read.
+    """
+
+    origin: Location | str = ""
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    pickled: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Source:
     """An array whose first axis is samples.
 
@@ -71,6 +83,7 @@ class Source:
             numbers. Names have become their places among these.
         positional: beside an input without ids, its order counts whatever its ids are. So it is
             with a data frame in memory, from whose rows people take lists and arrays.
+        mask: which tokens of each row are no padding, if the file says so.
     """
 
     name: str
@@ -87,6 +100,8 @@ class Source:
     predicted: tuple[Any, ...] | None = None
     positional: bool = False
     unordered: tuple[str, ...] = ()
+    keys: Keys = field(default_factory=Keys)
+    mask: np.ndarray | None = None
 
     @classmethod
     def of(cls, name: object, values: Array) -> "Source":
@@ -104,37 +119,6 @@ def check_held(values: int, name: object) -> None:
             f"{name} has {values:,} values, and at most {MOST_HELD_VALUES:,} are read into memory. "
             "Save features as .npy, Zarr or HDF5, which are read a block at a time."
         )
-
-
-def pick(where: Location, keys: Sequence[str], read: Callable[[str], Array]) -> Source:
-    """Open the array that `where` names, or else the only one, with the ids stored beside it.
-
-    Keys nest by slashes, and that of a file which is a single array is empty.
-    """
-    if "" in keys and where.key is not None:
-        raise InputError(f"{where.path} holds a single array. Leave out ':{where.key}'.")
-    key = "" if "" in keys else chosen_key(where, keys, ID_ARRAYS)
-    source = Source.of(where, read(key))
-    folders = PurePosixPath(key).parents
-    beside = (str(folder / name) for folder in folders for name in ID_ARRAYS)
-    for other in (name for name in beside if name in keys and name != key):
-        ids = read(other)
-        if not source.values.ndim or not (ids.ndim == 1 or ids.shape[1:] == (1,)):
-            continue
-        if ids.shape[0] == source.count:
-            check_held(source.count, f"{where.path}:{other}")
-            return replace(source, ids=as_ids(np.asarray(ids[...]).ravel()))
-        mismatch = (
-            f"{where.path} has {ids.shape[0]} ids in {other!r}, but {key!r} has the shape "
-            f"{source.values.shape}"
-        )
-        if source.values.shape[1:] == ids.shape[:1]:
-            raise InputError(
-                f"{mismatch}, with a column for each id. Rows must be samples: save its "
-                f"transpose, or rename {other!r} if those are not the samples' ids."
-            )
-        warn(f"{mismatch}, so the ids were not used.")
-    return source
 
 
 def as_text(values: np.ndarray) -> np.ndarray:
@@ -156,22 +140,3 @@ def as_ids(values: np.ndarray) -> pd.Index:
 def format_names(names: Sequence[str]) -> str:
     """Join names for a message, leaving out all after the first twenty."""
     return ", ".join([*names[:_LISTED], *["…"] * (len(names) > _LISTED)])
-
-
-def chosen_key(where: Location, keys: Sequence[str], ids: Sequence[str]) -> str:
-    """Return the key that `where` names, or else the only one that is not a name of `ids`."""
-    if where.key is not None:
-        if (key := where.key if where.key in keys else where.key.strip("/")) in keys:
-            return key
-        remedy = suggest(key, keys) if keys else "It has no arrays."
-        remedy = remedy if len(remedy) < 200 else f"Choose from: {format_names(keys)}."
-        raise InputError(f"{where.path} has no array {where.key!r}. {remedy}")
-    candidates = [key for key in keys if key.rpartition("/")[2] not in ids]
-    if not candidates:
-        raise InputError(f"{where.path} holds no array of data. Check that it is the right file.")
-    if len(candidates) > 1:
-        raise InputError(
-            f"{where.path} has {len(candidates)} arrays ({format_names(candidates)}). Pick "
-            f"one, as in {where.adding(candidates[0])}."
-        )
-    return candidates[0]

@@ -1,6 +1,6 @@
 """A data frame or a file's table, before its columns are told apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -12,7 +12,7 @@ from repdiff.readers.cells import PrintedLists, are_printed, is_list, stack_cell
 from repdiff.readers.column_names import names_ids
 from repdiff.readers.ids import is_text
 from repdiff.readers.location import Location
-from repdiff.readers.source import ANNOTATIONS, Role, format_names
+from repdiff.readers.source import ANNOTATIONS, Keys, Role, format_names
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _ALLOWED = {"header": ("yes", "no"), "decimal": ("point", "comma"), "sep": tuple(SEPARATORS)}
@@ -80,6 +80,19 @@ class Table:
                 )
             found += matches
         return list(dict.fromkeys(found))
+
+
+def keys_of(table: Table, data: Collection[int]) -> Keys:
+    """Take the columns of single values beside the `data`, unless the user has chosen the ids."""
+    # A frame's index gives ids, or else only counts the rows.
+    used = {*data, *table.faults, *([] if table.frame is None else [0])}
+    columns = {
+        name: column
+        for at, (name, column) in enumerate(zip(table.names, table.columns, strict=True))
+        if at not in used and name and column.ndim == 1 and not any(map(is_list, column[:100]))
+    }
+    unsettled = table.headed and choices_of(table.origin).id is None
+    return Keys(table.origin, columns if unsettled else {})
 
 
 def choices_of(origin: Location | str) -> Choices:

@@ -17,7 +17,8 @@ from zarr.storage import LocalStore
 
 from repdiff.errors import InputError
 from repdiff.readers.location import Location
-from repdiff.readers.source import LazyArray, Source, as_ids, chosen_key, pick
+from repdiff.readers.members import chosen_key, pick
+from repdiff.readers.source import LazyArray, Source, as_ids
 from repdiff.readers.unfilled_arrays import check_stored_chunks
 from repdiff.store import zarrs
 from repdiff.store.blocks import PADDED
@@ -39,7 +40,7 @@ def from_node(node: zarr.Array | zarr.Group, where: Location | None = None) -> S
     where = where or Location(on_disk or Path(str(node.store_path)))
     if isinstance(node, zarr.Array):
         values, ids = lazy_zarr(where, node), zarrs.sample_ids(node)
-        source = pick(where, [""], lambda _: values)
+        source = pick(where, {"": ()}, lambda _: values)
         return source if ids is None else replace(source, ids=as_ids(ids))
     if finished := zarrs.is_ours(node) and on_disk is not None:
         node = zarrs.open_store(on_disk, str(node.attrs["repdiff"]))
@@ -52,7 +53,8 @@ def from_node(node: zarr.Array | zarr.Group, where: Location | None = None) -> S
         # A layer's name may hold what the name of its array may not.
         layers = attributes["layers"]
         return from_node(arrays[layers[chosen_key(where, list(layers), ())]], Location(where.path))
-    return pick(where, list(arrays), lambda key: lazy_zarr(where, arrays[key]))
+    shapes = {key: array.shape for key, array in arrays.items()}
+    return pick(where, shapes, lambda key: lazy_zarr(where, arrays[key]))
 
 
 def lazy_zarr(name: object, array: zarr.Array) -> LazyArray:

@@ -1,4 +1,4 @@
-"""Match the rows of several inputs, by id where they have ids and otherwise by position.
+"""Match the rows of several inputs, by their ids, or else their keys, or else by position.
 
 `match_order` joins two inputs that must hold the same samples, and `look_up` finds given samples
 in a file about them, which may hold more. `require_one_order` refuses an input without ids that
@@ -6,7 +6,9 @@ could follow either of two others. No other code matches rows.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -14,11 +16,21 @@ import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
-from repdiff.readers.ids import SHORTER, are_row_numbers, are_unique, places_in, text_of, texts_of
+from repdiff.readers.ids import (
+    SHORTER,
+    are_row_numbers,
+    are_unique,
+    counts_rows,
+    places_in,
+    text_of,
+    texts_of,
+    without_shared_folders,
+)
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
-from repdiff.readers.source import Source
+from repdiff.readers.source import Keys, Source
 from repdiff.rows import Rows
+from repdiff.samples.keys import is_naming, match_keys, refuse_moved_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +41,7 @@ class SampleIndex:
         ordered: the user can be taken to know that order.
         other_order: the file that lists them in another order, if that is why they are not.
         sort_keys: what the hold-out orders the samples by, where that is not their `ids`.
-        first_number, from_file, positional: as in a `Source`.
+        first_number, from_file, positional, keys: as in a `Source`.
     """
 
     name: str
@@ -41,6 +53,7 @@ class SampleIndex:
     first_number: int | None = None
     from_file: bool = False
     positional: bool = False
+    keys: Keys = field(default_factory=Keys)
 
     @classmethod
     def of(cls, source: "Source | SampleIndex") -> "SampleIndex":
@@ -53,6 +66,7 @@ class SampleIndex:
             first_number=source.first_number,
             from_file=source.from_file,
             positional=source.positional,
+            keys=source.keys,
         )
 
 
@@ -90,6 +104,8 @@ class ReadOptions:
         mask = self.mask.get(key) if isinstance(self.mask, Mapping) else self.mask
         if mask is not None:
             mask = np.asarray(open_input(mask, f"The mask of {source.name}", "features").values)
+        elif source.values.ndim > 2:
+            mask = source.mask
         if (chosen := self.chosen(source.count)) is not None:
             order = chosen if order is None else order[chosen]
         rows = pooled_rows(source.name, source.values, source.eps, order, pool, mask)
@@ -105,6 +121,8 @@ def check_count(keyword: str, value: Any, least: int) -> None:
 def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray | None:
     """Find the row of `source` for each row of `reference`, or None if they agree already."""
     ours, theirs = SampleIndex.of(reference), SampleIndex.of(source)
+    if (keyed := _by_keys(ours, theirs)) is not None:
+        return None if np.all(np.diff(keyed) == 1) else keyed
     plain, other = (ours, theirs) if ours.ids is None else (theirs, ours)
     if _shuffles(plain, other):
         by_number = (
@@ -126,13 +144,48 @@ def match_order(reference: Source | SampleIndex, source: Source) -> np.ndarray |
 def require_one_order(inputs: Iterable[Source | SampleIndex]) -> None:
     """Refuse an input without ids beside two that list its samples in different orders."""
     given = list(map(SampleIndex.of, inputs))
-    plain = {each.count: each for each in reversed(given) if each.ids is None}
-    for count, each in plain.items():
-        named = [(x, x.ids) for x in given if x.ids is not None and x.count == count]
-        for other, ids in named[1:]:
-            places = _by_name(named[0][1], ids, np.arange(count), subset=False)
-            if np.any(np.diff(places[places >= 0]) < 0):
-                _require_order(replace(named[0][0], ordered=False, other_order=other.name), each)
+    if len(given) < 3 or all(each.ids is not None for each in given):
+        return
+    # Of the inputs that name their rows in one way, the first stands for all.
+    firsts = {(x.count, x.ids is None, *x.keys.columns): x for x in reversed(given)}
+    agree = cache(_orders_agree)
+    for first, second in product([x for x in given if x in firsts.values()], given):
+        if first.count != second.count or agree(first, second) is not False:
+            continue
+        for each in (each for each in given if each.count == first.count):
+            if None in (agree(first, each), agree(second, each)):
+                _require_order(replace(first, ordered=False, other_order=second.name), each)
+
+
+def _orders_agree(ours: SampleIndex, theirs: SampleIndex) -> bool | None:
+    """Whether they list the samples in one order, or None if only position can match them."""
+    if ours is theirs or (ours.keys.columns and ours.keys is theirs.keys):
+        return True
+    if ours.ids is None or theirs.ids is None:
+        found = _by_keys(ours, theirs)
+    else:
+        found = _by_name(ours.ids, theirs.ids, np.arange(ours.count), subset=False)
+    return None if found is None else bool(np.all(np.diff(found[found >= 0]) > 0))
+
+
+def _by_keys(ours: SampleIndex, theirs: SampleIndex) -> np.ndarray | None:
+    """Where ids are lacking, match rows by a key that holds the other's ids, or by shared keys."""
+    if ours.count != theirs.count or not ours.count:
+        return None
+    if ours.ids is not None and theirs.ids is not None:
+        if counts_rows(ours.ids) and counts_rows(theirs.ids):
+            refuse_moved_names(ours.keys, theirs.keys)
+        return None
+    for plain, named in ((ours, theirs), (theirs, ours)):
+        if named.ids is None:
+            continue
+        for name, column in plain.keys.columns.items():
+            # An index that only counts the rows says nothing of any ids.
+            if is_naming(name, column) and not counts_rows(column):
+                found = _by_name(pd.Index(column), named.ids, np.arange(plain.count), False)
+                if (found >= 0).all():
+                    return found if plain is ours else np.argsort(found)
+    return match_keys(ours.keys, theirs.keys)
 
 
 def require_outputs_in_order(
@@ -255,6 +308,8 @@ def look_up(
     list the files by name.
     """
     rows = np.arange(index.count) if rows is None else rows
+    if (keyed := _by_keys(index, SampleIndex.of(source))) is not None:
+        return keyed[rows]
     if source.ids is None:
         _require_order(index, source)
         if source.count != index.count:
@@ -376,3 +431,5 @@ def _spellings(ours: pd.Index, theirs: pd.Index, subset: bool) -> Iterator[list[
         for shorten in SHORTER:
             yield [texts_of(ours, shorten), theirs]
             yield [ours, texts_of(theirs, shorten)]
+        yield from ([shorter, theirs] for shorter in without_shared_folders(ours))
+        yield from ([ours, shorter] for shorter in without_shared_folders(theirs))

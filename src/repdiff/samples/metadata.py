@@ -15,7 +15,7 @@ from repdiff.readers.location import locate
 from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.source import Source, as_text
-from repdiff.readers.table import Table, table_of
+from repdiff.readers.table import Table, keys_of, table_of
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.slices import categorise
 
@@ -95,5 +95,6 @@ def _columns(table: Table) -> dict[str, Source]:
     for at in (at for at in (ids, *data) if at is not None and at in table.faults):
         raise InputError(table.faults[at])
     whole = replace(Source.of(table, table.columns[data[0]]), from_file=table.frame is None)
+    whole = replace(whole, keys=keys_of(table, data))
     whole = whole if ids is None else with_ids(whole, table, ids, index)
     return {table.names[at]: replace(whole, values=table.columns[at]) for at in data}

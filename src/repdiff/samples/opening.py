@@ -146,7 +146,15 @@ def _open_images(given: str) -> Dataset:
 
 def _open_array(given: Any, name: str) -> Dataset:
     source = open_input(given, name, "features")
+    if source.mask is not None and source.values.ndim == 2:
+        return Dataset.of(SampleIndex.of(source), reader=partial(_token_reader, source))
     return Dataset.of(SampleIndex.of(source), reader=partial(array_reader, source.values))
+
+
+def _token_reader(source: Source, rows: np.ndarray) -> Callable[[int, int], Any]:
+    """Read tokens with the mask that their file has, as a tokenizer gives them."""
+    ids, mask = (array_reader(each, rows) for each in (source.values, source.mask))
+    return lambda i, j: {"input_ids": ids(i, j), "attention_mask": mask(i, j).astype(np.int64)}
 
 
 def _open_list(given: Any) -> Dataset:
