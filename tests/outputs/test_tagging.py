@@ -70,6 +70,20 @@ def test_only_real_tokens_count_and_minus_100_is_not_scored(source):
     assert found.first_drift == "head"
 
 
+def test_an_attention_mask_beside_saved_tokens_goes_to_the_models(tmp_path):
+    old = Tagger()
+    new = with_new_head(old)
+    np.savez(tmp_path / "data", **BATCH)
+    found = diff(old, new, f"{tmp_path}/data.npz:input_ids")
+    pd.testing.assert_frame_equal(found.summary, diff(old, new, BATCH).summary)
+
+
+def test_saved_tags_meet_a_model_that_runs():
+    model = Tagger()
+    found = diff(TAGS.clamp(0), model, BATCH, layers="output").decisions
+    assert found.changed == (TAGS.clamp(0) != model(IDS).argmax(2))[REAL].sum()
+
+
 def test_the_page_marks_the_tokens_that_changed(tmp_path):
     old = Tagger()
     new = with_new_head(old)
@@ -151,8 +165,6 @@ def test_labels_that_do_not_fit_the_tokens_are_refused(labels, message):
 def test_what_is_no_tagger_or_gives_nan_is_named():
     with pytest.raises(InputError, match="3 numbers for each sample"):
         diff(nn.Linear(7, 3), nn.Linear(7, 3), IDS.float())
-    with pytest.raises(InputError, match="may be predicted classes"):
-        diff(TAGS, TAGS)
     broken = Tagger()
     broken.embed.weight[5] = torch.nan
     with pytest.raises(InputError, match=r"the new model .* gives NaN"):

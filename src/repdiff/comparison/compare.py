@@ -80,7 +80,7 @@ def compare_records(
             # Outputs in different forms would look like drift.
             old_rows[OUTPUT], new_rows[OUTPUT] = outputs.old, outputs.new
     else:
-        terms = streamed_terms
+        terms, decided = streamed_terms, as_layer is not None and as_layer.decided
         notes += [Note("classes_reordered")] * kind.reorders
     given, stored_vectors = replace(data, duplicates=duplicates), None
     if duplicates is not None and kind.head is ModelHead.NONE:

@@ -54,7 +54,11 @@ class SavedStream:
 
     def open_layers(self, data: Dataset) -> dict[str, RecordedLayer]:
         """It has none but its outputs. Only now can it be checked against a loader's samples."""
-        data.rows_in(self.source, named=False)
+        if not np.array_equal(data.rows_in(self.source, named=False), self.order):
+            raise InputError(
+                f"{self.source.name} has its rows in another order than the loader reads them. "
+                "Save them in that order, or give the data as a file, a list or a tensor."
+            )
         return {}
 
     def _read_blocks(self) -> Iterator[Block]:
@@ -63,9 +67,18 @@ class SavedStream:
         rows = pooled_rows(source.name, source.values, source.eps, self.order, "flatten")
         for start, stop in spans(rows.count, rows.width, least=1):
             samples = rows.read(start, stop).reshape(-1, *shape)
-            arranged = map(self._as_scores, samples) if self.has_classes else samples
-            outputs = np.fromiter((SampleOutput({"": each}) for each in arranged), object)
+            outputs = np.fromiter(map(self._as_output, samples, self.order[start:stop]), object)
             yield Block(np.arange(start, stop), {}, outputs)
+
+    def _as_output(self, values: np.ndarray, row: int) -> SampleOutput:
+        if self.has_classes and self.source.predicted:
+            values = (values.squeeze() if values.ndim > 2 else values)[..., None]
+        if self.source.mask is not None:
+            if not (real := self.source.mask[row]).any():
+                raise InputError(f"Row {row} of {self.source.name} is all padding. Remove it.")
+            return SampleOutput({"": values[real]}, real)
+        has_scores = self.has_classes and not self.source.predicted
+        return SampleOutput({"": self._as_scores(values) if has_scores else values})
 
     def _as_scores(self, values: np.ndarray) -> np.ndarray:
         """Put the classes last, and cut off the padding at the end of a sequence."""

@@ -97,11 +97,15 @@ class Answers:
 
 
 class StreamedLayer(NamedTuple):
-    """Streamed outputs as a layer: each model's rows in one form, and their relative change."""
+    """Streamed outputs as a layer: each model's rows in one form, and their relative change.
+
+    They are `decided` if a side has only predicted classes, and then no layer is compared.
+    """
 
     old: np.ndarray
     new: np.ndarray
     change: float
+    decided: bool = False
 
 
 class OutputKind(ABC):

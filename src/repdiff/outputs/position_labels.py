@@ -1,23 +1,24 @@
 """The true class of each token or pixel, and how it meets a tagger's positions."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.extraction.sample_output import SampleOutput
-from repdiff.outputs.class_labels import find_columns
-from repdiff.outputs.classes import Classes
 
 # torch's losses ignore this label. As a column it becomes `UNSCORED`.
 IGNORED, UNSCORED = -100, -1
 
 
 def find_position_columns(
-    name: str, labels: np.ndarray, classes: Classes, ignored: Collection[int]
+    name: str,
+    labels: np.ndarray,
+    find: Callable[[str, np.ndarray], np.ndarray],
+    ignored: Collection[int],
 ) -> np.ndarray:
-    """Make a vector with an array for each sample: the column that each of its labels names."""
+    """Make a vector with an array for each sample: the column that `find` gives each label."""
     rows = [np.asarray(() if row is None else row) for row in labels]
     if not all(row.ndim for row in rows):
         raise InputError(
@@ -32,8 +33,9 @@ def find_position_columns(
     if names.dtype.kind == "f" and (names % 1).any():
         raise InputError(f'{name} has real numbers, which are no classes. Pass kind="regression".')
     # What is not among the labels is found at −1, and so is unscored.
-    columns = np.append(find_columns(name, names, classes) if len(names) else [], UNSCORED)
-    columns, index = columns.astype(np.min_scalar_type(-classes.count)), pd.Index(given.tolist())
+    columns = np.append(find(name, names) if len(names) else [], UNSCORED)
+    columns = columns.astype(np.min_scalar_type(-max(1, int(columns.max()) + 1)))
+    index = pd.Index(given.tolist())
     found = (columns[index.get_indexer(pd.Index(row.ravel()))].reshape(row.shape) for row in rows)
     return np.fromiter(found, object, len(rows))
 

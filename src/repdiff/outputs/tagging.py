@@ -10,6 +10,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.sample_output import SampleOutput
 from repdiff.measures.predictions import Terms, class_terms, correctness_terms
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.class_labels import find_columns
 from repdiff.outputs.classes import match_classes
 from repdiff.outputs.classifier import warn_if_kl_infinite
 from repdiff.outputs.decisions import (
@@ -37,11 +38,14 @@ from repdiff.outputs.position_labels import (
     find_position_columns,
     fit_to_tokens,
 )
+from repdiff.outputs.predicted import label_predictions, match_predictions
+from repdiff.outputs.predicted_tags import as_predicted, measure_changed_tags, require_same_marks
 from repdiff.outputs.probabilities import ClassRows, as_probabilities
 from repdiff.outputs.scales import Scale, find_scales
 from repdiff.outputs.streamed import fold, refuse_not_finite, stack_terms
 from repdiff.readers.labels import open_label_values
 from repdiff.readers.source import Source
+from repdiff.readers.tags import open_tags
 from repdiff.rows import ROUNDING, as_rows, spans
 from repdiff.samples.dataset import Dataset
 
@@ -60,21 +64,21 @@ class TaggingKind(OutputKind):
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
-        self.classes = match_classes(_for_one_position(old), _for_one_position(new))
+        sides = _for_one_position(old), _for_one_position(new)
+        if old.predicted and new.predicted:
+            require_same_marks(old.name, old.predicted, new.name, new.predicted)
+        self.classes, self.predicted = match_predictions(*sides) or (match_classes(*sides), {})
         tokenizers = (x.preprocessing.tokenizer for x in (old, new) if x.preprocessing)
         self._tokenizer = next(tokenizers, None)
         # The first batch shows whether each model gives logits or probabilities.
-        self._scales: list[Scale] = []
+        self._scales: dict[str, Scale] = {}
 
     @classmethod
     def open_saved(cls, given: Any, name: str) -> Source:
-        source = super().open_saved(given, name)
-        if source.values.dtype.kind != "f":
-            raise InputError(
-                f"{source.name} holds whole numbers, which may be predicted classes. Give a "
-                "tagger's scores of all classes, as real numbers."
-            )
-        return source
+        return open_tags(given, name)
+
+    def lacking(self) -> tuple[str, ...]:
+        return ("kl", "js") if self.predicted else ()
 
     @property
     def reorders(self) -> bool:
@@ -86,7 +90,7 @@ class TaggingKind(OutputKind):
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         declared = {model.unscored_label for model in (self.old, self.new)}
         ignored = [IGNORED, *(label for label in declared if label is not None)]
-        return Targets(find_position_columns(name, labels, self.classes, ignored))
+        return Targets(find_position_columns(name, labels, self._find_columns, ignored))
 
     def labels_in_batch(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
         """A transcript for a CTC head is no label for each frame, and has another length."""
@@ -96,10 +100,8 @@ class TaggingKind(OutputKind):
 
     def terms(self, old: np.ndarray, new: np.ndarray, targets: Targets | None) -> Terms:
         pairs = [self._pair(*each) for each in zip(old, new, strict=True)]
-        if not self._scales:
-            sides = zip((self.old, self.new), zip(*pairs, strict=True), strict=True)
-            rows = [as_rows(np.concatenate([*map(_flat, x)]), model.name) for model, x in sides]
-            self._scales = find_scales(rows, [self.old.scores, self.new.scores])
+        if not self._scales and len(self.predicted) < 2:
+            self._scales = self._find_scales(pairs)
         samples, shown = [], np.empty(len(old), object)
         for row, (before, after) in enumerate(pairs):
             known = old[row] if old[row].real is not None else new[row]
@@ -114,7 +116,8 @@ class TaggingKind(OutputKind):
         return stack_terms(samples) | {"predictions": shown}
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
-        warn_if_kl_infinite(terms, "the old one", "the new model")
+        if not self.predicted:
+            warn_if_kl_infinite(terms, "the old one", "the new model")
         units, scored = units_of(terms, groups), terms["labelled"]
         assert units is not None
         summary = summarise_agreement(terms, units, terms["size"])
@@ -131,7 +134,7 @@ class TaggingKind(OutputKind):
 
     def measure_output(self, terms: Terms) -> StreamedLayer:
         change = float(terms["relative_change"].sum() / terms["size"].sum())
-        return StreamedLayer(terms["folded_old"], terms["folded_new"], change)
+        return StreamedLayer(terms["folded_old"], terms["folded_new"], change, bool(self.predicted))
 
     def answers(self, terms: Terms, targets: Targets | None, data: Dataset) -> Answers:
         """Give the classes at the position that changed most."""
@@ -149,6 +152,24 @@ class TaggingKind(OutputKind):
         ]
         text = plain.sample.text or "".join(token.text for token in tokens)
         return replace(plain, sample=replace(plain.sample, text=text), tokens=tokens)
+
+    def _find_columns(self, name: str, labels: np.ndarray) -> np.ndarray:
+        """Between two sides' predictions, a label may be of a class that neither ever chose."""
+        if len(self.predicted) < 2:
+            return find_columns(name, labels, self.classes)
+        assert self.classes.names
+        require_same_marks(name, labels.tolist(), "each model", self.classes.names)
+        columns, names = label_predictions(name, labels, self.classes.names)
+        self.classes = replace(self.classes, names=names)
+        return columns
+
+    def _find_scales(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, Scale]:
+        scores = dict(zip(("old", "new"), zip(*pairs, strict=True), strict=True))
+        models = {side: getattr(self, side) for side in scores if side not in self.predicted}
+        rows = [as_rows(np.concatenate([*map(_flat, scores[x])]), models[x].name) for x in models]
+        return dict(
+            zip(models, find_scales(rows, [x.scores for x in models.values()]), strict=True)
+        )
 
     def _name(self, column: int) -> Any:
         if column == UNSCORED:
@@ -183,7 +204,31 @@ class TaggingKind(OutputKind):
         self, old: np.ndarray, new: np.ndarray, truth: np.ndarray | None, output: SampleOutput
     ) -> tuple[dict[str, Any], tuple[np.ndarray, np.ndarray]]:
         """Return a sample's terms, and each model's class at each position."""
-        p, q = self._probabilities(0, old), self._probabilities(1, new)
+        each, moves = (self._compare_tags if self.predicted else self._compare_scores)(old, new)
+        worst = np.argmax(each["disagreement"] + each["change"])
+        terms = {
+            **{name: each[name].sum(dtype=np.float64) for name in AGREEMENT if name in each},
+            **{name: each[name][worst] for name in ("old", "new")},
+            **moves,
+            **self._score(old, new, each, truth, output, int(worst)),
+            "size": len(each["old"]),
+            "change": each["change"].mean(),
+        }
+        return terms, (each["old"], each["new"])
+
+    def _compare_tags(self, old: np.ndarray, new: np.ndarray) -> tuple[Terms, dict[str, Any]]:
+        a, b = self._decisions("old", old), self._decisions("new", new)
+        each = {"old": a, "new": b, "disagreement": a != b, "change": (a != b) * 1.0}
+        return each, measure_changed_tags(a, b, self.classes.count)
+
+    def _decisions(self, side: str, values: np.ndarray) -> np.ndarray:
+        if side in self.predicted:
+            return self.predicted[side].decisions(as_rows(_flat(values), side))
+        return np.concatenate([x.decisions for x in self._probabilities(side, values).blocks()])
+
+    def _compare_scores(self, old: np.ndarray, new: np.ndarray) -> tuple[Terms, dict[str, Any]]:
+        """Return the terms of each position, and how far the scores moved."""
+        p, q = self._probabilities("old", old), self._probabilities("new", new)
         each = join_terms(
             [
                 class_terms(
@@ -195,23 +240,12 @@ class TaggingKind(OutputKind):
                 for a, b in zip(p.blocks(), q.blocks(), strict=True)
             ]
         )
-        worst = np.argmax(each["disagreement"] + each["change"])
-        if self._scales[0].is_like(self._scales[1]) and old.shape == new.shape:
-            moves = _measure_moves(_flat(old), _flat(new))
-        else:
-            moves = _measure_moves(p.read(0, p.count), q.read(0, q.count))
-        terms = {
-            **{name: each[name].sum(dtype=np.float64) for name in ("disagreement", "kl", "js")},
-            **{name: each[name][worst] for name in ("old", "new")},
-            **moves,
-            **self._score(old, new, each, truth, output, int(worst)),
-            "size": p.count,
-            "change": each["change"].mean(),
-        }
-        return terms, (each["old"], each["new"])
+        if self._scales["old"].is_like(self._scales["new"]) and old.shape == new.shape:
+            return each, _measure_moves(_flat(old), _flat(new))
+        return each, _measure_moves(p.read(0, p.count), q.read(0, q.count))
 
-    def _probabilities(self, side: int, scores: np.ndarray) -> ClassRows:
-        scale, name = self._scales[side], (self.old, self.new)[side].name
+    def _probabilities(self, side: str, scores: np.ndarray) -> ClassRows:
+        scale, name = self._scales[side], getattr(self, side).name
         if (
             scale.total
             and scores.shape[-1] == 1
@@ -240,7 +274,7 @@ class TaggingKind(OutputKind):
             truth = fit_to_tokens(truth, output, grid[0])
         elif truth.shape[-len(grid) :] != grid or truth.size != math.prod(grid):
             # Its library scores a segmenter at the size of the labels, as its loss does.
-            if truth.ndim != len(grid) or not (self.old.kind or self.new.kind):
+            if truth.ndim != len(grid) or self.predicted or not (self.old.kind or self.new.kind):
                 raise InputError(
                     f"A sample has scores on a grid of {grid}, and labels of the shape "
                     f"{truth.shape}. Resize one of them to the other."
@@ -257,6 +291,8 @@ class TaggingKind(OutputKind):
 def _for_one_position(model: ModelInfo) -> ModelInfo:
     """Describe a tagger as the classifier that it is at each position."""
     shape = model.output_shape or ()
+    if model.predicted:
+        return as_predicted(model)
     if model.outline is None and len(shape) < 2:
         raise InputError(
             f"{model.name} has the shape {shape} for each sample. A tagger's scores are tokens × "

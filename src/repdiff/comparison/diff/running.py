@@ -15,6 +15,7 @@ from repdiff.comparison.result import Comparison
 from repdiff.comparison.streams import SavedStream, find_rows
 from repdiff.errors import ReliabilityWarning, warn
 from repdiff.models.model import ModelHead
+from repdiff.outputs.predicted_tags import refuse_possible_maps
 from repdiff.progress import progress_bar
 from repdiff.samples.join import check_count
 
@@ -51,6 +52,8 @@ def _make_records(
     records: dict[str, Record] = {side: SavedRecord(x, pool) for side, x in plan.saved.items()}
     if plan.kind.streamed:
         tags = plan.kind.head is ModelHead.POSITIONS
+        if tags and not plan.models:
+            refuse_possible_maps(list(plan.saved.values()), plan.samples.metadata.labels)
         for side, source in plan.saved.items():
             order = find_rows(plan.samples.inputs, source, named=False)
             records[side] = SavedStream(source, order, tags)

@@ -1,0 +1,112 @@
+"""Open what a tagger saved: the scores of all classes at each position, or the class it chose."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repdiff.errors import InputError
+from repdiff.readers.cells import is_list
+from repdiff.readers.columns import split_columns
+from repdiff.readers.location import locate
+from repdiff.readers.opening import holds_table, open_table, open_unchecked
+from repdiff.readers.roles import as_features, from_table
+from repdiff.readers.source import Source, as_text, check_held, format_names
+from repdiff.readers.table import Table, table_of
+from repdiff.rows import spans
+
+# transformers' Trainer pads with it.
+_PADDING = -100
+
+
+def open_tags(given: Any, name: str) -> Source:
+    """Open scores or predicted classes. Sequences that differ in length are padded, with a mask."""
+    if isinstance(given, pd.DataFrame | pd.Series):
+        source = _from_table(table_of(pd.DataFrame(given), name, "features"))
+    elif isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
+        source = replace(_from_table(open_table(where, "features")), name=name, from_file=True)
+    elif isinstance(given, list | tuple) and _are_ragged(given):
+        source = _padded(name, given)
+    else:
+        source = open_unchecked(given, name, "features", None)
+    return _with_whole_classes(as_features(_with_named_classes(source)))
+
+
+def _are_ragged(rows: Any) -> bool:
+    return all(map(is_list, rows)) and len(set(map(len, rows))) > 1
+
+
+def _from_table(table: Table) -> Source:
+    if not table.columns or not len(table.columns[0]):
+        return from_table(table, "features")
+    lists = [at for at in split_columns(table, "features")[0] if is_list(table.columns[at][0])]
+    if len(lists) > 1:
+        last = table.names[lists[-1]]
+        raise InputError(
+            f"{table} has lists in {format_names([table.names[at] for at in lists])}. Pick the "
+            f"tagger's outputs, as in {table.how(last, f'frame[{last!r}]')}."
+        )
+    if not lists or table.columns[at := lists[0]].ndim > 1:
+        return from_table(table, "features")
+    padded = _with_named_classes(_padded(str(table), table.columns[at]))
+    columns = [*table.columns[:at], np.asarray(padded.values), *table.columns[at + 1 :]]
+    faults = {other: fault for other, fault in table.faults.items() if other != at}
+    source = from_table(replace(table, columns=columns, faults=faults, joined={}), "features")
+    return replace(source, mask=padded.mask, predicted=padded.predicted)
+
+
+def _padded(name: str, cells: Any) -> Source:
+    rows: list[np.ndarray] = []
+    for cell in cells:
+        try:
+            row = np.asarray(cell.detach().cpu() if hasattr(cell, "detach") else cell)
+        except ValueError:
+            row = np.empty(0)
+        first = rows[0] if rows else row
+        alike = row.shape[1:] == first.shape[1:] and (row.dtype.kind == "U") == (
+            first.dtype.kind == "U"
+        )
+        if not (alike and row.size and row.ndim in (1, 2) and row.dtype.kind in "biufU"):
+            raise InputError(
+                f"Row {len(rows)} of {name} (from 0) is no list of tokens like the others. Give "
+                "each token a tag, or a score for each class. Maps must all have one size."
+            )
+        rows.append(row)
+    lengths, tokens = np.array(list(map(len, rows))), np.concatenate(rows)
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    check_held(mask.size * tokens[0].size, name)
+    values = np.full((*mask.shape, *tokens.shape[1:]), tokens[0], tokens.dtype)
+    values[mask] = tokens
+    return replace(Source.of(name, values), mask=mask)
+
+
+def _with_named_classes(source: Source) -> Source:
+    """Put each name's place among the sorted ones in its stead."""
+    if source.values.dtype.kind not in "SUT":
+        return source
+    names = as_text(np.asarray(source.values[...]))
+    mask = ~np.isin(names, ["", str(_PADDING)]) if source.mask is None else source.mask
+    places = np.zeros(names.shape, np.int32)
+    places[mask], distinct = pd.factorize(names[mask], sort=True)
+    real = mask if names.ndim == 2 and not mask.all() else source.mask
+    return replace(source, values=places, mask=real, predicted=tuple(distinct.tolist()))
+
+
+def _with_whole_classes(source: Source) -> Source:
+    """Whole numbers are predicted classes, unless they are one-hot along the axis of classes."""
+    values, mask = source.values, source.mask
+    if source.predicted or values.ndim < 2:
+        return source
+    if values.ndim == 2 and mask is None and not (real := values[...] != _PADDING).all():
+        mask = real
+    axis, distinct, one_hot = 2 if values.ndim == 3 else 1, set[float](), values.ndim > 2
+    for start, stop in spans(source.count, int(np.prod(values.shape[1:])), least=1):
+        block = np.asarray(values[start:stop])
+        found = block if mask is None else block[mask[start:stop]]
+        if block.dtype.kind == "f" and not (np.isfinite(found) & (found == found.round())).all():
+            return source
+        distinct.update(map(int, np.unique(found).tolist()))
+        one_hot = one_hot and distinct <= {0, 1} and bool(np.all(block.sum(axis=axis) == 1))
+    return source if one_hot else replace(source, mask=mask, predicted=tuple(sorted(distinct)))
