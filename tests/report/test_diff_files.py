@@ -110,10 +110,24 @@ def test_the_terminal_tells_of_inputs_and_0_examples_leave_them_out(command, kin
     assert sorted(pd.read_csv("out/samples.csv")["id"]) == list(range(60))
 
 
-def test_ids_that_are_codes_stay_without_examples():
-    ids = pd.Index([f"doc-{row}" for row in range(60)], name="id")
+@pytest.mark.parametrize("form", ["jane{}@mail.com", "site{}.com", "doc-{}"])
+def test_no_id_stays_without_examples_whatever_it_looks_like(form):
+    ids = pd.Index(map(form.format, range(60)), name="id")
     old, new = (pd.DataFrame(scores, ids, [*"abc"]) for scores in (OLD, NEW))
-    assert set(repdiff.diff(old, new, kind="classifier", examples=0).samples["id"]) == set(ids)
+    shown, hidden = (repdiff.diff(old, new, kind="classifier", examples=n) for n in (1, 0))
+    assert ids[hidden.samples["id"]].tolist() == shown.samples["id"].tolist()
+
+
+def test_slices_that_are_the_inputs_go_by_their_rows_without_examples(command):
+    pd.DataFrame({"text": [*TEXTS[:3]] * 20, "site": ["EU", "US"] * 30}).to_csv(
+        "t.csv", index=False
+    )
+    options = {"kind": "classifier", "examples": 0, "slices": "t.csv"}
+    found = repdiff.diff(OLD, NEW, "t.csv:text", **options).slices.groupby("slice")["value"]
+    assert set(found.get_group("text")) == {f"as in row {row}" for row in range(3)}
+    assert set(found.get_group("site")) == {"EU", "US"}
+    with pytest.raises(repdiff.InputError, match="Name the columns to show"):
+        repdiff.diff(OLD, NEW, **options)
 
 
 @pytest.mark.filterwarnings("ignore::repdiff.ReliabilityWarning")

@@ -9,7 +9,7 @@ import pandas as pd
 from repdiff.comparison.heads import TEST_SHARE, compare_heads_on, split_for_heads
 from repdiff.comparison.intervals import estimate_cka
 from repdiff.comparison.layers import measure_drift
-from repdiff.comparison.privacy import hide_text_ids
+from repdiff.comparison.privacy import hide_inputs
 from repdiff.comparison.records import Record, RecordedLayer, read_in_step
 from repdiff.comparison.result import ChangedDecisions, Comparison, DataSummary, Flips
 from repdiff.comparison.slices import measure_slices
@@ -51,7 +51,7 @@ def compare_records(
     result holds none of the inputs. `labels` gives those that the samples themselves lack by then.
     """
     streamed_terms = _read_streams(old, new, kind, labels)
-    data = open_data() if examples else hide_text_ids(open_data())
+    data = open_data() if examples else hide_inputs(open_data())
     kind.check_count(data.count)
     targets, data = _choose_targets(kind, data, test_share, labels)
     notes = list(targets.notes if targets else ())

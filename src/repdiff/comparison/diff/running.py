@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from repdiff.comparison.compare import DEFAULT_EXAMPLES, compare_records
 from repdiff.comparison.diff.planning import DiffPlan, plan_diff
 from repdiff.comparison.diff.request import DiffRequest, title_of
+from repdiff.comparison.privacy import require_named_slices
 from repdiff.comparison.records import Record, SavedRecord
 from repdiff.comparison.result import Comparison
 from repdiff.comparison.streams import SavedStream, find_rows
@@ -27,6 +28,8 @@ def run_diff(
     messages: list[str] = []
     examples = DEFAULT_EXAMPLES if request.examples is None else request.examples
     check_count("examples", examples, 0)
+    if not examples and request.data is None:
+        require_named_slices(request.slices)
     with TemporaryDirectory(prefix="repdiff-") as scratch:
         with _collect_warnings(messages):
             plan = plan_diff(request, Path(scratch))
