@@ -41,6 +41,19 @@ def share_preprocessing(
     return ready, borrowings
 
 
+def share_activation(models: Sequence[Model]) -> list[Model]:
+    """Give a CrossEncoder's activation to each network that declares logits, and has none."""
+    lent = next((x.info.activation for x in models if x.info.activation is not None), None)
+
+    def borrows(info: ModelInfo) -> bool:
+        return lent is not None and info.activation is None and info.scores == "logits"
+
+    return [
+        x.with_info(activation=lent) if isinstance(x, NetworkModel) and borrows(x.info) else x
+        for x in models
+    ]
+
+
 def _as_given(model: NetworkModel) -> Preprocessing:
     own, needs = model.info.preprocessing, model.needs
     prepare = copy_tensors if needs.takes_samples else partial(as_tensors, needs.columns)
@@ -90,6 +103,8 @@ def _find_preprocessing(
     """Find one for a model that has none. Also give any lender, under what it lends."""
     for other in others:
         if (lent := other.info.preprocessing) is not None:
+            if use.modality == "text":
+                lent = _borrow_tokenizer(model.info, other.info, lent)
             return lent, {_PREPROCESSORS[use.modality]: other.info}
     if use.modality in model.needs.preprocessed:
         raise InputError(
@@ -107,6 +122,20 @@ def _find_preprocessing(
     return Preprocessing(Pixels(size, channels=channels)), {
         "image size": sized.info
     } if borrows else {}
+
+
+def _borrow_tokenizer(model: ModelInfo, lender: ModelInfo, lent: Preprocessing) -> Preprocessing:
+    """A vocabulary alone does not say how texts are split, but it can rule a tokenizer out."""
+    own = model.read_vocabulary()
+    if own and (theirs := lender.read_vocabulary()) and not own.items() <= theirs.items():
+        raise InputError(
+            f"the vocabulary beside it differs from that of {lender.name}, and does not say how "
+            "texts are split. Save its whole tokenizer there, with save_pretrained."
+        )
+    prepare: Any = lent.prepare
+    # Its warnings of truncation are about the borrower.
+    renamed = replace(prepare, title=model.name) if hasattr(prepare, "title") else prepare
+    return replace(lent, prepare=renamed)
 
 
 def _find_pooling_lender(

@@ -17,7 +17,7 @@ from repdiff.models.spec import ModelSpec
 _HOLDERS = ("state_dict_ema", "state_dict", "model_state_dict", "model", "net", "network")
 _TIMMS_HOLDERS = ("state_dict_ema", "model_ema")
 # What DataParallel, torch.compile and training frameworks put before each name.
-_PREFIXES = ("module.", "_orig_mod.", "model.", "net.", "network.")
+_PREFIXES = ("module.", "_orig_mod.", "model.", "net.", "network.", "timm_model.")
 _REMEDY = "Save it with torch.save(model.state_dict(), path), or as safetensors."
 
 

@@ -48,12 +48,14 @@ class _Trial:
     Attributes:
         main: the input that has the positions, if there is one.
         per_token: the outputs whose second axis follows the length of a sequence.
+        pooled: the transformer's output that was pooled, if any, and then its others.
     """
 
     result: Any
     count: int
     main: Tensor | None
     per_token: Sequence[str]
+    pooled: Sequence[str]
 
 
 def choose_outputs(
@@ -102,7 +104,8 @@ def _run_trial(model: NetworkModel, head: ModelHead, inputs: Any) -> _Trial:
         main = call.tensors.get(ATTENTION_MASK, first_tensor(call.inputs))
         has_positions = head in (ModelHead.POSITIONS, ModelHead.VALUES)
         per_token = _find_per_token(call, result, main) if has_positions else ()
-        return _Trial(result, call.count, main, per_token)
+        pooled = caller.network.outputs if isinstance(caller.network, PooledNetwork) else ()
+        return _Trial(result, call.count, main, per_token, pooled)
 
     caller, preprocessing = model.caller, model.info.preprocessing
     assert preprocessing is not None
@@ -208,10 +211,15 @@ def _picking(
             changes[name].append(partial(torch.unsqueeze, dim=2))
         elif head is ModelHead.POSITIONS and isinstance(outputs[name], Tensor):
             changes[name] += _arrange_classes(model, trial, outputs[name].shape[1:], infos)
-    left_out = [name for name in real_outputs(trial.result) if name not in names]
+    # A graph's whole numbers, such as its labels, were exported to be used.
+    network = model.caller.network
+    given = real_outputs(trial.result) if isinstance(network, nn.Module) else outputs
+    left_out = [name for name in given if name not in names]
     if _is_from_library(model) or any(info.every_output for info in infos):
         left_out = [name for name in left_out if not _NO_HEAD.search(name)]
     model = model.with_info(outputs=names, outputs_left_out=left_out)
+    if trial.pooled and not isinstance(getattr(network, "transformer", None), nn.Module):
+        model = model.with_info(outputs=trial.pooled[:1], outputs_left_out=trial.pooled[1:])
     if head is ModelHead.NONE and model.info.head is not ModelHead.NONE:
         # An export cannot be run without a head that it has.
         model = model.with_info(head=None, has_decoder=False)

@@ -11,7 +11,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.batch_parts import share_parts
-from repdiff.models.borrowing import share_preprocessing
+from repdiff.models.borrowing import share_activation, share_preprocessing
 from repdiff.models.choosing_outputs import choose_outputs
 from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
@@ -49,6 +49,8 @@ def load_models(
     if use.raw:
         _refuse_multiple_choice(loaded)
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    if head is ModelHead.VALUES:
+        loaded = share_activation(loaded)
     if not use.raw:
         loaded = share_parts(loaded, inputs)
     if adapt is not None:

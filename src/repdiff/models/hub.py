@@ -86,7 +86,12 @@ def find_file(name: str, file: str) -> Path | None:
 
 def holds_weights(folder: Path) -> bool:
     """Check for the weights of a whole torch model, and not only for those of an adapter."""
-    return any(any(folder.glob(pattern)) for pattern in _WEIGHTS)
+    return bool(list_weights(folder))
+
+
+def list_weights(folder: Path) -> list[Path]:
+    """List the files of a whole torch model, in the format that the libraries prefer."""
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHTS)), [])
 
 
 def is_repository_name(name: str) -> bool:

@@ -74,6 +74,7 @@ class ModelInfo:
         every_output: all that its heads give counts, as a detector's classes and boxes do.
         activation: what its library applies to its scores, as a CrossEncoder's does.
         scores: "logits" or "probabilities", if the model or the user says which it gives.
+        scores_by_name: only the name of an output says so, which the user may overrule.
         classes_listed: the user listed the columns of its saved outputs in an order.
         predicted: the classes of a model that gives only its decisions, or the distinct values of
             saved outputs that may be such.
@@ -86,6 +87,7 @@ class ModelInfo:
         required_inputs: how many arguments it must be called with.
         output_shape: the shape of its result for one sample, or a tagger's for one position.
         outputs, outputs_left_out: if it has several outputs, those that are compared and the rest.
+        weights_left_out: those in its files that the class which runs it does not have.
         final_layer: the layer that holds its class scores, or else its embedding.
         default_layers: the blocks that lead to `final_layer`, in order.
         outline: all its layers, if it has more than the default ones.
@@ -104,6 +106,7 @@ class ModelInfo:
     every_output: bool = False
     activation: Callable[[Any], Any] | None = None
     scores: str | None = None
+    scores_by_name: bool = False
     classes_listed: bool = False
     predicted: Sequence[Any] | None = None
     columns: Sequence[str] = ()
@@ -115,6 +118,7 @@ class ModelInfo:
     output_shape: tuple[int, ...] | None = None
     outputs: Sequence[str] = ()
     outputs_left_out: Sequence[str] = ()
+    weights_left_out: Sequence[str] = ()
     final_layer: str = OUTPUT
     default_layers: Sequence[str] = ()
     outline: Outline | None = None

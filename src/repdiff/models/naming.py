@@ -19,6 +19,8 @@ from repdiff.readers.opening import FORMATS
 from repdiff.samples.opening import is_zarr_folder
 
 _FUNCTION = re.compile(r"([^:@]+):\w+(\.\w+)*(@.+)?")
+# timm's own spellings of a repository and of a folder.
+_TIMM_HUB, _TIMM_FOLDER = re.compile("^timm:hf[-_]hub:"), "timm:local-dir:"
 _FORMS = (
     "Give hf:NAME, timm:NAME, torchvision:NAME, module:function, a folder from save_pretrained, "
     "an .onnx, .pt2 or TorchScript file, or a file of saved outputs."
@@ -69,6 +71,11 @@ def parse_model(
     spec = ModelSpec(name, "", in_config=False, dtype="own", **pixels)
     if isinstance(given, str | os.PathLike):
         return _parse_word(os.fspath(given), spec)
+    if isinstance(given, getattr(sys.modules.get("transformers.pipelines.base"), "Pipeline", ())):
+        raise InputError(
+            f"{name} is a pipeline of transformers. Save its model and preprocessing with "
+            "pipeline.save_pretrained(folder), and give that folder."
+        )
     if (adapter := adapter_for_object(given)) is None:
         raise InputError(
             f"model is a {type(given).__name__}, not a torch.nn.Module. Build the network, and "
@@ -78,9 +85,12 @@ def parse_model(
 
 
 def _parse_word(word: str, spec: ModelSpec) -> ModelSpec:
-    path = Path(word.removeprefix("hf:")).expanduser()
+    word = _TIMM_HUB.sub("hf:", word)
+    path = Path(word.removeprefix("hf:").removeprefix(_TIMM_FOLDER)).expanduser()
     if path.is_dir():
         return replace(spec, adapter="huggingface", folder=path)
+    if word.startswith(_TIMM_FOLDER):
+        raise InputError(f"{path} is no folder. Check the path.")
     adapter = _adapter_for_prefix(word) or _adapter_for_file(word)
     if adapter is None:
         return _parse_function(word, spec)

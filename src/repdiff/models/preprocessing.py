@@ -16,6 +16,7 @@ from repdiff.models.images import Pixels, pillow_images
 from repdiff.models.modalities import Inputs, are_images
 from repdiff.models.model import Preprocessing
 from repdiff.models.spec import ModelSpec
+from repdiff.samples.sparse_rows import join_sparse
 
 
 def preprocessing_from_spec(spec: ModelSpec) -> Preprocessing:
@@ -30,6 +31,8 @@ def copy_tensors(inputs: Any) -> Any:
 
 def as_tensors(columns: Sequence[str], inputs: Any) -> Any:
     """Copy a batch. A data frame becomes these columns if it has them, and otherwise a matrix."""
+    if (matrix := join_sparse(inputs)) is not None:
+        return matrix.toarray()
     if not isinstance(inputs, pd.DataFrame):
         return copy_tensors(inputs)
     if not columns or not set(columns) <= set(inputs):

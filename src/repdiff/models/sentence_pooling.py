@@ -56,7 +56,8 @@ class SentencePooling:
 class PooledNetwork(nn.Module):
     """A transformer, followed by the pooling and projection of a SentenceTransformer.
 
-    `output` is the user's choice among the transformer's outputs, if there is one.
+    `output` is the user's choice among the transformer's outputs, if there is one. After a pass,
+    `outputs` names the one that was taken, and then the others.
     """
 
     def __init__(
@@ -66,15 +67,18 @@ class PooledNetwork(nn.Module):
         self.transformer, self.width, self.chosen = transformer, pooling.width, output
         # A copy, since the model that lends them may run on another device.
         self.pooling = deepcopy(nn.ModuleList(pooling.modules))
+        self.outputs: list[str] = []
 
     def forward(self, batch: dict[str, Any]) -> Any:
         caller = BatchCaller(self.transformer, batch["input_ids"].device)
         result = replace(caller, dtype=input_type(caller.module)).make_call(batch).run()
         outputs = real_outputs(result)
-        if self.chosen is not None and (name := find_output(result, self.chosen)) in outputs:
-            return {str(self.chosen): self._embed(outputs[str(name)], batch)}
-        found = _find_states(outputs)
-        return result if found is None else self._embed(found, batch)
+        chosen = None if self.chosen is None else find_output(result, self.chosen)
+        if (name := chosen if chosen in outputs else _find_states(outputs)) is None:
+            return result
+        self.outputs = list(dict.fromkeys([name, *outputs]))
+        embedding = self._embed(outputs[name], batch)
+        return {str(self.chosen): embedding} if name == chosen else embedding
 
     def _embed(self, states: Tensor, batch: dict[str, Any]) -> Tensor:
         """What has no axis of tokens is an embedding already."""
@@ -134,11 +138,11 @@ def read_pooling(folder: Path | None) -> SentencePooling | None:
     )
 
 
-def _find_states(outputs: dict[str, Tensor]) -> Tensor | None:
+def _find_states(outputs: dict[str, Tensor]) -> str | None:
     """Find the output by its name, or as the only one with an axis of tokens, or the only one."""
-    if named := [outputs[name] for name in _STATES if name in outputs]:
+    if named := [name for name in _STATES if name in outputs]:
         return named[0]
-    states = [each for each in outputs.values() if each.ndim == 3] or [*outputs.values()]
+    states = [name for name, each in outputs.items() if each.ndim == 3] or [*outputs]
     return states[0] if len(states) == 1 else None
 
 

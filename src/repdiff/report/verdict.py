@@ -31,6 +31,8 @@ _NOTES = {
     **LANGUAGE_NOTES,
     "head_left_out": "Only features are compared: the {} of {} was left out.",
     "outputs_left_out": "Only the output {} of {} is compared, and not {}.",
+    "weights_left_out": "{} runs without these weights in its files, which are not compared: {}.",
+    "activation": "The scores of {} went through the activation of {}, a {}.",
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
     "columns_left_out": "These columns of {} are no classes, and were left out: {}.",

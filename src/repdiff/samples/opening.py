@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from repdiff.errors import InputError
 from repdiff.readers.arrays import from_tensor
@@ -23,6 +24,7 @@ from repdiff.readers.table import choices_of
 from repdiff.readers.texts import frame_texts, holds_lines, open_texts
 from repdiff.samples.dataset import Dataset
 from repdiff.samples.join import SampleIndex
+from repdiff.samples.sparse_rows import open_sparse
 from repdiff.samples.texts import Chat, TextPair, is_chat, is_pair, parse_texts
 
 PathKind = Literal["images", "text", "arrays"]
@@ -45,6 +47,8 @@ def open_dataset(given: Any, kind: PathKind | None = None, count: int | None = N
         return _open_path(os.fspath(given), kind, count)
     if isinstance(given, pd.DataFrame) and _is_frame_of_texts(given):
         return _of_texts(frame_texts(given, "data"))
+    if sparse.issparse(given):
+        return open_sparse(given)
     if _is_array(given):
         return _open_array(given, "data")
     if hasattr(given, "detach"):
@@ -55,7 +59,7 @@ def open_dataset(given: Any, kind: PathKind | None = None, count: int | None = N
 
 def holds_batches(given: Any) -> bool:
     """Whether this can only be a loader or a list of batches, which `BatchStream` reads."""
-    if isinstance(given, Source | str | os.PathLike) or _is_array(given):
+    if isinstance(given, Source | str | os.PathLike) or _is_array(given) or sparse.issparse(given):
         return False
     if isinstance(given, _Listed):
         return not (_are_images(given) or _are_texts(given) or _are_vectors(given))

@@ -140,7 +140,11 @@ def test_a_cross_encoder_has_its_own_activation(tmp_path):
     older.load_state_dict(model.model.state_dict())
     for new in (model, tmp_path / "saved", save(tmp_path / "older", older, tokenizer())):
         assert repdiff.diff(model.predict(PAIRS), new, PAIRS, layers="output").first_drift is None
-    assert repdiff.diff(plain, model, PAIRS).first_drift == "output"
+    raw = export_text(tmp_path / "raw/model.onnx", model.model)
+    for old in (plain, raw):
+        found = repdiff.diff(old, model, PAIRS)
+        assert value(found, "max_change") < 1e-5
+        assert "through the activation of the new model (CrossEncoder), a Tanh." in repr(found)
 
 
 def test_a_segmenter_is_scored_at_the_size_of_its_labels(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import rel_entr, softmax
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -13,7 +14,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -169,3 +170,16 @@ def test_columns_in_another_order_are_refused_for_a_model_that_takes_them_by_pos
     with pytest.raises(InputError, match="takes them by position"):
         values(named, plain, frame)
     assert values(named, plain, frame[[*"dcba"]])["disagreement"] == 0
+
+
+def test_a_sparse_matrix_reaches_an_estimator_as_it_is():
+    def require_sparse(rows):
+        assert sparse.issparse(rows)
+        return rows
+
+    x = sparse.coo_array(X * (X > -0.5))
+    old = make_pipeline(FunctionTransformer(require_sparse), LogisticRegression()).fit(x, NAMES)
+    new = LogisticRegression(C=0.01).fit(x, NAMES)
+    found = values(old, new, x, labels=NAMES)
+    assert found["disagreement"] == pytest.approx((old.predict(x) != new.predict(x)).mean())
+    assert found["accuracy_new"] == pytest.approx(new.score(x, NAMES))

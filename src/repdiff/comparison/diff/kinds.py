@@ -59,6 +59,8 @@ def note_what_is_left_out(kind: type[OutputKind], models: Iterable[ModelInfo]) -
         if model.outputs_left_out:
             compared, others = map(format_names, (model.outputs, model.outputs_left_out))
             yield Note("outputs_left_out", (compared, model.name, others))
+        if model.weights_left_out:
+            yield Note("weights_left_out", (model.name, format_names(model.weights_left_out)))
 
 
 def _can_read(name: str, model: ModelInfo) -> bool:

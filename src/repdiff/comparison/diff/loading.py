@@ -73,6 +73,8 @@ def load_for_kind(
     infos = {side: model.info for side, model in models.items()}
     _refuse_unused_pixels([model.spec for model in resolved.values()], list(infos.values()))
     notes += tuple(_note_pixels(infos.values()))
+    if kind.head is ModelHead.VALUES:
+        notes += tuple(_note_activation([x.info for x in resolved.values()], infos.values()))
     notes += tuple(
         Note("averaged", (x.name,)) for x in infos.values() if _is_averaged(x, kind.head)
     )
@@ -100,6 +102,17 @@ def _note_pixels(models: Collection[ModelInfo]) -> Iterator[Note]:
     for pixels in dict.fromkeys(model.pixels for model in models if model.pixels):
         names = " and ".join(model.name for model in models if model.pixels == pixels)
         yield Note("plain_pixels", (names, str(pixels)))
+
+
+def _note_activation(
+    declared: Sequence[ModelInfo], loaded: Collection[ModelInfo]
+) -> Iterator[Note]:
+    """Say whose scores went through an activation, if only one of two models declares it."""
+    owners = [model for model in declared if model.activation is not None]
+    if len(owners) == 1 < len(declared):
+        names = " and ".join(model.name for model in loaded if model.activation is not None)
+        if (activation := type(owners[0].activation).__name__) != "Identity":
+            yield Note("activation", (names, owners[0].name, activation))
 
 
 def _note_borrowings(

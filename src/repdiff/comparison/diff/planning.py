@@ -193,6 +193,7 @@ def _with_scores(
         raise InputError("scores= applies only to the scores of classes or labels. Remove it.")
     if request.scores == "classes" and not any(info.predicted for info in infos.values()):
         raise InputError('scores="classes" applies only to one saved column of classes. Remove it.')
+    infos = {side: replace(x, scores=None) if x.scores_by_name else x for side, x in infos.items()}
     if all(info.scores not in (None, request.scores) for info in infos.values()):
         raise InputError(f"Both models declare that they give no {request.scores}. Remove scores=.")
     return {side: replace(x, scores=x.scores or request.scores) for side, x in infos.items()}

@@ -43,8 +43,7 @@ def read_folder(folder: Path, spec: ModelSpec) -> Any:
     # The library does not say which weights it left random. Mapping the file again is quick.
     whole: Any = model.model
     _, report = type(whole).from_pretrained(folder, config=whole.config, output_loading_info=True)
-    use = ModelUse(ModelHead.VALUES, "text")
-    pretrained.check_weights(folder, whole, whole, report["missing_keys"], use)
+    pretrained.check_weights(folder, whole, whole, report["missing_keys"])
     return model
 
 

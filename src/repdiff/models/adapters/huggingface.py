@@ -9,6 +9,7 @@ from repdiff.models import hub
 from repdiff.models.adapters import cross_encoder, onnx, peft, quanto
 from repdiff.models.adapters.transformers_parts.saved import read_vocabulary
 from repdiff.models.model import Model, ModelHead, ModelInfo
+from repdiff.models.saved_config import is_timm_config, read_saved_config
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 from repdiff.readers.file_errors import require_extra
 
@@ -20,6 +21,10 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     spec = replace(spec, folder=(folder := spec.folder or scratch))
     if (export := _find_lone_export(folder)) is not None:
         return onnx.resolve(replace(spec, adapter="onnx", file=export), scratch)
+    if is_timm_config(read_saved_config(folder)) and not peft.holds_adapter(folder):
+        from repdiff.models.adapters import timm  # It takes seconds to import.
+
+        return timm.resolve_folder(spec, folder)
     require_extra(folder, "transformers", "transformers")
     # Both need that extra, and an export does not.
     from repdiff.models.adapters import sentence_transformers, transformers

@@ -36,7 +36,7 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     elif hasattr(module, "pretrained_cfg") and hasattr(module, "num_classes"):
         from repdiff.models.adapters.timm import describe as describe_timm
 
-        info = describe_timm(spec, module.num_classes)
+        info = describe_timm(spec, module.num_classes, module.pretrained_cfg.get("label_names"))
     return ResolvedModel(replace(spec, source=module), info)
 
 
@@ -80,10 +80,12 @@ def _own_preprocessing(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Prepr
     module, images = spec.source, use.raw and use.modality == "image"
     if is_sentence_model(module):
         return Preprocessing(copy_tensors, sentence_model=module)
-    if images and hasattr(module, "pretrained_cfg"):
+    # The wrapper that transformers has for timm's models keeps their transform in its config.
+    described = module.config if _is_from_transformers(module) else module
+    if images and hasattr(described, "pretrained_cfg"):
         from repdiff.models.adapters.timm import published_preprocessing
 
-        return published_preprocessing(module, spec)
+        return published_preprocessing(described, spec)
     if images and spec.mean:
         return preprocessing_from_spec(spec)
     if not (use.raw and _is_from_transformers(module)):

@@ -1,5 +1,6 @@
 """Models that were exported to ONNX, which onnxruntime runs on the CPU."""
 
+import ast
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,14 +13,22 @@ import torch
 from torch import Tensor
 
 from repdiff.errors import InputError
+from repdiff.extraction.results import LOGITS
 from repdiff.models.adapters.decisions import describe_classifier
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.exports.ports import Port
 from repdiff.models.adapters.exports.wrapping import load_export, require_file, resolve_export
 from repdiff.models.adapters.onnx_parts.classifiers import read_classifier
+from repdiff.models.adapters.onnx_parts.endings import (
+    ACTIVATIONS,
+    ARGMAX,
+    count_choices,
+    read_endings,
+)
 from repdiff.models.adapters.onnx_parts.files import mentions, with_external_data
 from repdiff.models.model import Model, ModelInfo
 from repdiff.models.pixel_ranges import BYTES, PixelRange
+from repdiff.models.saved_config import listed_classes
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
 from repdiff.readers.file_errors import decoding, require_extra
 
@@ -45,7 +54,8 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     run = partial(_run, session, outputs)
     if (classifier := read_classifier(spec.file, session)) is None:
         graph = Graph(ports, partial(_give_tensors, run), outputs, most)
-        return resolve_export(spec, replace(graph, pixels=_declared_pixels(session, graph.main)))
+        graph = replace(graph, pixels=_declared_pixels(session, graph.main))
+        return _resolve_network(spec, graph, _declared_classes(session))
     name = classifier.choose_output(spec.output)
     run = partial(classifier.read, run, name, name != spec.output)
     found = resolve_export(spec, Graph(ports, partial(_give_tensors, run), [name], most))
@@ -55,6 +65,42 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     return load_export(spec, info, use)
+
+
+def _resolve_network(spec: ModelSpec, graph: Graph, names: list[str] | None) -> ResolvedModel:
+    """What the graph itself declares counts before the files beside it."""
+    assert spec.file is not None
+    found, endings = resolve_export(spec, graph), read_endings(spec.file)
+    info = found.info if names is None else replace(found.info, classes=names)
+    usual = graph.outputs[0] if len(graph.outputs) == 1 else LOGITS
+    name = str(spec.output) if spec.output in graph.outputs else usual
+    if endings.get(name) in ACTIVATIONS:
+        return replace(found, info=replace(info, scores=None, activation=None))
+    if endings.get(name) != ARGMAX:
+        return replace(found, info=info)
+    count = count_choices(spec.file, name)
+    classes = info.classes if info.classes and len(info.classes) == count else range(count)
+    info = replace(describe_classifier(info, classes, True), scores_by_name=False)
+    # Numbers stand for the other model's classes in their order, which their spellings would not.
+    info = replace(info, predicted=list(classes))
+    deciding = replace(graph, run=partial(_as_column, graph.run, name))
+    return ResolvedModel(replace(found.spec, source=deciding), info)
+
+
+def _as_column(run: Callable[[Any], Any], name: str, feed: dict[str, Any]) -> dict[str, Tensor]:
+    return {name: run(feed)[name].reshape(-1, 1).double()}
+
+
+def _declared_classes(session: Any) -> list[str] | None:
+    """Exporters write a list or a dictionary into the metadata, as Python or JSON spells it."""
+    metadata = session.get_modelmeta().custom_metadata_map
+    if not (listed := metadata.get("names") or metadata.get("id2label")):
+        return None
+    try:
+        names = ast.literal_eval(listed)
+    except (ValueError, SyntaxError):
+        names = [name.strip() for name in listed.split(",")]
+    return listed_classes(names)
 
 
 def _open_session(file: Path, scratch: Path) -> Any:

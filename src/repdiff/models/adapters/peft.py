@@ -182,7 +182,7 @@ def _read_adapted(
     config, weights = peft.PeftConfig.from_pretrained(str(adapter)), _read_weights(adapter)
     _check_method(config)
     with _without_adapter(base) as folder:
-        model, missing = read_model(folder, spec, use)
+        model, missing, _ = read_model(folder, spec, use)
     _resize_embeddings(model, weights)
     config.inference_mode, config.base_model_name_or_path = True, model.name_or_path
     if not (config.is_prompt_learning or any(map(_HEAD.fullmatch, weights))):

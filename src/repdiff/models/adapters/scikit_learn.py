@@ -19,6 +19,7 @@ from repdiff.models.adapters.decisions import as_places, check_decisions, descri
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.network import InputNeeds, wrap_network
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
+from repdiff.samples.sparse_rows import join_sparse
 
 _PREDICT, _PROBABILITIES, _TRANSFORM = "predict", "predict_proba", "transform"
 # A forest spends as long on each call as on thousands of samples.
@@ -147,6 +148,8 @@ def _feature_extractor(estimator: Any) -> Any:
 
 def _as_fitted(estimator: Any, samples: Any) -> Any:
     """Give an estimator that knows its columns those, in its order. Others get arrays or texts."""
+    if (matrix := join_sparse(samples)) is not None:
+        return matrix
     if isinstance(samples, torch.Tensor):
         return samples.numpy()
     if not isinstance(samples, pd.DataFrame):

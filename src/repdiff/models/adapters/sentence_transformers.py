@@ -1,5 +1,6 @@
 """Models of the sentence-transformers library, with their pooling, projection and prompt."""
 
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from repdiff.extraction.plan import Declaration
 from repdiff.models.adapters import peft
 from repdiff.models.adapters.transformers_parts.pretrained import (
     check_weights,
+    list_unused,
     loading_options,
     read_config,
 )
@@ -72,24 +74,33 @@ def load_folder(folder: Path, spec: ModelSpec, info: ModelInfo, use: ModelUse) -
         _, report = type(part).from_pretrained(
             first, config=part.config, dtype=config.dtype, output_loading_info=True
         )
-        check_weights(folder, part, part, report["missing_keys"], use)
+        check_weights(folder, part, part, report["missing_keys"])
+        info = replace(info, weights_left_out=list_unused(report))
         model[0].register_forward_hook(_add_hidden_state)
     if spec.max_tokens:
         model.max_seq_length = min(spec.max_tokens, model.max_seq_length or spec.max_tokens)
+    sees = use.modality == "image" and "image" in getattr(model, "modalities", ())
+    prepare: Any = pillow_images if sees else _CheckedTexts(spec.title, model, part is not None)
+    preprocessing = Preprocessing(prepare, sentence_model=model)
+    return wrap_network(model, spec, info, use, preprocessing, Declaration(part, whole_output=True))
 
-    def prepare(inputs: Inputs) -> list[Any]:
-        if use.modality == "image" and "image" in getattr(model, "modalities", ()):
-            return pillow_images(inputs)
-        texts = require_texts(inputs)
-        if part is not None and (limit := model.max_seq_length):
+
+@dataclass(frozen=True)
+class _CheckedTexts:
+    """Passes texts on to the library, and warns in the name of `title` if that `truncates` any."""
+
+    title: str
+    model: Any
+    truncates: bool
+
+    def __call__(self, inputs: Inputs) -> list[Any]:
+        texts, model = require_texts(inputs), self.model
+        if self.truncates and (limit := model.max_seq_length):
             prompt = model.prompts.get(model.default_prompt_name or "") or ""
             # A token has at least one byte, and a few more tokens mark the text's ends.
             long = [prompt + text for text in texts if len((prompt + text).encode()) > limit - 8]
-            warn_if_truncated(spec.title, model.tokenizer, long, limit)
+            warn_if_truncated(self.title, model.tokenizer, long, limit)
         return texts
-
-    preprocessing = Preprocessing(prepare, sentence_model=model)
-    return wrap_network(model, spec, info, use, preprocessing, Declaration(part, whole_output=True))
 
 
 def _read_transformers_config(folder: Path, spec: ModelSpec, changes: dict[str, Any]) -> Any:

@@ -1,6 +1,5 @@
 """Models of the timm library."""
 
-import json
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
@@ -24,7 +23,11 @@ from repdiff.models.images import Pixels, image_preprocessing, published_or_give
 from repdiff.models.modalities import Inputs
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import wrap_network
+from repdiff.models.saved_config import is_timm_config, listed_classes, read_saved_config
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
+
+# How timm names the model that a folder's config describes.
+_LOCAL = "local-dir:"
 
 
 def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
@@ -40,23 +43,50 @@ def fetch(name: str, revision: str | None, out: Path) -> dict[str, Any]:
 
 def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     if spec.file is not None:
-        with seeded(0):
-            outputs = count_saved_classes(_build(spec), spec.file)
-        info = ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
-        return ResolvedModel(replace(spec, outputs=outputs), info)
+        return _resolve_checkpoint(spec, spec.file)
     fetch(spec.source, None, scratch)
-    config = json.loads((scratch / "config.json").read_bytes())
-    count = config.get("num_classes")
-    names = config.get("label_names") or (imagenet_classes()[0] if count == 1000 else None)
-    info = replace(describe(spec, count), classes=names)
-    return ResolvedModel(replace(spec, folder=scratch), info)
+    return _resolve_published(replace(spec, folder=scratch))
 
 
-def describe(spec: ModelSpec, classes: int | None) -> ModelInfo:
-    """In timm, a model of no classes is a backbone."""
-    if classes:
-        return ModelInfo(spec.title, "classifier", ModelHead.CLASSES, scores="logits")
-    return ModelInfo(spec.title, "embedding", ModelHead.NONE)
+def resolve_folder(spec: ModelSpec, folder: Path) -> ResolvedModel:
+    """Read a folder that timm saved, or that transformers saved of a model of timm's."""
+    spec, config = replace(spec, adapter="timm"), read_saved_config(folder)
+    if "model_type" not in config:
+        return _resolve_published(replace(spec, source=None, folder=folder))
+    if len(files := hub.list_weights(folder)) != 1:
+        raise InputError(f"{folder} has {len(files)} files of weights. Save them as one.")
+    # The wrapper without a head keeps the number of classes in its config.
+    head = {"num_classes": 0} if config.get("architectures") == ["TimmWrapperModel"] else {}
+    spec = replace(spec, source=config["architecture"], folder=None, file=files[0], arguments=head)
+    return _resolve_checkpoint(spec, files[0])
+
+
+def describe(spec: ModelSpec, classes: int | None, names: Any = None) -> ModelInfo:
+    """In timm, a model of no classes is a backbone. A new head leaves the old `names` behind."""
+    if not classes:
+        return ModelInfo(spec.title, "embedding", ModelHead.NONE)
+    names = listed_classes(names) if names and len(names) == classes else None
+    return ModelInfo(spec.title, "classifier", ModelHead.CLASSES, names, scores="logits")
+
+
+def _resolve_published(spec: ModelSpec) -> ResolvedModel:
+    config = read_saved_config(spec.folder)
+    config = config.get("pretrained_cfg", {}) | config
+    count, names = config.get("num_classes"), config.get("label_names") or config.get("labels")
+    names = names or (imagenet_classes()[0] if count == 1000 else None)
+    return ResolvedModel(spec, describe(spec, count, names))
+
+
+def _resolve_checkpoint(spec: ModelSpec, file: Path) -> ResolvedModel:
+    """A config of the same architecture beside the file gives its transform and its classes."""
+    config, architecture = read_saved_config(file.parent), _own_name(spec).partition(".")[0]
+    if is_timm_config(config) and config["architecture"] == architecture:
+        spec = replace(spec, source=f"{_LOCAL}{file.parent}")
+    with seeded(0):
+        usual = _build(spec)
+    outputs = count_saved_classes(usual, file)
+    info = describe(spec, outputs or usual.num_classes, usual.pretrained_cfg.get("label_names"))
+    return ResolvedModel(replace(spec, outputs=outputs), info)
 
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
@@ -66,9 +96,13 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     return wrap_network(network, spec, info, use, published_preprocessing(network, spec), declared)
 
 
+def _own_name(spec: ModelSpec) -> str:
+    return str(spec.source).removeprefix("timm/")
+
+
 def _build(spec: ModelSpec) -> Any:
-    name = str(spec.source).removeprefix("timm/")
-    _check_name(name)
+    if not (name := _own_name(spec)).startswith(_LOCAL):
+        _check_name(name)
     head: dict[str, Any] = {"num_classes": spec.outputs} if spec.outputs else {}
     return timm.create_model(name, pretrained=False, **head | spec.arguments)
 
@@ -77,7 +111,7 @@ def _load_pretrained(spec: ModelSpec) -> Any:
     if spec.arguments.get("num_classes"):
         raise InputError("num_classes would give it a head of random weights. Remove that.")
     if spec.source is None or "/" in spec.source:
-        return timm.create_model(f"local-dir:{spec.folder}", pretrained=True, **spec.arguments)
+        return timm.create_model(f"{_LOCAL}{spec.folder}", pretrained=True, **spec.arguments)
     # Several of timm's names share a repository, whose config has the architecture of only one.
     ours = {"source": "local-dir", "file": str(spec.folder)}
     overlay = spec.arguments.get("pretrained_cfg_overlay", {}) | ours

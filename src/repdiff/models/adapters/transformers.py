@@ -11,13 +11,15 @@ from torch import nn
 
 from repdiff.errors import InputError
 from repdiff.extraction.plan import Declaration
-from repdiff.models.adapters.transformers_parts.heads import describe_head
+from repdiff.models.adapters.transformers_parts.heads import class_names, describe_head
 from repdiff.models.adapters.transformers_parts.images import keeps_proportions, load_processor
 from repdiff.models.adapters.transformers_parts.pretrained import (
     MODALITIES,
+    SavedModel,
     check_weights,
     has_decoder,
     has_head,
+    holds_head,
     is_base,
     main_input,
     read_config,
@@ -34,7 +36,11 @@ from repdiff.models.spec import ModelSpec, ModelUse
 
 def describe_folder(spec: ModelSpec, folder: Path) -> ModelInfo:
     config = read_config(folder, {})
-    return describe(spec, config, next(iter(config.architectures or ()), ""), folder)
+    info = describe(spec, config, next(iter(config.architectures or ()), ""), folder)
+    if not config.architectures and holds_head(folder, config):
+        # It has a head, and does not say for which task.
+        return replace(info, kind=None, head=None, classes=class_names(config))
+    return info
 
 
 def describe(
@@ -56,9 +62,12 @@ def load_folder(
 
     `read` stands in for `read_model` where another library has to load the weights.
     """
-    whole, missing = read() if read else read_model(folder, spec, use)
+    whole, missing, unused = SavedModel(*read()) if read else read_model(folder, spec, use)
     network, root = _choose_parts(whole, use)
-    check_weights(folder, whole, network, missing, use)
+    check_weights(folder, whole, network, missing, spec.in_config and use.head is ModelHead.CLASSES)
+    # A declared head that is not wanted is reported as such.
+    if use.head is not ModelHead.NONE or info.head in (None, ModelHead.NONE):
+        info = replace(info, weights_left_out=unused)
     argument = main_input(root.forward, use.modality) or main_input(network.forward, use.modality)
     if argument is None:
         raise InputError(
@@ -74,7 +83,7 @@ def load_folder(
     elif MODALITIES[argument] == "text":
         preprocessing = _text_preprocessing(network, root, spec, info, use)
     elif MODALITIES[argument] == "image":
-        prepare = load_processor(spec.folder, root.config)
+        prepare = load_processor(spec.folder, getattr(root, "config", whole.config))
         apart = keeps_proportions(prepare)
         preprocessing = Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
     else:

@@ -11,6 +11,7 @@ from typing import Any
 from repdiff.extraction.results import LOGITS
 from repdiff.models.adapters.transformers_parts.saved import has_preprocessing, read_vocabulary
 from repdiff.models.model import ModelHead, ModelInfo, Preprocessing
+from repdiff.models.saved_config import listed_classes, read_saved_config
 from repdiff.models.sentence_pooling import has_pooling
 from repdiff.models.spec import ModelSpec
 from repdiff.readers.file_errors import require_extra
@@ -29,7 +30,7 @@ def find_folder(file: Path) -> Path:
 
 def read_export_config(folder: Path | None) -> Any:
     """Read the config of transformers, or return None. An export needs none of the model's code."""
-    about = _read_json(folder)
+    about = read_saved_config(folder)
     if "model_type" not in about:
         return None
     require_extra(f"{folder}/config.json", "transformers", "transformers")
@@ -46,9 +47,18 @@ def read_generation_config(folder: Path | None) -> Any:
     return SimpleNamespace(**json.loads(file.read_bytes()))
 
 
+def read_token_limit(folder: Path | None) -> int | None:
+    """Read the truncation of `tokenizer.json`, unless a library's own files overrule that."""
+    if folder is None or not (file := folder / "tokenizer.json").is_file():
+        return None
+    if (folder / "tokenizer_config.json").is_file() or has_pooling(folder):
+        return None
+    return (json.loads(file.read_bytes()).get("truncation") or {}).get("max_length")
+
+
 def read_timm_transform(spec: ModelSpec) -> Preprocessing | None:
     """Make the transform that a config of timm's describes, if the folder has one."""
-    if (about := _read_json(spec.folder).get("pretrained_cfg")) is None:
+    if (about := read_saved_config(spec.folder).get("pretrained_cfg")) is None:
         return None
     from repdiff.models.adapters.timm import published_preprocessing
 
@@ -58,7 +68,8 @@ def read_timm_transform(spec: ModelSpec) -> Preprocessing | None:
 def describe_export(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
     """An export may end in a sigmoid that its config does not show, so only a name says logits."""
     has_logits = LOGITS in outputs and spec.output in (None, LOGITS)
-    return replace(_describe_head(spec, outputs), scores="logits" if has_logits else None)
+    info = _describe_head(spec, outputs)
+    return replace(info, scores="logits" if has_logits else None, scores_by_name=has_logits)
 
 
 def _describe_head(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
@@ -67,9 +78,9 @@ def _describe_head(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
     if (outputs and _FEATURES.issuperset(outputs)) or (spec.folder and has_pooling(spec.folder)):
         return replace(info, kind="embedding", head=ModelHead.NONE)
     if (config := read_export_config(spec.folder)) is None:
-        # A config of timm's names the classes so.
-        names = _read_json(spec.folder).get("label_names")
-        return replace(info, classes=names if isinstance(names, list) else None)
+        about = read_saved_config(spec.folder)
+        names = about.get("id2label") or about.get("label_names")
+        return replace(info, classes=listed_classes(names))
     from repdiff.models.adapters.transformers import describe
     from repdiff.models.adapters.transformers_parts.heads import class_names
 
@@ -77,10 +88,3 @@ def _describe_head(spec: ModelSpec, outputs: Collection[str]) -> ModelInfo:
     if declared.head in (None, ModelHead.NONE):
         return replace(info, classes=class_names(config))
     return declared
-
-
-def _read_json(folder: Path | None) -> dict[str, Any]:
-    if folder is None or not (file := folder / "config.json").is_file():
-        return {}
-    about = json.loads(file.read_bytes())
-    return about if isinstance(about, dict) else {}

@@ -12,6 +12,7 @@ from repdiff.models.adapters.exports.folder import (
     read_export_config,
     read_generation_config,
     read_timm_transform,
+    read_token_limit,
 )
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.transformers_parts.saved import load_saved_preprocessing
@@ -57,6 +58,7 @@ def load_export(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> NetworkModel
     own: Preprocessing | None
     if use.modality == "text":
         graph.require_inputs([x.name for x in graph.ports if x.role or x is graph.main])
+        spec = replace(spec, max_tokens=read_token_limit(spec.folder))
     if use.modality == "image" and spec.mean:
         own = preprocessing_from_spec(spec)
     else:

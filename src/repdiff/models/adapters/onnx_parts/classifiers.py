@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 from repdiff.models.adapters.decisions import as_places, check_decisions
+from repdiff.models.adapters.onnx_parts.endings import find_source, read_structure
 from repdiff.models.adapters.onnx_parts.files import mentions
-from repdiff.readers.file_errors import require_extra
-
-# Operators that pass a label on as it is.
-_PASSING = ("Identity", "Cast", "Reshape", "Squeeze", "Flatten")
 
 
 @dataclass(frozen=True)
@@ -54,11 +51,8 @@ def read_classifier(file: Path, session: Any) -> GraphClassifier | None:
     gives_texts = any(each.type == "tensor(string)" for each in session.get_outputs())
     if not (gives_texts or mentions(file, b"classlabels_", b"ArrayFeatureExtractor")):
         return None
-    require_extra(f"the classes of {file}", "onnx", "onnx")
-    import onnx
-
-    graph = onnx.load(file, load_external_data=False).graph
-    sources = {each.name: _source(graph, each.name) for each in graph.output}
+    graph = read_structure(file).graph
+    sources = {each.name: find_source(graph, each.name) for each in graph.output}
     labels = {name: x for name, source in sources.items() if (x := _label_classes(graph, *source))}
     maps = {name: node for name, (node, _) in sources.items() if node and node.op_type == "ZipMap"}
     scores = [*maps] or [name for name in sources if name not in labels]
@@ -68,12 +62,6 @@ def read_classifier(file: Path, session: Any) -> GraphClassifier | None:
     label = next(iter(labels), None)
     apart = label is not None and _has_margins(sources[label][0])
     return GraphClassifier(classes, label, next(iter(scores), None), apart)
-
-
-def _source(graph: Any, name: str) -> tuple[Any, str]:
-    """Find the node that computes a value, and the name under which it does."""
-    node = next((each for each in graph.node if name in each.output), None)
-    return _source(graph, node.input[0]) if node and node.op_type in _PASSING else (node, name)
 
 
 def _label_classes(graph: Any, node: Any, name: str) -> list[Any]:

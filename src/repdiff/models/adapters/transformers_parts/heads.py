@@ -16,8 +16,8 @@ from repdiff.models.adapters.transformers_parts.pretrained import (
     has_head,
     writes_text,
 )
-from repdiff.models.imagenet import imagenet_classes
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.models.saved_config import listed_classes
 
 _CLASSIFIERS = tuple(f"For{of}Classification" for of in ("Sequence", "Image", "Audio", "Video"))
 _TAGGERS = ("ForTokenClassification", "ForAudioFrameClassification", "ForSemanticSegmentation")
@@ -76,12 +76,7 @@ def _tags_with_tokens(config: Any, architecture: str) -> bool:
 
 
 def class_names(config: Any) -> list[str] | None:
-    """A detector's config may skip numbers, which get the names that transformers makes up."""
-    unnamed = [f"LABEL_{at}" for at in range(max(config.id2label or (), default=-1) + 1)]
-    names = [str(config.id2label.get(at, name)) for at, name in enumerate(unnamed)]
-    if names == unnamed:
-        return None
-    return imagenet_classes()[0] if len(names) == 1000 and names[0].startswith("tench") else names
+    return listed_classes(config.id2label)
 
 
 def _read_activation(config: Any, folder: Path | str | None) -> Callable[[Any], Any] | None:

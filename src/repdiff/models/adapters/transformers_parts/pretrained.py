@@ -2,9 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -14,6 +14,8 @@ from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import find_labels
 
 from repdiff.errors import InputError, suggest, warn
+from repdiff.models import hub
+from repdiff.models.checkpoints import read_state
 from repdiff.models.model import ModelHead
 from repdiff.models.spec import ModelSpec, ModelUse
 
@@ -26,6 +28,14 @@ MODALITIES = {
 }
 _CLASSIFIERS = {"text": "Sequence", "image": "Image", "audio": "Audio"}
 _POOLER = "pooler."
+
+
+class SavedModel(NamedTuple):
+    """A model, the weights that its folder lacks, and those in the folder that it does not have."""
+
+    model: Any
+    missing: Collection[str]
+    unused: Sequence[str] = ()
 
 
 def loading_options(spec: ModelSpec) -> dict[str, Any]:
@@ -62,15 +72,15 @@ def read_config(folder: Path, changes: Mapping[str, Any]) -> Any:
     return config
 
 
-def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> tuple[Any, Collection[str]]:
-    """Load the model with the head that is wanted, and list the weights that the folder lacks."""
+def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> SavedModel:
+    """Load the model with the head that is wanted."""
     options, config = loading_options(spec), read_config(folder, spec.arguments)
 
-    def read(kind: Any) -> tuple[Any, Collection[str]]:
+    def read(kind: Any) -> SavedModel:
         model, report = kind.from_pretrained(
             folder, config=config, output_loading_info=True, **options
         )
-        return model, report["missing_keys"]
+        return SavedModel(model, report["missing_keys"], list_unused(report))
 
     architecture, usual = next(iter(config.architectures or ()), ""), _auto_class(config)
     saved = _saved_class(config, architecture)
@@ -92,17 +102,32 @@ def read_model(folder: Path, spec: ModelSpec, use: ModelUse) -> tuple[Any, Colle
     # The class that was saved may be half a model, or add a projection.
     if saved and not (usual and has_head(saved)):
         return read(saved)
-    model, missing = read(transformers.AutoModel)
+    found = read(transformers.AutoModel)
     # Some heads sit on another body than the usual one, or leave fixed tables out of the file.
-    if saved and not all(name.startswith(_POOLER) for name in missing):
+    if saved and not all(name.startswith(_POOLER) for name in found.missing):
         return read(saved)
-    return model, missing
+    return found
+
+
+def list_unused(report: Mapping[str, Any]) -> list[str]:
+    """List the weights for which `from_pretrained` had no place. A count of batches is none."""
+    return sorted(x for x in report["unexpected_keys"] if not x.endswith("num_batches_tracked"))
+
+
+def holds_head(folder: Path, config: Any) -> bool:
+    """A class with a head saves the weights of its body under a prefix, and the head's without."""
+    prefix = getattr(_auto_class(config), "base_model_prefix", "")
+    names = [name for file in hub.list_weights(folder) for name in read_state(file)]
+    return len({name.startswith(f"{prefix}.") for name in names}) == 2
 
 
 def check_weights(
-    folder: Path, model: Any, used: nn.Module, missing: Collection[str], use: ModelUse
+    folder: Path, model: Any, used: nn.Module, missing: Collection[str], has_classes: bool = False
 ) -> None:
-    """No weight that the folder lacks may reach the features with its random value."""
+    """No weight that the folder lacks may reach the features with its random value.
+
+    `has_classes` says that an entry of `models` has asked for the head.
+    """
     within, lacking = set(used.modules()), []
     for name in sorted(missing):
         path, _, own = name.rpartition(".")
@@ -118,8 +143,7 @@ def check_weights(
     if any(name.startswith(_POOLER) for name in missing):
         model.pooler = None
     if lacking:
-        classifies = use.head is ModelHead.CLASSES
-        remedy = "Remove classes, as it has no such head." if classifies else "Save it again."
+        remedy = "Remove classes, as it has no such head." if has_classes else "Save it again."
         raise InputError(
             f"{folder} lacks {len(lacking)} of the model's weights, such as {lacking[0]}, which "
             f"would be random. {remedy}"

@@ -3,6 +3,7 @@
 transformers is imported only when there is one, since neither needs that library otherwise.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,16 @@ def has_tokenizer(folder: Path | str) -> bool:
 
 
 def read_vocabulary(folder: Path | str | None) -> dict[str, int] | None:
-    """Read the id of each token, or return None if the folder has no tokenizer."""
-    tokenizer = read_tokenizer(folder)
-    return None if tokenizer is None else tokenizer.get_vocab()
+    """Read the id of each token, or return None if the folder lists no tokens."""
+    if (tokenizer := read_tokenizer(folder)) is not None:
+        return tokenizer.get_vocab()
+    if not isinstance(folder, Path) or has_tokenizer(folder):
+        return None
+    if (file := folder / "vocab.txt").is_file():
+        tokens = file.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        return {token: at for at, token in enumerate(tokens)}
+    listed = json.loads(file.read_bytes()) if (file := folder / "vocab.json").is_file() else None
+    return listed if isinstance(listed, dict) else None
 
 
 def read_tokenizer(folder: Path | str | None) -> Any:
