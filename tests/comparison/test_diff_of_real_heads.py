@@ -95,6 +95,7 @@ def test_a_detector_whose_boxes_alone_moved_is_not_the_same(tmp_path):
         for model in (old, new)
     )
     moved = after - before
-    right = [moved.square().sum() / (3 * 100 * (4 + 92)), moved.norm() / before.norm(), moved.max()]
+    right = [moved.square().sum() / (3 * 100 * (4 + 92)), moved.norm() / before.norm()]
+    right += [(moved.norm(dim=(0, 1)) / before.norm(dim=(0, 1))).max(), moved.max()]
     assert found.summary["value"].tolist() == pytest.approx(list(map(float, right)), rel=1e-3)
     assert (found.kind, found.first_drift) == ("regression", "bbox_predictor.layers.2")
