@@ -98,3 +98,72 @@ def test_a_header_of_whole_numbers_in_any_form_is_not_taken_for_a_sample(header,
     with pytest.raises(InputError, match="header=yes"):
         classifiers(file, file)
     assert len(classifiers(f"{file}:header=yes", f"{file}:header=yes").samples) == len(P)
+
+
+P2, Q2, Y2 = softmax(OLD[:, :2], 1), softmax(NEW[:, :2], 1), Y % 2
+
+
+def single(p, at, name):
+    return pd.DataFrame({name: p[:, at]})
+
+
+@pytest.mark.parametrize("new", [Q2, *(single(Q2, at, f"p{at}") for at in (0, 1))])
+@pytest.mark.parametrize("name", ["prob_0", "P(False)", "p_negative"])
+def test_a_single_column_can_name_the_first_class(name, new):
+    old = single(P2, 0, name)
+    found = classifiers(old, new, labels=Y2)
+    assert_measures(found, P2, Q2, Y2)
+    assert found.samples.sort_values("id")["old"].tolist() == P2.argmax(1).tolist()
+    assert_measures(classifiers(new, old, labels=np.array(["No", "Yes"])[Y2]), Q2, P2, Y2)
+    assert classifiers(old, P2.argmax(1)).decisions.changed == 0
+
+
+@pytest.mark.parametrize("name", [0, "logit_0", "fold_0", "score"])
+def test_other_single_columns_score_the_second_class(name):
+    assert_measures(classifiers(single(P2, 1, name), Q2, labels=Y2), P2, Q2, Y2)
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "classes"),
+    [
+        ("score", 1, ["No", "Yes"]),
+        ("score", 1, [-1, 1]),
+        ("p_fraud", 1, ["legit", "fraud"]),
+        ("prob_1", 0, [1, 2]),
+        ("not_spam_prob", 0, ["not spam", "spam"]),
+    ],
+)
+def test_two_labels_meet_a_single_column_by_its_name_or_by_convention(name, at, classes):
+    old, new, classes = single(P2, at, name), single(Q2, at, name), np.array(classes)
+    assert_measures(classifiers(old, new, labels=classes[Y2]), P2, Q2, Y2)
+    assert classifiers(old, classes[P2.argmax(1)]).decisions.changed == 0
+
+
+def test_a_single_column_whose_class_is_open_is_refused():
+    with pytest.raises(InputError, match="name its column after its class"):
+        classifiers(P2[:, 1], Q2[:, 1], labels=ANIMALS[Y2])
+    with pytest.raises(InputError, match="prob_0 or prob_1"):
+        classifiers(single(P2, 0, "score_0"), Q2)
+    for new in (single(Q2, 1, "prob_cat"), Q2):
+        with pytest.raises(InputError, match="opposite classes"):
+            classifiers(single(P2, 0, "prob_owl"), new)
+    assert_measures(classifiers(single(P2, 1, "prob_small"), single(Q2, 1, "prob_large")), P2, Q2)
+
+
+def test_one_hot_labels_are_matched_by_name_or_else_by_position():
+    assert_measures(classifiers(P, Q, labels=np.eye(4)[Y]), y=Y)
+    dummies = pd.get_dummies(ANIMALS[Y], prefix="is")
+    assert_measures(classifiers(table(P, ANIMALS), Q, labels=dummies), y=Y)
+
+
+def test_columns_in_another_order_than_the_folders_need_a_stated_order(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    names, y = np.sort(ANIMALS), np.arange(12) // 3
+    for at, name in enumerate(names[y]):
+        (folder := tmp_path / "data" / name).mkdir(parents=True, exist_ok=True)
+        image.new("RGB", (2, 2), (at, 0, 0)).save(folder / f"{at:02}.png")
+    table(P[:12], names).iloc[:, ::-1].to_csv(file := tmp_path / "old.csv", index=False)
+    with pytest.raises(InputError, match="not in the order of the class folders"):
+        classifiers(file, Q[:12], data=tmp_path / "data")
+    found = classifiers(f"{file}:{','.join(names)}", Q[:12], data=tmp_path / "data")
+    assert_measures(found, P[:12], Q[:12], y)

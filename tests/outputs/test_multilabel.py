@@ -80,3 +80,13 @@ def test_a_loaders_labels_are_used_and_the_page_lists_each_set(tmp_path):
 def test_labels_of_another_width_are_refused():
     with pytest.raises(InputError, match="has 3 columns, and the models have 4 labels"):
         values(OLD, NEW, labels=TRUTH[:, :3])
+
+
+def test_columns_of_labels_are_found_in_the_names_of_the_outputs_or_listed(tmp_path):
+    old = pd.DataFrame(OLD, columns=NAMES).add_prefix("logit_")
+    labels, right = pd.DataFrame(TRUTH, columns=NAMES), ((OLD > 0) == TRUTH).all(axis=1).mean()
+    assert values(old, NEW, labels=labels.iloc[:, [1, 2, 3, 0]])["accuracy_old"] == right
+    labels.set_axis(list("wxyz"), axis=1).iloc[:, ::-1].to_csv(file := tmp_path / "y.csv")
+    with pytest.raises(InputError, match="do not say which belong together"):
+        values(old, NEW, labels=file)
+    assert values(old, NEW, labels=f"{file}:w,x,y,z")["accuracy_old"] == right

@@ -160,3 +160,12 @@ def test_a_changed_activation_is_not_blamed_on_the_next_layer_alone():
     new = copy.deepcopy(old)
     new[1] = nn.GELU()
     assert "at 2, layer 2 of 3, or just before it" in str(diff(old, new, torch.randn(40, 4)))
+
+
+def test_columns_are_matched_without_the_words_that_a_table_adds():
+    values = pd.DataFrame({"a": OLD, "b": NEW, "c": TRUTH})
+    old, new = values.add_prefix("old_"), (values + 1).add_prefix("new_").iloc[:, [1, 2, 0]]
+    found = diff(old, new, labels=values.add_suffix("_true").iloc[:, [2, 0, 1]]).summary["value"]
+    assert found[["td_sq", "mse_old", "mse_new"]].tolist() == pytest.approx([1, 0, 1])
+    with pytest.raises(InputError, match="do not say which belong together"):
+        diff(old, values.set_axis(list("uvw"), axis=1))

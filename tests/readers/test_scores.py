@@ -8,8 +8,9 @@ import pytest
 from saved_scores import ANIMALS, NEW, OLD, P, Q, Y, assert_measures, classifiers
 from scipy.special import entr, softmax
 
-from repdiff import InputError
-from repdiff.readers.scores import open_scores
+from repdiff import InputError, diff
+from repdiff.readers.opening import open_input
+from repdiff.readers.scores import open_outputs, open_scores
 
 BESIDE = {
     "loss": -np.log(Q[np.arange(len(Y)), Y]),
@@ -117,3 +118,74 @@ def test_row_numbers_in_a_frame_are_refused_only_if_they_stay():
     assert open_scores(frame.assign(place=range(60)), "old").left_out == ("place",)
     with pytest.raises(InputError, match=r"'place'.*one of the features"):
         open_scores((9 * frame - 4).round().assign(place=range(60)), "old")
+
+
+@pytest.mark.parametrize("classes", [None, ANIMALS, np.arange(4)], ids=["none", "names", "numbers"])
+def test_scores_in_the_order_of_their_ranks_are_refused(classes):
+    frame = pd.DataFrame(-np.sort(-Q)).add_prefix("top" if classes is None else "prob_")
+    if classes is not None:
+        frame = frame.join(pd.DataFrame(classes[np.argsort(-Q)]).add_prefix("class_"))
+    with pytest.raises(InputError, match="a rank and no class"):
+        open_scores(frame, "new")
+
+
+def test_a_ranked_list_is_refused_beside_the_list_of_its_classes(tmp_path):
+    lists = {"labels": ANIMALS[np.argsort(-Q)].tolist(), "scores": (-np.sort(-Q)).tolist()}
+    pd.DataFrame(lists).to_json(file := tmp_path / "t.jsonl", orient="records", lines=True)
+    with pytest.raises(InputError, match="a rank and no class"):
+        open_scores(f"{file}:scores", "new")
+
+
+def test_a_class_that_always_wins_is_no_rank():
+    p = softmax(OLD[:, :2] + [30, 0], 1)
+    frame = pd.DataFrame({"ok": p[:, 0], "fraud": p[:, 1], "pred": "owl", "label": ANIMALS[Y]})
+    assert open_scores(frame, "new").columns == ("ok", "fraud")
+
+
+def test_a_refusal_lists_the_columns_and_recommends_none(tmp_path):
+    pd.DataFrame({"y_true": Y, "y_pred": Q.argmax(1)}).to_csv(file := tmp_path / "t.csv")
+    with pytest.raises(InputError, match=r"only y_true, y_pred\. .*t\.csv:COLUMN'"):
+        open_scores(file, "new")
+
+
+def test_percent_signs_are_hundredths(tmp_path):
+    pd.DataFrame(Q, columns=ANIMALS).map("{:.2%}".format).to_csv(file := tmp_path / "t.csv")
+    assert open_scores(file, "new").values == pytest.approx(Q, abs=5.1e-5)
+
+
+NOTES = {
+    "timestamp": 1_700_000_000 + np.arange(len(Y)) // 3,
+    "y_true": OLD[:, 0],
+    "latency_s": Q[:, 0],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("regression", ["prediction"]),
+        ("regression", ["pred_cost", "pred_latency"]),
+        ("multilabel", ["prob_cat", "prob_dog"]),
+        ("embedding", ["e0", "e1", "e2", "e3"]),
+    ],
+)
+def test_notes_beside_the_outputs_of_any_kind_are_left_out(kind, names):
+    old, new = (pd.DataFrame(x[:, : len(names)], columns=names) for x in (OLD, NEW))
+    found = diff(old.assign(**NOTES), new.assign(**NOTES), kind=kind)
+    pd.testing.assert_frame_equal(found.summary, diff(old, new, kind=kind).summary)
+    assert "left out: timestamp, y_true, latency_s" in str(found)
+
+
+@pytest.mark.parametrize("names", [["cost", "latency_ms"], ["prediction", "price"]])
+def test_a_column_that_may_be_an_output_is_refused_until_it_is_chosen(names, tmp_path):
+    pd.DataFrame(NEW[:, :2], columns=names).to_csv(file := tmp_path / "t.csv")
+    with pytest.raises(InputError, match=f"t.csv:-{names[1]}"):
+        open_outputs(file, "new")
+    assert open_outputs(f"{file}:-{names[1]}", "new").columns == (names[0],)
+    assert open_outputs(f"{file}:*", "new").columns == tuple(names)
+
+
+def test_a_note_beside_a_series_is_no_feature_of_a_similarity_either():
+    frame = pd.DataFrame(NEW, columns=NUMBERED).assign(latency_ms=Q[:, 0])
+    with pytest.raises(InputError, match=r"'latency_ms' .* like a note"):
+        open_input(frame, "a", "features")

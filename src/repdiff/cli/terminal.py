@@ -15,7 +15,8 @@ from repdiff.progress import step_bar
 # Not as part of a file's name, such as runs/C=1.npy.
 _KEYWORD = re.compile(
     r"(?<![\w:,/-])(scaling|pool|subsample|rank_tol|mask|C|kind|data|slices|rows|layers|device"
-    r'|image_size|mean|std|examples)(?:="(\w+)"|=(\d[\d.e+-]*\d|\d)?)'
+    r"|image_size|mean|std|examples|labels|groups|pixels|output|scores|batch_size|test_share"
+    r'|context|generate)(?:="([\w,.-]+)"|=(\d[\d.e+-]*\d|\d)?)'
     r"(?![\w/]|\.\w)"
 )
 

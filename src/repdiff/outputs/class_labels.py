@@ -1,6 +1,7 @@
 """Which of a classifier's outputs each label names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.outputs.classes import Classes, ClassNames
+from repdiff.outputs.single_scores import conventional_order
 from repdiff.readers.class_names import plain_spelling, whole_numbers
 from repdiff.readers.missing_labels import unlabelled
-from repdiff.readers.source import format_names
+from repdiff.readers.source import Source, format_names
 
 
 def distinct_labels(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
@@ -44,7 +46,12 @@ def name_columns(subject: str, given: Sequence[Any], classes: Classes, remedy: s
         found = [place_of.get(each, -1) for each in given]
     if -1 not in found:
         return found
-    if sorted(numbers) != list(range(classes.count)):
+    if classes.singles and not classes.named_by:
+        advice = (
+            "A single score is that of class 1. Number the classes from 0 to 1, or name its column "
+            "after its class, as in prob_cat"
+        )
+    elif sorted(numbers) != list(range(classes.count)):
         advice = f"Use the numbers in the columns' names ({format_names(list(map(str, numbers)))})"
     else:
         advice = f"Number the classes from 0 to {classes.count - 1}, or " + (
@@ -56,6 +63,51 @@ def name_columns(subject: str, given: Sequence[Any], classes: Classes, remedy: s
         f"{subject} {shown_class(given[found.index(-1)])!r}, which names no single column of "
         f"the outputs. {advice}. {remedy}"
     )
+
+
+def with_names(classes: Classes, names: Sequence[str] | None) -> Classes:
+    """Give unnamed outputs the names that labels or predictions lend them, if there are any."""
+    if names is None:
+        return classes
+    return replace(classes, names=names, named_by=[ClassNames(names, declared=True)])
+
+
+def names_for_single(classes: Classes, given: Sequence[Any]) -> list[str] | None:
+    """Put two classes in the order of a single score, if its name or a convention tells that."""
+    plain = [plain_spelling(each) for each in given]
+    numbered = set(plain) == {"0", "1"}
+    if classes.named_by or not classes.singles or len(given) != 2 or numbered:
+        return None
+    found = [(single.place_among(plain), at) for single, at in classes.singles]
+    seconds = {place if at == 1 else 1 - place for place, at in found if place is not None}
+    if len(seconds) > 1:
+        raise opposite_singles(classes)
+    if not seconds and (numbers := conventional_order(plain)):
+        seconds = {numbers.index((classes.numbers or range(2))[1])}
+    return next(([str(shown_class(given[x])) for x in (1 - at, at)] for at in seconds), None)
+
+
+def opposite_singles(classes: Classes) -> InputError:
+    names = " and ".join(repr(single.name) for single, _ in classes.singles if single.name)
+    return InputError(
+        f"The two sides seem to score opposite classes, by their values or labels and by the "
+        f"column names {names}. Save the score of the same class under the same name on both "
+        "sides, or a named column for each class."
+    )
+
+
+def from_one_hot(labels: Source, classes: Classes) -> Source:
+    """Turn rows with a single 1 into the class of that column. Other labels stay as they are."""
+    marks = np.asarray(labels.values)
+    if marks.ndim != 2 or marks.shape[1] < 2 or marks.dtype.kind not in "biuf":
+        return labels
+    if not (np.isin(marks, (0, 1)).all() and (marks.sum(axis=1) == 1).all()):
+        return labels
+    given: Sequence[Any] = range(marks.shape[1])
+    if labels.columns:
+        names = ClassNames(labels.columns, declared=False)
+        given = names.numbers or (names.plain[-1] if classes.names or classes.singles else given)
+    return replace(labels, values=np.array(given)[marks.argmax(axis=1)], columns=None)
 
 
 def names_from_folders(classes: Classes, folders: np.ndarray) -> list[str] | None:
@@ -86,7 +138,8 @@ def _names_for(given: Sequence[str], classes: Classes) -> Sequence[ClassNames]:
         from repdiff.models.imagenet import imagenet_classes
 
         return [ClassNames(imagenet_classes()[1], declared=True)]
-    return classes.named_by or [ClassNames(list(map(str, range(classes.count))), declared=True)]
+    numbers = classes.numbers or range(classes.count)
+    return classes.named_by or [ClassNames(list(map(str, numbers)), declared=True)]
 
 
 def _by_name(given: Sequence[str], named_by: Sequence[ClassNames]) -> list[int]:

@@ -1,7 +1,7 @@
 """What the outputs of two classifiers stand for, and which of them stand for the same class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -10,8 +10,9 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.models.model import ModelInfo
-from repdiff.readers.class_names import plain_spelling, plain_spellings, whole_numbers, words_of
-from repdiff.readers.source import format_names
+from repdiff.outputs.single_scores import SingleScore
+from repdiff.readers.class_names import plain_spellings, whole_numbers
+from repdiff.readers.source import Source, format_names
 
 _AS_EMBEDDINGS = 'in a diff with kind="embedding"'
 _IN_ORDER = "by listing a file's columns as in 'scores.csv:a,b', or with a frame's to_numpy()"
@@ -54,7 +55,9 @@ class Classes:
         names: what a reader is shown.
         order: for each of the old model's outputs, the new model's output for that class.
         named_by: the names of each side that has any. A label may use either's.
-        numbers: each class's number in a model that declares its classes, if only the new does.
+        numbers: each class's number where that is not its place, as when only the new model
+            declares its classes.
+        singles: the sides that give a single score, each with the place of its class.
     """
 
     count: int
@@ -62,6 +65,7 @@ class Classes:
     order: np.ndarray
     named_by: Sequence[ClassNames] = ()
     numbers: Sequence[int] | None = None
+    singles: Sequence[tuple[SingleScore, int]] = ()
 
     @property
     def reordered(self) -> bool:
@@ -78,7 +82,61 @@ def match_classes(old: ModelInfo, new: ModelInfo) -> Classes:
             f"{_AS_EMBEDDINGS}."
         )
     ours, theirs = _read_names(old, count), _read_names(new, count)
-    ours, theirs = ours or _name_single(old, theirs), theirs or _name_single(new, ours)
+    if count > 2:
+        return _match_names(old, ours, new, theirs)
+    (ours, old_first), (theirs, new_first) = _orient(old, ours, theirs), _orient(new, theirs, ours)
+    classes = _match_names(old, ours, new, theirs)
+    classes = replace(classes, order=1 - classes.order) if new_first else classes
+    classes = _reverse(classes) if old_first else classes
+    places = ((_read_single(old), 1), (_read_single(new), int(classes.order[1] == 1)))
+    return replace(classes, singles=[(single, at) for single, at in places if single])
+
+
+def match_values(old: ModelInfo, new: ModelInfo) -> Classes | None:
+    """Match named values as classes are. None if there are no names, or not equally many."""
+    counts = {len(model.classes) for model in (old, new) if model.classes}
+    if len(counts) != 1 or counts == {1}:
+        return None
+    shape = tuple(counts)
+    return match_classes(replace(old, output_shape=shape), replace(new, output_shape=shape))
+
+
+def match_label_columns(classes: Classes, labels: Source) -> np.ndarray:
+    """Find each output's column in a table of labels, by the rules for two tables of outputs."""
+    if not (labels.columns and classes.named_by):
+        return np.arange(classes.count)
+    theirs = ClassNames(labels.columns, declared=False)
+    for names in classes.named_by:
+        if (order := _order_by_name(names, theirs)) is not None:
+            return order
+    table = ModelInfo(labels.name, classes_listed=labels.listed)
+    ours = classes.named_by[0]
+    if classes.numbers:
+        # Numbers and a stated order refer to the model that declares its classes.
+        ours = ours.reordered(np.argsort(classes.numbers))
+    order = _order_without_shared_names(ModelInfo("The model"), ours, table, theirs)
+    return order[list(classes.numbers)] if classes.numbers else order
+
+
+def check_order_of_folders(old: ModelInfo, new: ModelInfo, folders: Sequence[str]) -> None:
+    """Refuse a table of the sorted `folders` in another order, against outputs without names."""
+    for table, other in ((old, new), (new, old)):
+        names = _read_names(table, len(folders))
+        if names is None or names.declared or table.classes_listed or other.classes:
+            continue
+        order = _order_by_name(ClassNames(folders, declared=True), names)
+        if order is not None and (np.diff(order) < 0).any() and not names.numbers:
+            raise InputError(
+                f"The columns of {table.name} ({format_names(names.names)}) are not in the order "
+                f"of the class folders ({format_names(folders)}), and the outputs of {other.name} "
+                f"have no names, so they may follow either. State theirs, {_IN_ORDER}."
+            )
+
+
+def _match_names(
+    old: ModelInfo, ours: ClassNames | None, new: ModelInfo, theirs: ClassNames | None
+) -> Classes:
+    count = count_classes(old)
     if ours is None or theirs is None:
         for model, names, other in ((old, ours, new), (new, theirs, old)):
             _check_numbers_rise(model, names, other)
@@ -97,9 +155,12 @@ def own_classes(model: ModelInfo) -> Classes:
     """Return the classes of one model by itself."""
     count = count_classes(model)
     names = _read_names(model, count)
-    return Classes(
+    classes = Classes(
         count, names.names if names else None, np.arange(count), [names] if names else []
     )
+    if (single := _read_single(model)) is None:
+        return classes
+    return replace(_reverse(classes) if single.is_first() else classes, singles=[(single, 1)])
 
 
 def count_classes(model: ModelInfo) -> int:
@@ -119,17 +180,33 @@ def _read_names(model: ModelInfo, count: int) -> ClassNames | None:
     return ClassNames(list(model.classes), declared=model.kind is not None)
 
 
-def _name_single(model: ModelInfo, other: ClassNames | None) -> ClassNames | None:
-    """Name both classes of a single column whose name, such as prob_cat, has one of the other's."""
-    if other is None or len(model.classes or ()) != 1:
+def _read_single(model: ModelInfo) -> SingleScore | None:
+    if np.prod(model.output_shape or ()) != 1:
         return None
-    words = words_of(next(iter(model.classes or ())))
-    for cut in range(len(words)):
-        for part in (words[cut:], words[: len(words) - cut]):
-            if (name := plain_spelling(" ".join(part))) in other.plain[-1]:
-                second = other.plain[-1].index(name)
-                return ClassNames([other.names[1 - second], other.names[second]], declared=False)
-    return None
+    return SingleScore(model.classes[0] if model.classes and len(model.classes) == 1 else "")
+
+
+def _orient(
+    model: ModelInfo, own: ClassNames | None, other: ClassNames | None
+) -> tuple[ClassNames | None, bool]:
+    """Return a side's names, and whether it gives only the score of the first of those classes."""
+    if own or (single := _read_single(model)) is None:
+        return own, False
+    if other and (place := single.place_among(other.plain[-1])) is not None:
+        return ClassNames(other.names, declared=False), place == 0
+    return None, single.is_first()
+
+
+def _reverse(classes: Classes) -> Classes:
+    """List two classes in the other order, since a single score is read as that of the second."""
+    numbers = list(classes.numbers or range(2))[::-1]
+    return Classes(
+        2,
+        classes.names[::-1] if classes.names else numbers,
+        classes.order[::-1],
+        [names.reordered(np.array([1, 0])) for names in classes.named_by],
+        numbers,
+    )
 
 
 def _order_by_name(ours: ClassNames, theirs: ClassNames) -> np.ndarray | None:
@@ -148,7 +225,8 @@ def _order_without_shared_names(
 ) -> np.ndarray:
     """Pair the outputs if their names only number them, or if the user has stated an order."""
     both = (
-        f"{old.name} has the classes {format_names(ours.names)}, and {new.name} has "
+        f"{old.name} has the {'classes' if ours.declared else 'columns'} "
+        f"{format_names(ours.names)}, and {new.name} has "
         f"{format_names(theirs.names)}."
     )
     if ours.declared and theirs.declared:

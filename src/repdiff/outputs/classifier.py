@@ -9,8 +9,16 @@ import pandas as pd
 from repdiff.errors import warn
 from repdiff.measures.predictions import Terms, class_terms, decision_terms
 from repdiff.models.model import ModelInfo
-from repdiff.outputs.class_labels import find_columns, names_from_folders
-from repdiff.outputs.classes import ClassNames, match_classes
+from repdiff.outputs.class_labels import (
+    distinct_labels,
+    find_columns,
+    from_one_hot,
+    names_for_single,
+    names_from_folders,
+    opposite_singles,
+    with_names,
+)
+from repdiff.outputs.classes import check_order_of_folders, match_classes
 from repdiff.outputs.decisions import (
     AGREEMENT,
     CORRECTNESS,
@@ -33,6 +41,7 @@ from repdiff.outputs.predicted import (
 )
 from repdiff.outputs.probabilities import as_probabilities
 from repdiff.outputs.scales import check_scale, find_scales
+from repdiff.readers.labels import open_label_values
 from repdiff.readers.pooling import pooled_rows
 from repdiff.readers.scores import open_scores
 from repdiff.readers.source import Source
@@ -67,17 +76,25 @@ class ClassifierKind(OutputKind):
             rows = pooled_rows(source.name, source.values, source.eps, pool="flatten")
             check_scale(rows, self._infos[side].scores)
 
+    def check_folders(self, folders: np.ndarray) -> None:
+        if folders.dtype.kind == "U" and not self.predicted:
+            check_order_of_folders(self.old, self.new, distinct_labels(folders)[1])
+
+    def open_labels(self, given: Any, count: int | None) -> Source:
+        labels = open_label_values(given, "labels", count, "labels")
+        return super().open_labels(from_one_hot(labels, self.classes), count)
+
     @property
     def reorders(self) -> bool:
         return self.classes.reordered
 
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         classes = self.classes
-        lent = names_from_folders(classes, labels) if from_data else None
-        if lent:
-            classes = replace(classes, names=lent, named_by=[ClassNames(lent, declared=True)])
+        named = names_for_single(classes, distinct_labels(labels)[1]) if classes.singles else None
+        lent = named or (names_from_folders(classes, labels) if from_data else None)
+        classes = with_names(classes, lent)
         if len(self.predicted) < 2:
-            notes = (Note("classes_from_folders"),) if lent else ()
+            notes = (Note("classes_from_folders"),) if lent and not named else ()
             return Targets(find_columns(name, labels, classes), lent, notes)
         return Targets(*label_predictions(name, labels, classes.names or ()))
 
@@ -117,7 +134,19 @@ class ClassifierKind(OutputKind):
             decisions, logs = (p.decisions, q.decisions), (p.logs, q.logs)
             batches.append(class_terms(p.probabilities, q.probabilities, truth, decisions, logs))
             start = stop
-        return join_terms(batches)
+        terms = join_terms(batches)
+        if self._may_score_opposite_classes() and terms["disagreement"].mean() > 0.5:
+            raise opposite_singles(self.classes)
+        return terms
+
+    def _may_score_opposite_classes(self) -> bool:
+        """By their names, prob_a and prob_b may be of two classes or of two models."""
+        singles = [single for single, _ in self.classes.singles]
+        if self.classes.named_by or self.classes.reordered:
+            return False
+        if len(subjects := [x.subject for x in singles if x.subject]) == 2:
+            return subjects[0] != subjects[1]
+        return any(x.claims_a_class and not x.subject[0].isdecimal() for x in singles)
 
     def summarise(self, terms: Terms, groups: np.ndarray | None) -> Summary:
         if not self.predicted:

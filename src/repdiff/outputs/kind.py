@@ -22,7 +22,7 @@ from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.outputs.examples import Answer, Example, previews
-from repdiff.readers.opening import open_input
+from repdiff.readers.scores import open_outputs
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
 from repdiff.samples.dataset import Dataset
@@ -160,10 +160,13 @@ class OutputKind(ABC):
     @classmethod
     def open_saved(cls, given: Any, name: str) -> Source:
         """Open outputs that were saved, in a file or in memory."""
-        return open_input(given, name, "features")
+        return open_outputs(given, name)
 
     def check_saved(self, side: str, source: Source) -> None:  # noqa: B027
         """Refuse the values of the "old" or "new" side, before the other side's model runs."""
+
+    def check_folders(self, folders: np.ndarray) -> None:  # noqa: B027
+        """Refuse outputs whose order the data's own classes, one for each sample, leave open."""
 
     def check_count(self, samples: int) -> None:  # noqa: B027
         """Refuse too few or too many samples."""

@@ -10,7 +10,7 @@ from repdiff.measures import intervals
 from repdiff.measures.predictions import Terms, correctness_terms
 from repdiff.models.model import ModelHead, ModelInfo
 from repdiff.outputs.class_labels import find_columns
-from repdiff.outputs.classes import match_classes
+from repdiff.outputs.classes import Classes, ClassNames, match_classes, match_label_columns
 from repdiff.outputs.decisions import CORRECTNESS, summarise_labelled
 from repdiff.outputs.kind import (
     LEVEL,
@@ -50,8 +50,10 @@ class MultilabelKind(OutputKind):
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
-        self.classes = match_classes(old, new)
         widths = {int(np.prod(model.output_shape or ())) for model in (old, new)}
+        # The name of a single label's column says nothing of its direction.
+        models = [replace(x, classes=None) if widths == {1} else x for x in (old, new)]
+        self.classes = match_classes(*models)
         if len(widths) > 1:
             raise InputError(
                 f"{old.name} and {new.name} give 1 and 2 scores for each sample, so their labels "
@@ -59,7 +61,8 @@ class MultilabelKind(OutputKind):
             )
         if widths == {1}:
             names = old.classes or new.classes
-            self.classes = replace(self.classes, count=1, names=names, order=np.arange(1))
+            named_by = [ClassNames(names, declared=True)] if names else []
+            self.classes = Classes(1, names, np.arange(1), named_by)
 
     @property
     def reorders(self) -> bool:
@@ -77,7 +80,7 @@ class MultilabelKind(OutputKind):
         (found,) = open_labels([(raw, raw.name, count)], several=True)
         marks = np.asanyarray(found.values)
         if found.columns is raw.columns:
-            columns = self._match_columns(found.name, marks.shape[1], found.columns)
+            columns = self._match_columns(found, marks.shape[1])
         else:
             # Lists of numbers have been given columns that are named by those numbers.
             listed = np.array(found.columns)
@@ -143,14 +146,11 @@ class MultilabelKind(OutputKind):
             label = np.where(terms["labelled"], spell(np.asarray(targets.values)), np.array(None))
         return Answers(spell(terms["old"]), spell(terms["new"]), label)
 
-    def _match_columns(self, name: str, width: int, columns: tuple[str, ...] | None) -> np.ndarray:
-        """Match a matrix to the outputs by name if the two share any, and otherwise by position."""
+    def _match_columns(self, labels: Source, width: int) -> np.ndarray:
+        """Find the output for each column of a matrix."""
         if width != self.classes.count:
             raise InputError(
-                f"{name} has {width} columns, and the models have {self.classes.count} labels. "
-                "Give a column of 0 and 1 for each label, or each sample's labels as a set."
+                f"{labels.name} has {width} columns, and the models have {self.classes.count} "
+                "labels. Give a column of 0 and 1 for each label, or each sample's labels as a set."
             )
-        ours = {each.casefold() for each in self.classes.names or ()}
-        if columns and ours & {each.casefold() for each in columns}:
-            return find_columns(name, np.array(columns), self.classes)
-        return np.arange(width)
+        return np.argsort(match_label_columns(self.classes, labels))

@@ -8,7 +8,13 @@ import numpy as np
 
 from repdiff.errors import InputError
 from repdiff.models.model import ModelInfo
-from repdiff.outputs.class_labels import distinct_labels, name_columns, shown_class
+from repdiff.outputs.class_labels import (
+    distinct_labels,
+    name_columns,
+    names_for_single,
+    shown_class,
+    with_names,
+)
 from repdiff.outputs.classes import Classes, count_classes, own_classes
 from repdiff.readers.class_names import plain_spelling
 from repdiff.readers.source import format_names
@@ -69,6 +75,7 @@ def match_predictions(
         return None
     saved, scoring = (old, new) if ours else (new, old)
     classes, remedy = own_classes(scoring), "It was read as predicted classes."
+    classes = with_names(classes, names_for_single(classes, distinct))
     found = PredictedClasses(
         distinct, name_columns(f"{saved.name} has the class", distinct, classes, remedy)
     )

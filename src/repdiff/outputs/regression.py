@@ -15,6 +15,7 @@ from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.classes import match_label_columns, match_values
 from repdiff.outputs.column_moves import COLUMN_ROUNDING, ColumnSums
 from repdiff.outputs.examples import Answer, Example
 from repdiff.outputs.kind import (
@@ -63,7 +64,12 @@ class RegressionKind(OutputKind):
         super().__init__(old, new)
         self._tensors = _match_tensors(old, new)
         _require_same_classes(old, new)
-        self._order = _find_order(old.classes, new.classes)
+        if old.kind and new.kind:
+            self._named = match_values(old, old)
+            self._order = _find_order(old.classes, new.classes)
+        else:
+            self._named = match_values(old, new)
+            self._order = self._named.order if self._named and self._named.reordered else None
         # The first sample shows how many columns each tensor has.
         self._columns: ColumnSums | None = None
 
@@ -77,8 +83,10 @@ class RegressionKind(OutputKind):
 
     def open_labels(self, given: Any, count: int | None) -> Source:
         source = open_label_values(given, "labels", count)
-        order = _find_order(self.old.classes or self.new.classes, source.columns)
-        return source if order is None else replace(source, values=source.values[:, order])
+        if self._named is None or len(source.columns or ()) != self._named.count:
+            return source
+        order = match_label_columns(self._named, source)
+        return replace(source, values=np.asarray(source.values)[:, order])
 
     def read_labels(self, name: str, labels: np.ndarray, *, from_data: bool = False) -> Targets:
         if len(self._tensors) > 1:
@@ -231,7 +239,7 @@ def _match_tensors(old: ModelInfo, new: ModelInfo) -> list[str]:
 
 
 def _require_same_classes(old: ModelInfo, new: ModelInfo) -> None:
-    """Single values, and the columns of saved outputs, need not share their names."""
+    """Single values need not share their name."""
     ours, theirs = old.classes or (), new.classes or ()
     both_declare = old.kind == new.kind == "regression" and ours and theirs
     if both_declare and (old.every_output or ours[1:]) and sorted(ours) != sorted(theirs):
@@ -243,7 +251,7 @@ def _require_same_classes(old: ModelInfo, new: ModelInfo) -> None:
 
 
 def _find_order(ours: Any, theirs: Any) -> np.ndarray | None:
-    """Find each of our columns among theirs, if they have the same names in another order."""
+    """Find each of our classes among theirs, if both declare the same in another order."""
     ours, theirs = list(ours or ()), list(theirs or ())
     if ours == theirs or sorted(ours) != sorted(theirs):
         return None

@@ -43,13 +43,13 @@ def open_labels(
     return sources
 
 
-def open_label_values(given: Any, name: str, count: int | None) -> Source:
+def open_label_values(given: Any, name: str, count: int | None, role: Role = "values") -> Source:
     """Open labels that need not be classes, and leave their values as they are.
 
     They are a vector, an array with more axes, or a vector of lists where those differ in length
     or are sets. A table gives the names of its `columns`. A missing value is NaN or None.
     """
-    return _load_labels(given, name, count, "values")
+    return _load_labels(given, name, count, role)
 
 
 def open_groups(given: Any, name: str, count: int | None) -> Source:

@@ -86,7 +86,7 @@ def chosen_key(where: Location, keys: Sequence[str], ids: Sequence[str]) -> str:
     if len(candidates) > 1:
         raise InputError(
             f"{where.path} has {len(candidates)} arrays ({format_names(candidates)}). Pick "
-            f"one, as in {where.adding(candidates[0])}."
+            f"one, as in {where.adding('NAME')}."
         )
     return candidates[0]
 

@@ -130,8 +130,11 @@ def _warn_if_spellings_differ(name: str, classes: np.ndarray | pd.Series) -> Non
             )
 
 
-def from_table(table: Table, role: Role) -> Source:
-    """Take the columns that are chosen after a file's colon, or else all but the ids."""
+def from_table(table: Table, role: Role, outputs: Sequence[int] = ()) -> Source:
+    """Take the columns that are chosen after a file's colon, or else all but the ids.
+
+    If a model's `outputs` are known among them, no other column of numbers is taken.
+    """
     if not table.columns or not len(table.columns[0]):
         raise InputError(f"{table} has no rows. Give it one for each sample.")
     data, ids, index = split_columns(table, role)
@@ -139,11 +142,12 @@ def from_table(table: Table, role: Role) -> Source:
         raise InputError(
             f"{table.origin} has no {role}, only ids ({format_names(table.names)}). If one "
             f"column holds the {role}, pick it, as in "
-            f"{table.how(table.names[-1], 'frame[name].to_numpy()')}."
+            f"{table.how('COLUMN', 'frame[column].to_numpy()')}."
         )
     if role in ANNOTATIONS and len(data) > 1:
         data = _label_columns(table, data, role)
     if role == "features":
+        data = [at for at in data if not outputs or at in outputs or not is_numeric(table, at)]
         data = _beside_text(table, data)
     for at in (at for at in (ids, *data) if at is not None and at in table.faults):
         raise InputError(table.faults[at])
@@ -152,10 +156,17 @@ def from_table(table: Table, role: Role) -> Source:
         source = _join_columns(table, data, columns, [table.names[at] for at in data])
     elif role in ANNOTATIONS:
         source = Source(str(table.origin), table.columns[data[0]], EPS64)
+    elif role == "features":
+        source = _features(table, data, known=bool(outputs))
     else:
-        source = (_features if role == "features" else _factors)(table, data)
+        source = _factors(table, data)
     source = replace(source, keys=keys_of(table, data))
     return source if ids is None else with_ids(source, table, ids, index)
+
+
+def is_numeric(table: Table, at: int) -> bool:
+    """Return whether a column has one number for each sample."""
+    return table.columns[at].ndim == 1 and table.columns[at].dtype != object
 
 
 def _label_columns(table: Table, data: Sequence[int], role: Role) -> list[int]:
@@ -171,8 +182,7 @@ def _label_columns(table: Table, data: Sequence[int], role: Role) -> list[int]:
         return list(data)
     raise InputError(
         f"{table.origin} has {len(names)} columns that may be the labels "
-        f"({format_names(names)}). Pick one, as in "
-        f"{table.how(names[0], f'frame[{names[0]!r}]')}, or take the argmax of one-hot labels."
+        f"({format_names(names)}). Pick one, as in {table.picking()}."
     )
 
 
@@ -190,15 +200,14 @@ def _is_prose(column: np.ndarray) -> bool:
     )
 
 
-def _features(table: Table, data: Sequence[int]) -> Source:
+def _features(table: Table, data: Sequence[int], known: bool) -> Source:
     names, columns = [table.names[at] for at in data], [table.columns[at] for at in data]
     chosen = choices_of(table.origin).take
     vectors = [name for name, column in zip(names, columns, strict=True) if column.ndim > 1]
     if vectors and len(columns) > 1 and (not chosen or max(x.ndim for x in columns) > 2):
         raise InputError(
             f"{table} has vectors in {vectors[0]!r}, and other columns too "
-            f"({format_names(names)}). Pick the features, as in "
-            f"{table.how(vectors[0], f'frame[{vectors[0]!r}]')}."
+            f"({format_names(names)}). Pick the features, as in {table.picking()}."
         )
     for name, column in zip(names, columns, strict=True):
         if column.dtype == object:
@@ -207,7 +216,7 @@ def _features(table: Table, data: Sequence[int]) -> Source:
                 f"Column {name!r} of {table} holds {held}. Drop it with {table.dropping(name)}, or "
                 f"make it the sample ids with {table.how(f'id={name}', f'set_index({name!r})')}."
             )
-    if not chosen and not vectors:
+    if not (chosen or vectors or known):
         check_feature_columns(table, data)
     source = _join_columns(table, data, columns, names if table.headed and not vectors else None)
     rows = max(2, _CELLS_FOR_ROUNDING // len(data))
@@ -253,4 +262,5 @@ def _join_columns(
             columns[0] if len(columns) == 1 and columns[0].ndim > 1 else np.column_stack(columns)
         )
     eps = max(precision(column.dtype) for column in columns)
-    return Source(str(table.origin), values, eps, columns=None if names is None else tuple(names))
+    source = Source(str(table.origin), values, eps, columns=None if names is None else tuple(names))
+    return replace(source, listed=choices_of(table.origin).take == source.columns)

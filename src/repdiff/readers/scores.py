@@ -1,6 +1,7 @@
-"""Open what a classifier saved: a score for each class, or the class that it predicted."""
+"""Open what a model saved: scores of classes, predicted classes, or other outputs."""
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,15 @@ from repdiff.errors import InputError
 from repdiff.readers.columns import is_whole, refuse_ids_among, split_columns, with_ids
 from repdiff.readers.location import locate
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
-from repdiff.readers.roles import as_features, from_table, label_values
+from repdiff.readers.ranked_scores import refuse_ranked_scores
+from repdiff.readers.roles import as_features, from_table, is_numeric, label_values
 from repdiff.readers.source import Source, format_names
-from repdiff.readers.stray_columns import find_strays
+from repdiff.readers.stray_columns import (
+    Stray,
+    find_named_outputs,
+    find_strays,
+    find_strays_by_name,
+)
 from repdiff.readers.table import Table, choices_of, keys_of, table_of
 from repdiff.rows import precision
 
@@ -26,17 +33,40 @@ def open_scores(given: Any, name: str) -> Source:
 
     Columns that are no classes are left out where the table proves it, and otherwise refused.
     """
-    if hasattr(given, "to_pandas") and {"columns", "column_names"} & set(dir(given)):
-        given = given.to_pandas()
-    if isinstance(given, pd.DataFrame | pd.Series):
-        source = _from_table(table_of(pd.DataFrame(given), name, "features"))
-    elif isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
-        name = name if os.fspath(given) in name else f"{name} ({where})"
-        source = replace(_from_table(open_table(where, "features")), name=name, from_file=True)
-    else:
+    if (source := _open_table(given, name, _from_table)) is None:
         source = open_unchecked(given, name, "features", None)
         _refuse_unnamed_strays(source)
     return as_features(_with_predictions(source))
+
+
+def open_outputs(given: Any, name: str) -> Source:
+    """Open outputs that are no classes, leaving out or refusing other columns in the same way."""
+    source = _open_table(given, name, _outputs_from_table)
+    return as_features(source or open_unchecked(given, name, "features", None))
+
+
+def _open_table(given: Any, name: str, read: Callable[[Table], Source]) -> Source | None:
+    if hasattr(given, "to_pandas") and {"columns", "column_names"} & set(dir(given)):
+        given = given.to_pandas()
+    if isinstance(given, pd.DataFrame | pd.Series):
+        return read(table_of(pd.DataFrame(given), name, "features"))
+    if isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
+        name = name if os.fspath(given) in name else f"{name} ({where})"
+        return replace(read(open_table(where, "features")), name=name, from_file=True)
+    return None
+
+
+def _outputs_from_table(table: Table) -> Source:
+    empty = not table.columns or not len(table.columns[0])
+    if empty or not table.headed or choices_of(table.origin).take:
+        return from_table(table, "features")
+    numeric = [at for at in split_columns(table, "features")[0] if is_numeric(table, at)]
+    names = [table.names[at] for at in numeric]
+    strays = find_strays_by_name(names)
+    for stray in (stray for stray in strays if not stray.proven):
+        raise _unproven(table, numeric, stray, "output", "pred_")
+    source = from_table(table, "features", [numeric[at] for at in find_named_outputs(names)])
+    return replace(source, left_out=tuple(names[stray.column] for stray in strays))
 
 
 def _from_table(table: Table) -> Source:
@@ -53,12 +83,14 @@ def _from_table(table: Table) -> Source:
     data, ids, index = split_columns(table, "labels" if alone else "features", defer=True)
     if not data or any(table.columns[at].ndim > 1 for at in data):
         source = from_table(table, "features")
+        refuse_ranked_scores(table, data)
         _refuse_unnamed_strays(source)
         return source
     for at in (at for at in (ids, *data) if at is not None and at in table.faults):
         if _is_fault(table.columns[at]):
             raise InputError(table.faults[at])
     kept = _score_columns(table, data) if len(data) > 1 else data
+    refuse_ranked_scores(table, kept)
     if not alone:
         refuse_ids_among(table, kept)
     columns, names = [table.columns[at] for at in kept], [table.names[at] for at in kept]
@@ -98,22 +130,26 @@ def _score_columns(table: Table, data: list[int]) -> list[int]:
         strays = find_strays(sample, [table.names[at] for at in numeric] if table.headed else None)
         for stray in strays:
             if not (stray.proven and table.headed) and not chosen:
-                name = table.names[numeric[stray.column]]
-                keep = table.how("*", "add_prefix('logit_')")
-                raise InputError(
-                    f"Column {name!r} of {table} {stray.reason}, so it may be no class. Drop it "
-                    f"with {table.dropping(name)}, or keep every column with {keep}."
-                )
+                raise _unproven(table, numeric, stray, "class", "logit_")
         proven = {numeric[stray.column] for stray in strays if stray.proven}
         kept = [at for at in numeric if at not in proven]
     if len(kept) < 2:
-        last = table.names[(kept or data)[0]]
         raise InputError(
             f"{table} has no column for each class, only "
             f"{format_names([table.names[at] for at in data])}. Pick the predicted classes, or the "
-            f"score of the second of two classes, as in {table.how(last, f'frame[{last!r}]')}."
+            f"score of the second of two classes, as in {table.picking()}. A confidence in the "
+            "predicted class, as the score of a transformers pipeline is, is neither."
         )
     return kept
+
+
+def _unproven(table: Table, among: Sequence[int], stray: Stray, what: str, mark: str) -> InputError:
+    name, keep = table.names[among[stray.column]], table.how("*", f"add_prefix({mark!r})")
+    return InputError(
+        f"Column {name!r} of {table} {stray.reason}, so it may be no {what}. Drop it with "
+        f"{table.dropping(name)}, keep every column with {keep}, or pick from "
+        f"{format_names([table.names[at] for at in among])}, as in {table.picking()}."
+    )
 
 
 def _refuse_unnamed_strays(source: Source) -> None:

@@ -78,7 +78,7 @@ class Source:
         unordered: those of `coded` whose classes have no declared order.
         from_file: it was named by a path.
         listed: the user named each of its columns, and so stated their order.
-        left_out: the columns beside a classifier's scores that are no classes.
+        left_out: the columns that were saved beside a model's outputs, and are none.
         predicted: the sorted, distinct values of a classifier's one column of names or whole
             numbers. Names have become their places among these.
         positional: beside an input without ids, its order counts whatever its ids are. So it is

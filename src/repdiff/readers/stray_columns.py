@@ -1,8 +1,8 @@
-"""Columns that were saved beside a classifier's scores, such as its loss or the true class."""
+"""Columns that were saved beside a model's outputs, such as its loss or the truth."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +15,24 @@ _STATISTIC = re.compile(
     r"(.+_)?(loss|nll|conf|confidence|entropy|margin|uncertainty|correct|error|max|argmax|top_?1"
     r"|weight|time|latency|epoch|step|seed|y|true|actual|prob|proba|probability|score)(_.*\D)?"
 )
+# Among outputs that are no classes, fewer names are suspect: a weight or a score may be predicted.
+_RECORDED = re.compile(
+    r"(.+_)?(time|timestamp|ts|date|datetime|latency|elapsed|duration|runtime|seconds|ms|fold|split"
+    r"|epoch|step|seed|batch|rank|true|truth|gt|actuals?|observed|targets?|labels?|loss|error"
+    r"|residual|confidence|entropy)(_.+)?"
+)
+_PREDICTED = re.compile(r"(.+_)?(pred(s|icted|ictions?)?|y_?hat|forecast|output)(_.+)?|scores?")
 # What the columns of one series share: all but a number, or a first or last word for a score.
 _SCORE = r"(?:logits?|log_?probs?|prob(?:a|s|ability)?|scores?|p|pred|class)"
 _SERIES = (r"(\D*)\d+(?:_0)?(\D*)", rf"({_SCORE}_).+", rf".+(_{_SCORE})")
 # In fewer rows, a class's logits can look unlike the others' by chance.
 _FEWEST_ROWS, _MOST_STRAYS = 30, 8
 _WHOLE = "holds only whole numbers, unlike the scores"
+_APART = "is not named like the others"
 
 
 class Stray(NamedTuple):
-    """A column, and why it seems to be no class. It is `proven` if nothing else explains that."""
+    """A column, and why it seems to be no output. It is `proven` if nothing else explains that."""
 
     column: int
     reason: str
@@ -45,6 +53,37 @@ def find_strays(rows: np.ndarray, names: Sequence[str] | None) -> list[Stray]:
         proven = len(others) < 2 or find_total(rows[:, others]) is None
         return [Stray(at, "is not among those that sum to 1", proven) for at in others]
     return [] if find_total(rows) else _beside_logits(rows, plain)
+
+
+def find_named_outputs(names: Sequence[str]) -> list[int]:
+    """Find the columns whose names declare them outputs: a series, or such as `prediction`."""
+    plain = list(map(plain_name, names))
+    apart = _outside_series(plain, lambda name: bool(_RECORDED.fullmatch(name)))
+    if apart is not None:
+        return sorted({*range(len(plain))} - {*apart})
+    return [
+        at for at, x in enumerate(plain) if _PREDICTED.fullmatch(x) and not _RECORDED.fullmatch(x)
+    ]
+
+
+def find_strays_by_name(names: Sequence[str]) -> list[Stray]:
+    """Find the columns that are no outputs, where values cannot tell, as in a regression.
+
+    It takes two signs to prove one, since a latency can be predicted too: its own name, and that
+    other columns are named as the outputs.
+    """
+    plain = list(map(plain_name, names))
+    recorded = {
+        at
+        for at, name in enumerate(plain)
+        if (_RECORDED.fullmatch(name) and not _PREDICTED.fullmatch(name))
+        or (name == "y" and "x" not in plain)
+    }
+    if outputs := set(find_named_outputs(names)):
+        return [Stray(at, _APART, at in recorded) for at in range(len(plain)) if at not in outputs]
+    if len({name.partition("_")[0] for name in plain}) == 1:
+        return []
+    return [Stray(at, "is named like a note on the sample", False) for at in sorted(recorded)]
 
 
 def _columns_that_sum(rows: np.ndarray, names: Sequence[str] | None) -> list[int] | None:
@@ -83,9 +122,9 @@ def _beside_logits(rows: np.ndarray, names: Sequence[str] | None) -> list[Stray]
     signs = dict.fromkeys(_whole_among_reals(rows), _WHOLE) if enough else {}
     if names is None:
         return [Stray(at, reason, False) for at, reason in signs.items()]
-    apart = _outside_series(names)
+    apart = _outside_series(names, _is_note)
     notes = [at for at in (range(width) if apart is None else apart) if _is_note(names[at])]
-    signs = dict.fromkeys(apart or (), "is not named like the others") | signs
+    signs = dict.fromkeys(apart or (), _APART) | signs
     others, low = [at for at in range(width) if at not in notes], rows.min(axis=0)
     for at in range(width) if enough else ():
         rivals = [other for other in others if other != at] if "max" in names[at] else []
@@ -111,7 +150,7 @@ def _whole_among_reals(rows: np.ndarray) -> list[int]:
     return np.flatnonzero(whole & (low < high) & (low > -1e4)).tolist()
 
 
-def _outside_series(names: Sequence[str]) -> list[int] | None:
+def _outside_series(names: Sequence[str], is_note: Callable[[str], bool]) -> list[int] | None:
     """Return the columns outside the largest series, such as logit_0, logit_1, or None if none."""
     keys = [
         [(pattern, found.groups()) for pattern in _SERIES if (found := re.fullmatch(pattern, name))]
@@ -120,6 +159,6 @@ def _outside_series(names: Sequence[str]) -> list[int] | None:
     for series, size in Counter(key for own in keys for key in own).most_common(1):
         apart = [at for at, own in enumerate(keys) if series not in own]
         # Among classes such as cat, dog, b52 and b747, a few may form a series by chance.
-        if size > 1 and size > sum(not _is_note(names[at]) for at in apart):
+        if size > 1 and size > sum(not is_note(names[at]) for at in apart):
             return apart
     return None

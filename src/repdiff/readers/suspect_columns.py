@@ -8,6 +8,7 @@ import pandas as pd
 from repdiff.errors import InputError, warn
 from repdiff.readers.column_names import LABEL, METADATA, plain_name
 from repdiff.readers.columns import is_distinct, is_whole
+from repdiff.readers.stray_columns import find_strays_by_name
 from repdiff.readers.table import Table
 
 _FEWEST_ROWS, _FEWEST_MEASURED, _DOMINANT = 30, 3, 10
@@ -48,6 +49,9 @@ def _declared_suspects(
             yield at, "is named like labels or ids"
         elif types and isinstance(types[at - 1], pd.CategoricalDtype):
             yield at, "holds categories, like labels"
+    for stray in find_strays_by_name([table.names[at] for at in data]):
+        if stray.proven:
+            yield data[stray.column], "is named like a note on the sample"
 
 
 def _suspects_by_value(table: Table, data: Sequence[int], whole: Sequence[int]) -> dict[int, str]:

@@ -63,6 +63,10 @@ class Table:
         """Return the advice to give: the `choice` after a file's colon, or a frame's `call`."""
         return self.origin.adding(choice) if isinstance(self.origin, Location) else call
 
+    def picking(self) -> str:
+        """Return advice on how to pick a column. It names none, since that may be the wrong one."""
+        return self.how("COLUMN", "frame[column]")
+
     def dropping(self, name: str) -> str:
         """Return advice for a message on how to leave out a column."""
         return self.how(f"-{name}", f"drop(columns={name!r})")

@@ -35,7 +35,7 @@ _NOTES = {
     "activation": "The scores of {} went through the activation of {}, a {}.",
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
-    "columns_left_out": "These columns of {} are no classes, and were left out: {}.",
+    "columns_left_out": "These columns of {} are no outputs, and were left out: {}.",
     "predicted_classes": "The values of {} are predicted classes, so there is no kl or js.",
     "duplicate_neighbours": "Duplicates count as one among neighbours, which leaves {:,} of {:,}.",
     "duplicates": (

@@ -230,6 +230,8 @@ def _check_samples(kind: OutputKind, samples: DiffSamples, test_share: float) ->
     """Refuse a number of samples, or labels, with which the comparison would fail at its end."""
     if samples.inputs.count:
         kind.check_count(samples.inputs.count)
+    if isinstance(samples.inputs, Dataset) and samples.inputs.classes is not None:
+        kind.check_folders(samples.inputs.classes)
     if (labels := samples.metadata.labels) is None:
         return
     if not kind.streamed:

@@ -216,7 +216,10 @@ def _parse_block(rows: Sequence[str], layout: CsvLayout, texts: dict[int, list[s
             texts[at] += frame[at].tolist()
             frame[at] = np.nan
         elif dtype.kind not in "biuf":
-            frame[at] = [value_of(str(cell), layout.comma) for cell in frame[at].tolist()]
+            cells = [str(cell).strip() for cell in frame[at].tolist()]
+            percent = all(cell.endswith("%") or is_missing(cell) for cell in cells)
+            values = [value_of(x.removesuffix("%") if percent else x, layout.comma) for x in cells]
+            frame[at] = np.array(values) / (100 if percent else 1)
     return frame.to_numpy(np.float64)
 
 
