@@ -90,3 +90,29 @@ def test_columns_of_labels_are_found_in_the_names_of_the_outputs_or_listed(tmp_p
     with pytest.raises(InputError, match="do not say which belong together"):
         values(old, NEW, labels=file)
     assert values(old, NEW, labels=f"{file}:w,x,y,z")["accuracy_old"] == right
+
+
+def as_sets(marks):
+    return [np.array(NAMES)[row].tolist() for row in marks]
+
+
+@pytest.mark.parametrize("spell", ["|".join, ", ".join, " ".join, str])
+def test_a_cell_of_text_can_hold_a_set_of_labels(spell, tmp_path):
+    pd.DataFrame({"tags": map(spell, as_sets(TRUTH))}).to_csv(file := tmp_path / "y.csv")
+    found = values(pd.DataFrame(OLD, columns=NAMES), NEW, labels=file)
+    assert found["accuracy_new"] == ((NEW > 0) == TRUTH).all(axis=1).mean()
+
+
+def test_predicted_sets_meet_each_other_and_named_scores(tmp_path):
+    old, new = as_sets(OLD > 0), pd.DataFrame({"tags": as_sets(NEW > 0)})
+    new.to_csv(tmp_path / "printed.csv")
+    new["tags"].map("|".join).to_csv(tmp_path / "joined.csv")
+    scores = pd.DataFrame(NEW, columns=NAMES).iloc[:, ::-1]
+    for given in (new, tmp_path / "printed.csv", tmp_path / "joined.csv", scores):
+        found = values(old, given, labels=as_sets(TRUTH))
+        assert found["label_disagreement"] == ((OLD > 0) != (NEW > 0)).mean()
+        assert found["accuracy_new"] == ((NEW > 0) == TRUTH).all(axis=1).mean()
+    with pytest.raises(InputError, match="a named column for each label"):
+        values(old, NEW)
+    with pytest.raises(InputError, match="have no order"):
+        values(old, new, labels=TRUTH)

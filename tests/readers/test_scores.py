@@ -189,3 +189,13 @@ def test_a_note_beside_a_series_is_no_feature_of_a_similarity_either():
     frame = pd.DataFrame(NEW, columns=NUMBERED).assign(latency_ms=Q[:, 0])
     with pytest.raises(InputError, match=r"'latency_ms' .* like a note"):
         open_input(frame, "a", "features")
+
+
+def test_the_score_of_a_pipeline_is_no_score_of_one_class(tmp_path):
+    frame = pd.DataFrame({"label": ANIMALS[Q.argmax(1)], "score": Q.max(1)})
+    frame.to_csv(file := tmp_path / "t.csv")
+    with pytest.raises(InputError, match=r"like the confidence .*t\.csv:COLUMN'"):
+        open_scores(f"{file}:score", "new")
+    assert open_scores(f"{file}:label", "new").predicted == tuple(sorted(ANIMALS))
+    frame.assign(label=Y == 0, score=Q[:, 0]).to_csv(file)
+    assert open_scores(f"{file}:score", "new").values[:, 0] == pytest.approx(Q[:, 0])

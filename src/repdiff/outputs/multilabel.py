@@ -25,8 +25,10 @@ from repdiff.outputs.kind import (
 )
 from repdiff.outputs.probabilities import as_label_probabilities
 from repdiff.outputs.scales import find_scales
+from repdiff.readers.label_sets import split_sets
 from repdiff.readers.labels import open_label_values, open_labels
 from repdiff.readers.missing_labels import unlabelled
+from repdiff.readers.scores import open_label_scores
 from repdiff.readers.source import Source
 from repdiff.rows import Rows, spans
 from repdiff.samples.dataset import Dataset
@@ -50,6 +52,7 @@ class MultilabelKind(OutputKind):
 
     def __init__(self, old: ModelInfo, new: ModelInfo) -> None:
         super().__init__(old, new)
+        _check_predicted_sets(old, new)
         widths = {int(np.prod(model.output_shape or ())) for model in (old, new)}
         # The name of a single label's column says nothing of its direction.
         models = [replace(x, classes=None) if widths == {1} else x for x in (old, new)]
@@ -64,6 +67,10 @@ class MultilabelKind(OutputKind):
             named_by = [ClassNames(names, declared=True)] if names else []
             self.classes = Classes(1, names, np.arange(1), named_by)
 
+    @classmethod
+    def open_saved(cls, given: Any, name: str) -> Source:
+        return open_label_scores(given, name)
+
     @property
     def reorders(self) -> bool:
         return self.classes.reordered
@@ -72,6 +79,9 @@ class MultilabelKind(OutputKind):
         """Take a column of 0 and 1 for each label, or the list of each sample's labels."""
         raw, width = open_label_values(given, "labels", count), self.classes.count
         values = np.asarray(raw.values)
+        known = {x for names in self.classes.named_by for x in (*names.names, *names.plain[-1])}
+        if values.ndim == 1 and (sets := split_sets(values, known)) is not None:
+            raw, values = replace(raw, values=sets), sets
         if width == 1 and values.dtype.kind in "biuf" and values.size == len(values):
             # Readers take one column for classes, so the opposite label stands beside it.
             raw = replace(raw, values=np.column_stack([values, 1.0 - values]), columns=None)
@@ -153,4 +163,21 @@ class MultilabelKind(OutputKind):
                 f"{labels.name} has {width} columns, and the models have {self.classes.count} "
                 "labels. Give a column of 0 and 1 for each label, or each sample's labels as a set."
             )
+        if self.old.predicted and self.old.kind is None and not labels.columns:
+            raise InputError(
+                f"The columns of {labels.name} have no names, and predicted sets have no order. "
+                "Name the columns, or give each sample's labels as a set of names."
+            )
         return np.argsort(match_label_columns(self.classes, labels))
+
+
+def _check_predicted_sets(old: ModelInfo, new: ModelInfo) -> None:
+    """Saved sets show only the labels that were predicted, and in no order of the model's."""
+    for model, other in ((old, new), (new, old)):
+        saved_sets = model.predicted and model.predicted == model.classes
+        if saved_sets and len(model.classes or ()) != len(other.classes or ()):
+            raise InputError(
+                f"{model.name} predicts {len(model.classes or ())} different labels, and "
+                f"{other.name} names {len(other.classes or ())}. Save both with a named column for "
+                "each label, as from scikit-learn's MultiLabelBinarizer(classes=...)."
+            )

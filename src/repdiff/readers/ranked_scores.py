@@ -13,7 +13,11 @@ from repdiff.readers.columns import is_whole
 from repdiff.readers.table import Table
 
 _RANK = re.compile(r"(.+_)?(top_?k?|rank|best|first|second|third)_?\d*(_.+)?")
-_ROWS_SEARCHED, _FEWEST_ROWS = 2000, 8
+_CONFIDENCE = re.compile(
+    r"(prediction_|pred_|max_|top_?1?_)?(score|conf|confidence|prob|probability)"
+)
+_CLASS = re.compile(r"(y_)?pred(icted|iction)?(_class|_label)?|label|class")
+_ROWS_SEARCHED, _FEWEST_ROWS, _ROWS_WITH_A_LOW_SCORE = 2000, 8, 30
 
 
 def refuse_ranked_scores(table: Table, scores: Sequence[int]) -> None:
@@ -35,6 +39,24 @@ def refuse_ranked_scores(table: Table, scores: Sequence[int]) -> None:
             f"Pick the column of the most likely class, as in {table.picking()}, or save a score "
             "for each class, in one order."
         )
+
+
+def refuse_confidence(table: Table, at: int) -> None:
+    """Refuse a single score that is never below chance for the classes in a column beside it."""
+    scores = table.columns[at]
+    if scores.dtype.kind != "f" or not _CONFIDENCE.fullmatch(plain_name(table.names[at])):
+        return
+    if len(scores) < _ROWS_WITH_A_LOW_SCORE or scores.max() > 1:
+        return
+    for name, column in zip(table.names, table.columns, strict=True):
+        if column.ndim > 1 or not (column.dtype == object or is_whole(column)):
+            continue
+        if _CLASS.fullmatch(plain_name(name)) and scores.min() * len(pd.unique(column)) >= 1:
+            raise InputError(
+                f"Column {table.names[at]!r} of {table} is never below chance, like the confidence "
+                f"in the class in {name!r}. Pick the predicted classes, as in {table.picking()}. "
+                "If it is the score of one class, name it after that, as in prob_cat."
+            )
 
 
 def _hold_ranked_classes(columns: Sequence[np.ndarray], ranks: int) -> bool:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.columns import is_whole, refuse_ids_among, split_columns, with_ids
+from repdiff.readers.label_sets import are_sets, mark_sets, split_sets
 from repdiff.readers.location import locate
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
-from repdiff.readers.ranked_scores import refuse_ranked_scores
+from repdiff.readers.ranked_scores import refuse_confidence, refuse_ranked_scores
 from repdiff.readers.roles import as_features, from_table, is_numeric, label_values
 from repdiff.readers.source import Source, format_names
 from repdiff.readers.stray_columns import (
@@ -43,6 +44,27 @@ def open_outputs(given: Any, name: str) -> Source:
     """Open outputs that are no classes, leaving out or refusing other columns in the same way."""
     source = _open_table(given, name, _outputs_from_table)
     return as_features(source or open_unchecked(given, name, "features", None))
+
+
+def open_label_scores(given: Any, name: str) -> Source:
+    """Open a score for each of several labels, or each sample's predicted set of labels."""
+    source = _open_table(given, name, lambda x: _sets_from_table(x) or _outputs_from_table(x))
+    if source is None and isinstance(given, list | tuple) and are_sets(given):
+        source = mark_sets(name, given)
+    return as_features(source or open_unchecked(given, name, "features", None))
+
+
+def _sets_from_table(table: Table) -> Source | None:
+    if not table.columns or not len(table.columns[0]):
+        return None
+    data, ids, index = split_columns(table, "features")
+    if len(data) != 1 or (cells := table.columns[data[0]]).dtype != object:
+        return None
+    sets = cells if are_sets(cells) else split_sets(cells)
+    if sets is None:
+        return None
+    source = mark_sets(str(table.origin), sets)
+    return source if ids is None else with_ids(source, table, ids, index)
 
 
 def _open_table(given: Any, name: str, read: Callable[[Table], Source]) -> Source | None:
@@ -90,6 +112,8 @@ def _from_table(table: Table) -> Source:
         if _is_fault(table.columns[at]):
             raise InputError(table.faults[at])
     kept = _score_columns(table, data) if len(data) > 1 else data
+    if len(kept) == 1:
+        refuse_confidence(table, kept[0])
     refuse_ranked_scores(table, kept)
     if not alone:
         refuse_ids_among(table, kept)

@@ -80,7 +80,7 @@ class Source:
         listed: the user named each of its columns, and so stated their order.
         left_out: the columns that were saved beside a model's outputs, and are none.
         predicted: the sorted, distinct values of a classifier's one column of names or whole
-            numbers. Names have become their places among these.
+            numbers. Names have become their places among these. Of predicted sets, their labels.
         positional: beside an input without ids, its order counts whatever its ids are. So it is
             with a data frame in memory, from whose rows people take lists and arrays.
         mask: which tokens of each row are no padding, if the file says so.

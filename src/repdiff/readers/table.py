@@ -65,7 +65,10 @@ class Table:
 
     def picking(self) -> str:
         """Return advice on how to pick a column. It names none, since that may be the wrong one."""
-        return self.how("COLUMN", "frame[column]")
+        if not isinstance(self.origin, Location):
+            return "frame[column]"
+        settings = [item for item in (self.origin.key or "").split(",") if "=" in item]
+        return Location(self.origin.path, ",".join(settings) or None).adding("COLUMN")
 
     def dropping(self, name: str) -> str:
         """Return advice for a message on how to leave out a column."""
