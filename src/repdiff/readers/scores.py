@@ -63,7 +63,7 @@ def _sets_from_table(table: Table) -> Source | None:
     sets = cells if are_sets(cells) else split_sets(cells)
     if sets is None:
         return None
-    source = mark_sets(str(table.origin), sets)
+    source = replace(mark_sets(str(table.origin), sets), keys=keys_of(table, data))
     return source if ids is None else with_ids(source, table, ids, index)
 
 
