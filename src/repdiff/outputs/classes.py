@@ -225,8 +225,7 @@ def _order_without_shared_names(
 ) -> np.ndarray:
     """Pair the outputs if their names only number them, or if the user has stated an order."""
     both = (
-        f"{old.name} has the {'classes' if ours.declared else 'columns'} "
-        f"{format_names(ours.names)}, and {new.name} has "
+        f"{old.name} has the classes {format_names(ours.names)}, and {new.name} has "
         f"{format_names(theirs.names)}."
     )
     if ours.declared and theirs.declared:
