@@ -108,6 +108,7 @@ def compare_records(
         {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new_layers},
         {OUTPUT: (as_layer.change, terms["largest_change"].max() > ROUNDING)} if as_layer else {},
         data.groups,
+        decodes=kind.head is ModelHead.NEXT_TOKEN,
     )
     first_drift = OUTPUT if decided and terms["disagreement"].any() else drift.first
     if kind.streamed and drift.paired and first_drift is None and OUTPUT in old.compared:

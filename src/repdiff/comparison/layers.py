@@ -61,11 +61,13 @@ def measure_drift(
     new: Mapping[str, RecordedLayer],
     known: Mapping[str, tuple[float, bool]] | None = None,
     groups: np.ndarray | None = None,
+    decodes: bool = False,
 ) -> Drift:
     """Compare equally many layers one to one, and otherwise each with every other.
 
     `known` has the relative change of layers that were measured whole, and whether they drifted.
-    CKA leaves out the pairs of samples within each of the `groups`.
+    CKA leaves out the pairs of samples within each of the `groups`. In a model that `decodes`,
+    each layer of the decoder also reads the output of any encoder.
     """
     paired = len(old) == len(new)
     pairs = list(zip(old, new, strict=True) if paired else product(old, new))
@@ -82,7 +84,7 @@ def measure_drift(
         pd.DataFrame(rows, columns=["layer_old", "layer_new", "measure", "value"]),
         paired,
         next((layer for layer, change in changes.items() if change.drifted), None),
-        _find_worst(changes),
+        _find_worst(changes, decodes),
         [layer for layer, change in changes.items() if change.averaged],
     )
 
@@ -99,10 +101,14 @@ def _measure_similarities(
         yield from (found[pair][SIMILARITY] for pair in wanted)
 
 
-def _find_worst(changes: Mapping[str, _Change]) -> AddedError | None:
-    before, rises = 0.0, []
+def _find_worst(changes: Mapping[str, _Change], decodes: bool) -> AddedError | None:
+    before, encoded, rises = 0.0, 0.0, []
     for layer, (after, drifted, _) in changes.items():
         if after is not None:
+            if decodes and "encoder" in layer.split("."):
+                encoded = after
+            elif "decoder" in layer.split("."):
+                before = max(before, encoded)
             if drifted and after > before:
                 rises.append(AddedError(layer, before, after))
             before = after

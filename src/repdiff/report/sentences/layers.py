@@ -23,6 +23,9 @@ def describe_drift(found: Comparison) -> Iterator[str]:
             f"Most error is added by {layer}, where the relative change rises from "
             f"{format_percent(before)} to {format_percent(after)}."
         )
+        in_encoder = "encoder" in str(found.first_drift).split(".")
+        if "diverged" in found.summary.index and in_encoder and "decoder" in layer.split("."):
+            yield "That layer reads the encoder's output, so it may only amplify the change there."
     if count := len(found.layers_averaged):
         where = "" if count == len(names) else f" at {count} of {len(names)} layers"
         yield (
