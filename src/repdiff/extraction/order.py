@@ -79,8 +79,8 @@ class OrderedLoader:
         if by_place and self.ids is not None and seen != len(self.ids):
             raise InputError(
                 f"The loader's batches hold {seen} samples for {len(self.ids)} indices, so rows "
-                "have no ids. Keep each sample as one row of a batch, or name the batches' ids "
-                "with ids=."
+                "have no ids. Keep each sample as one row of a batch. If a row packs several, "
+                "switch shuffling off and pass list(loader), whose rows are numbered by place."
             )
 
 
