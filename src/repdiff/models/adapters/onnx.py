@@ -53,7 +53,9 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
     most = 1 if mentions(spec.file, b"DynamicQuantize") else None
     run = partial(_run, session, outputs)
     if (classifier := read_classifier(spec.file, session)) is None:
-        graph = Graph(ports, partial(_give_tensors, run), outputs, most)
+        every = [each.name for each in session.get_outputs()]
+        with_cache = partial(_give_tensors, partial(_run, session, every))
+        graph = Graph(ports, partial(_give_tensors, run), outputs, most, run_with_cache=with_cache)
         graph = replace(graph, pixels=_declared_pixels(session, graph.main))
         return _resolve_network(spec, graph, _declared_classes(session))
     name = classifier.choose_output(spec.output)

@@ -36,6 +36,7 @@ class Graph:
         preprocessed: batches come from a preprocessing, which gives one main input.
         generation_config: the settings of transformers that were saved beside it, if any.
         pixels: those that it says it takes, if it does.
+        run_with_cache: runs it as `run` does, and also gives the outputs that hold its cache.
     """
 
     ports: Sequence[Port]
@@ -47,6 +48,7 @@ class Graph:
     preprocessed: bool = False
     generation_config: Any = None
     pixels: PixelRange | None = None
+    run_with_cache: Callable[[dict[str, Any]], Any] | None = None
 
     @property
     def main(self) -> Port:

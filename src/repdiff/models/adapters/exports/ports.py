@@ -30,7 +30,8 @@ _ROLES = {
 }
 _DECORATION = re.compile(r"^serving_default_|[:.]\d+$|_")
 _CACHE = re.compile(r"past_key_values?\W.*|past_(key_|value_|key_values_)?\d.*")
-_CACHE_SWITCHES = ("use_cache_branch", "num_logits_to_keep")
+USE_CACHE = "use_cache_branch"
+CACHE_SWITCHES = (USE_CACHE, "num_logits_to_keep")
 
 
 def role_of(name: str) -> str | None:
@@ -63,7 +64,7 @@ class Port:
     @property
     def is_cache(self) -> bool:
         """Whether it holds the keys or values of earlier tokens, or says how they are used."""
-        return _CACHE.fullmatch(self.name) is not None or self.name in _CACHE_SWITCHES
+        return _CACHE.fullmatch(self.name) is not None or self.name in CACHE_SWITCHES
 
     @property
     def channels_last(self) -> bool:
@@ -94,7 +95,7 @@ class Port:
 
     def empty_cache(self, count: int, samples: int | str) -> Tensor:
         """Make the cache of no earlier tokens. `samples` is the export's name for that axis."""
-        if self.name in _CACHE_SWITCHES:
+        if self.name in CACHE_SWITCHES:
             return torch.zeros([1] * len(self.shape), dtype=self.dtype)
         axis = (
             self.shape.index(samples) if isinstance(samples, str) and samples in self.shape else 0
