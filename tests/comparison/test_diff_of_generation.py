@@ -124,12 +124,49 @@ def test_an_export_writes_by_the_settings_beside_it(tmp_path):
     assert_as_transformers(found, old, new, words(TEXTS).input_ids)
 
 
-def test_other_generation_settings_are_dropped(tmp_path):
+def test_other_generation_settings_are_dropped_and_named_where_they_differ(tmp_path):
     old = decoder()
     new = copy.deepcopy(old)
     new.generation_config.update(repetition_penalty=5.0, min_new_tokens=5, num_beams=3)
     found = repdiff.diff(save(tmp_path, old, tokenizer()), new, TEXTS, generate=MOST)
     assert (found_divergences(found), found.first_drift) == ([-1] * len(TEXTS), None)
+    assert "differ (min_new_tokens, num_beams, repetition_penalty)." in str(found)
+    same = repdiff.diff(tmp_path, old, TEXTS, generate=MOST)
+    assert "the same answer from both models." in str(same)
+
+
+@pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
+@pytest.mark.parametrize("counts_on", [True, False])
+def test_an_export_writes_through_its_cache(tmp_path, counts_on):
+    from exported_models import export
+
+    old, words = decoder(attn_implementation="eager"), tokenizer()
+
+    def with_cache(inner, ids, mask, keys, values):
+        (cache := hf.DynamicCache()).update(keys, values, 0)
+        every = mask.cumsum(1) - 1
+        positions = every[:, keys.shape[2] :] if counts_on else every[:, : ids.shape[1]]
+        given = {"attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+        return inner(ids, **given).logits, cache.layers[0].keys, cache.layers[0].values
+
+    def own_answer(ids):
+        cache, written = [torch.zeros(1, 2, 0, 8)] * 2, []
+        while len(written) < MOST and END not in written:
+            mask = torch.ones(1, len(ids) + len(written)).long()
+            logits, *cache = with_cache(old, torch.tensor([written[-1:] or ids]), mask, *cache)
+            written.append(logits[0, -1].argmax().item())
+        return written
+
+    past = {f"past_key_values.0.{part}": torch.randn(2, 2, 3, 8) for part in ("key", "value")}
+    inputs = {"input_ids": torch.ones(2, 5).long(), "attention_mask": torch.ones(2, 8).long()}
+    axes = {name: {0: "axis0", 2: "past"} for name in past}
+    axes["attention_mask"] = {0: "axis0", 1: "all"}
+    outputs = ["logits", "present.0.key", "present.0.value"]
+    file = export(tmp_path / "b.onnx", old, inputs | past, outputs, with_cache, (0, 1), axes)
+    found = repdiff.diff(save(tmp_path / "a", old, words), file, TEXTS, generate=MOST)
+    rows = words(TEXTS).input_ids
+    firsts = first_divergences([answer(old, ids) for ids in rows], list(map(own_answer, rows)))
+    assert (found_divergences(found), max(firsts) < 0) == (firsts, counts_on)
 
 
 def test_another_end_token_is_a_divergence(tmp_path):
@@ -203,6 +240,14 @@ def test_an_encoder_decoder_writes_32_tokens_and_its_decoder_is_compared():
     assert (found.kind, found.first_drift) == ("language", "decoder.block.0")
 
 
+def test_a_decoder_is_not_blamed_for_the_change_that_it_reads_from_its_encoder():
+    old, ids = bart(), torch.randint(4, 20, (20, 5))
+    new = nudged(old, 0.1, only="encoder.layers")
+    found = repdiff.diff(old, new, {"input_ids": ids, "labels": ids}, generate=MOST)
+    assert found.worst_layer.layer == found.first_drift == "model.encoder.layers.0"
+    assert "labels are not used" in repr(found)
+
+
 def test_a_long_source_is_cut_into_windows_that_are_all_answered(tmp_path):
     old, words, texts = t5(), tokenizer("$A </s>"), draw_texts(shortest=8, longest=8)
     folders = save(tmp_path / "a", old, words), save(tmp_path / "b", nudged(old, 0.1), words)
@@ -242,6 +287,11 @@ def test_whisper_hears_waveforms_of_any_length_and_begins_with_their_language(tm
     padded = np.array([np.pad(wave, (0, 16000 - len(wave))) for wave in waves])
     for data in (waves, padded):
         assert found_divergences(repdiff.diff(old_folder, new, data, generate=MOST)) == firsts
+    with pytest.raises(repdiff.InputError, match="divide 16-bit ones"):
+        repdiff.diff(old_folder, new, (32767 * padded).astype(np.int16))
+    other = nudged(old, 0.5, "decoder.layers")
+    assert not torch.equal(old.detect_language(frames), other.detect_language(frames))
+    assert repdiff.diff(old_folder, other, waves, generate=2).first_drift.endswith("layers.0")
     twice = repdiff.diff(old_folder, new, np.hstack([padded, padded[::-1]]), generate=MOST)
     either = np.not_equal(firsts, -1) | np.not_equal(firsts[::-1], -1)
     assert np.not_equal(found_divergences(twice), -1).tolist() == either.tolist()

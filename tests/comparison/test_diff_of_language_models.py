@@ -235,6 +235,100 @@ def test_spare_rows_count_in_a_models_own_perplexity(diff):
     assert_values(diff(TEXTS, old, new), right | {"kl": 0})
 
 
+def with_an_added_row(scale):
+    """The old model, and a copy whose only change is one more row, a multiple of another."""
+    old = decoder(tie_word_embeddings=False)
+    new = copy.deepcopy(old)
+    new.resize_token_embeddings(len(VOCABULARY) + 1, mean_resizing=False)
+    new.transformer.ln_f.bias.data[0] = old.transformer.ln_f.bias.data[0] = 10
+    new.lm_head.weight.data[-1] = scale * old.lm_head.weight.data[:, 0].max() * torch.eye(16)[0]
+    return old, new
+
+
+def test_a_top_token_that_the_other_model_lacks_is_a_change(diff):
+    old, new = with_an_added_row(0.8)
+    (before, tokens), (after, _) = (predictions(x, ids_of(TEXTS)) for x in (old, new))
+    lacked = (after.argmax(1) == len(VOCABULARY)).double().mean().item()
+    right_before, right_after = (x.argmax(1) == tokens for x in (before, after))
+    right = {
+        "unshared": lacked,
+        "accuracy_new": right_after.double().mean().item(),
+        "negative_flip_rate": (right_before & ~right_after).double().mean().item(),
+    }
+    assert_values(found := diff(TEXTS, old, new), right | {"disagreement": 0, "kl": 0})
+    assert min(right.values()) > 0
+    assert found.first_drift == "output"
+    assert str(found).splitlines()[0].endswith("a token that the other lacks.")
+    assert "None of" not in str(found)
+
+
+def test_a_model_that_mostly_says_what_the_other_cannot_is_refused(diff):
+    with pytest.raises(InputError, match="new model gives 100 % of its probability"):
+        diff(TEXTS, *with_an_added_row(10))
+
+
+def test_a_huge_perplexity_is_written_with_an_exponent():
+    old = decoder(tie_word_embeddings=False)
+    new = copy.deepcopy(old)
+    new.lm_head.weight.data *= 50
+    found = repdiff.diff(old, new, torch.randint(4, 20, (24, 8)))
+    assert f"to {found.summary.loc['perplexity_new', 'value']:.2e}, and" in str(found)
+
+
+@pytest.mark.filterwarnings("ignore:An interval from 24 samples")
+@pytest.mark.parametrize("own", [[], ["only in the new"]])
+def test_a_model_whose_tokenizer_loses_characters_is_not_called_better(diff, own):
+    says_unk = decoder(tie_word_embeddings=False)
+    says_unk.transformer.ln_f.bias.data[0] = 10
+    says_unk.lm_head.weight.data[:, 0] = (torch.arange(len(VOCABULARY)) == 1).float()
+    fewer = tokenizer(vocabulary=[*VOCABULARY[:6], *own])
+    found = diff(TEXTS, says_unk, says_unk, new_words=fewer)
+    assert own or found.summary.loc["perplexity_ratio", "high"] < 1
+    assert "bits_per_byte_change" not in found.summary.index
+    assert "is better" not in str(found)
+    assert "new model's tokenizer loses characters of 24 samples" in repr(found)
+
+
+@pytest.mark.filterwarnings("ignore:.*(run alone|torch.ao|quantize)")
+def test_a_dynamically_quantised_model_reads_each_text_alone(tmp_path):
+    from tiny_texts import llama
+
+    old = llama(vocab_size=len(VOCABULARY), initializer_range=0.4)
+    new = torch.ao.quantization.quantize_dynamic(old, {torch.nn.Linear})
+    texts = ["a b", *draw_texts(shortest=5)]
+    (before, tokens), (after, _) = (predictions(x, ids_of(texts)) for x in (old, new))
+    folder = save(tmp_path, old, tokenizer())
+    assert_values(repdiff.diff(folder, new, texts), measures(before, after, tokens))
+    written = repdiff.diff(folder, new, texts, generate=4).samples.sort_values("id")["new"]
+    own = [new.generate(torch.tensor([x]), max_new_tokens=4)[0, len(x) :] for x in ids_of(texts)]
+    assert written.tolist() == tokenizer().batch_decode(own, skip_special_tokens=True)
+
+
+def test_a_block_with_a_row_for_each_layer_is_no_default_layer():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 8, "global_head_dim": 8}
+    config = hf.Gemma4TextConfig(
+        vocab_size=24,
+        vocab_size_per_layer_input=24,
+        hidden_size_per_layer_input=4,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        **sizes,
+    )
+    old = hf.Gemma4ForCausalLM(config).eval()
+    found = repdiff.diff(old, nudged(old, only="layers.1."), torch.randint(4, 20, (24, 3)))
+    assert found.first_drift == "model.layers.1"
+
+
+def test_a_loader_that_packs_its_samples_is_read_as_its_refusal_advises():
+    rows = [{"input_ids": ids} for ids in ids_of(TEXTS)]
+    loader = torch.utils.data.DataLoader(rows, 4, collate_fn=hf.DataCollatorWithFlattening())
+    with pytest.raises(InputError, match=r"pass list\(loader\)"):
+        repdiff.diff(OLD, NEW, loader)
+    with pytest.warns(repdiff.ReliabilityWarning, match="from 6 texts"):
+        assert_values(repdiff.diff(OLD, NEW, list(loader)), direct(ids_of(TEXTS)))
+
+
 def test_tokens_are_matched_by_their_text(diff):
     new = copy.deepcopy(OLD)
     new.transformer.wte.weight.data = OLD.transformer.wte.weight.data.flip(0)
@@ -291,6 +385,22 @@ def test_only_the_assistants_turns_are_scored_as_each_models_template_renders_th
     words, own = tokenizer(WITH_BOS), tokenizer(WITH_BOS, template=template)
     (old, tokens), (new, _) = assistants_turns(OLD, words, chats), assistants_turns(NEW, own, chats)
     assert_values(diff(chats, words=words, new_words=own), measures(old, new, tokens))
+
+
+@pytest.mark.parametrize("prompt", ["<s> user ", "", "<s> assistant a "])
+def test_a_generation_prompt_that_the_scored_chats_would_hide_is_refused(diff, prompt):
+    chats = chats_of("user", "assistant")
+    own = tokenizer(template=TEMPLATE.replace("<s> assistant ", prompt))
+    with pytest.raises(InputError, match=r"generation prompts differ.*generate="):
+        diff(chats, new=OLD, new_words=own)
+    assert diff(chats, new=OLD, new_words=own, generate=3).summary.loc["diverged", "value"] > 0
+
+
+def test_a_generation_prompt_that_both_templates_leave_out_of_a_chat_is_not_read(diff):
+    chats = chats_of("user", "assistant")
+    thinking = tokenizer(template=TEMPLATE.replace("<s> assistant ", "<s> assistant <pad> "))
+    (old, tokens), (new, _) = (assistants_turns(x, tokenizer(), chats) for x in (OLD, NEW))
+    assert_values(diff(chats, words=thinking), measures(old, new, tokens))
 
 
 @pytest.mark.parametrize(

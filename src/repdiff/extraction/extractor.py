@@ -25,7 +25,7 @@ from repdiff.extraction.modes import (
     widened_to_float32,
 )
 from repdiff.extraction.outline import Outline
-from repdiff.extraction.plan import Declaration
+from repdiff.extraction.plan import Declaration, ExtractionPlan
 from repdiff.extraction.pooling import Pool
 from repdiff.extraction.scores import Scores
 from repdiff.store.blocks import Block
@@ -69,10 +69,11 @@ class Extractor:
     def __exit__(self, *error: object) -> None:
         self._undo.close()
 
-    def plan(self, inputs: Any, layers: Sequence[str]) -> None:
+    def plan(self, inputs: Any, layers: Sequence[str]) -> ExtractionPlan:
         """Make the dry run for these layers on these inputs, unless it has been made."""
         if tuple(layers) not in self._planned:
             self._planned[tuple(layers)] = self._plan(inputs, layers)
+        return self._planned[tuple(layers)][1].plan
 
     def extract(self, inputs: Any, ids: np.ndarray, layers: Sequence[str]) -> Block:
         """Read these layers for a batch of preprocessed inputs."""

@@ -1,7 +1,7 @@
 """A model's layers and blocks, as plain data."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from repdiff.errors import InputError
 from repdiff.extraction.names import OUTPUT, PENULTIMATE, LayerRef, resolve_layers
@@ -19,6 +19,7 @@ class Outline:
         shape: that of the model's result for one sample.
         heads: the modules that give a tensor of that shape, or at the end one for each token.
         base: the submodule that a transformer's layers may be named with or without.
+        shapes: that of the result of each module that ran, for one sample.
     """
 
     modules: Mapping[str, bool]
@@ -27,6 +28,7 @@ class Outline:
     shape: tuple[int, ...] | None = None
     heads: Collection[str] = ()
     base: str = ""
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def of_layers(cls, layers: Sequence[str]) -> "Outline":

@@ -5,6 +5,7 @@ A vocabulary is so wide that NumPy's float64 would take a good part of the model
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,11 @@ from repdiff.errors import InputError
 _AT_ONCE = {"cpu": 1 << 18}
 _TINY = torch.finfo(torch.float32).tiny
 Places = np.ndarray | slice
+
+
+class _Logits(NamedTuple):
+    whole: Tensor
+    compared: Tensor
 
 
 def token_losses(logits: Tensor, places: np.ndarray, following: np.ndarray) -> np.ndarray:
@@ -37,14 +43,16 @@ def token_terms(
     """Compare the old and the new logits at their `places`, renormalised over their `columns`.
 
     For each place, it gives both predictions by their place among the columns, kl, js, and the
-    total variation.
+    total variation. Over all of a model's columns, it gives its `top_` token and the probability
+    that is `kept_` in the compared ones.
     """
 
-    def chunks(own: Tensor, rows: np.ndarray, kept: Places) -> Iterator[Tensor]:
-        index = kept if isinstance(kept, slice) else torch.as_tensor(kept, device=own.device)
+    def chunks(own: Tensor, rows: np.ndarray, kept: Places) -> Iterator[_Logits]:
+        index = kept if isinstance(kept, slice) else torch.as_tensor(kept, device=logits[0].device)
         at = torch.as_tensor(rows, device=own.device)
         for part in _chunks(len(rows), logits[0]):
-            yield own[at[part]][:, index].to(logits[0].device)
+            whole = own[at[part]].to(logits[0].device)
+            yield _Logits(whole, whole[:, index])
 
     found = _join(map(_terms, *map(chunks, logits, places, columns)))
     if np.isnan(found["change"]).any():
@@ -66,8 +74,8 @@ def _join(parts: Iterable[dict[str, Tensor]]) -> dict[str, np.ndarray]:
     return {name: np.array(each) for name, each in values.items()}
 
 
-def _terms(old: Tensor, new: Tensor) -> dict[str, Tensor]:
-    log_p, log_q = (logits.float().log_softmax(1) for logits in (old, new))
+def _terms(old: _Logits, new: _Logits) -> dict[str, Tensor]:
+    log_p, log_q = (logits.compared.float().log_softmax(1) for logits in (old, new))
     p, q = log_p.exp(), log_q.exp()
     # Where both models rule a token out, the difference of two infinities is no difference.
     kl = (log_p - log_q).mul_(p).nan_to_num_(0, math.inf, 0).sum(1)
@@ -75,10 +83,26 @@ def _terms(old: Tensor, new: Tensor) -> dict[str, Tensor]:
     js = (log_p - log_m).mul_(p).nansum(1) + (log_q - log_m).mul_(q).nansum(1)
     change = p.sub_(q).abs_().sum(1) / 2
     return {
-        "old": old.argmax(1),
-        "new": new.argmax(1),
+        **_tops("old", old),
+        **_tops("new", new),
         "kl": kl.clamp_(min=0),
         # It never exceeds the total variation, which takes the rounding out of equal models.
         "js": torch.minimum(js.clamp_(0, 2 * math.log(2)) / 2, change),
         "change": change,
+    }
+
+
+def _tops(side: str, logits: _Logits) -> dict[str, Tensor]:
+    whole, compared = logits
+    if whole.shape == compared.shape:
+        kept = torch.ones(len(whole))
+    else:
+        kept = (compared.float().logsumexp(1) - whole.float().logsumexp(1)).exp()
+    place = compared.argmax(1)
+    # A view of all the columns has them in their own order.
+    as_it_is = whole.shape == compared.shape and whole.is_set_to(compared)
+    return {
+        side: place,
+        f"top_{side}": place if as_it_is else whole.argmax(1),
+        f"kept_{side}": kept,
     }

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 _ENOUGH_TEXTS = 20
 # A window's term is the sum of these over its compared places.
-_BY_PLACE = ("disagreement", "kl", "js", "change", *CORRECTNESS_TERMS)
+_KEPT = ("kept_old", "kept_new")
+_BY_PLACE = ("disagreement", "kl", "js", "change", "unshared", *_KEPT, *CORRECTNESS_TERMS)
 # A text's terms of these names are the tokens at the place that changed most.
 _PICKED = ("old", "new", "label")
 # A text has these of the window with that place, and the sum over its windows of other numbers.
@@ -58,6 +59,9 @@ class LanguageKind(OutputKind):
             "kl_p99": OutputMeasure("the KL that 1 % of tokens exceed", (0, math.inf), "lower"),
             "next_disagreement": OutputMeasure(
                 "share of texts after which the next token changed", (0, 1), "lower"
+            ),
+            "unshared": OutputMeasure(
+                "share at which a top token is one that the other model lacks", (0, 1), "lower"
             ),
             "perplexity_ratio": OutputMeasure(
                 "new / old, where both are scored", (0, math.inf), "lower"
@@ -109,10 +113,12 @@ class LanguageKind(OutputKind):
         assert units is not None
         if (count := np.count_nonzero(sizes)) < 2:
             raise InputError("At least two texts need a token that is scored. Give more.")
+        _require_shared_probability(terms)
         if count < _ENOUGH_TEXTS and groups is None:
             warn(f"Intervals from {count} texts may be too narrow. Use at least {_ENOUGH_TEXTS}.")
         summary = summarise_agreement(terms, units, sizes)
         summary |= summarise_correctness(terms, units, sizes)
+        summary["unshared"] = intervals.share(terms["unshared"], LEVEL, units, sizes)
         summary["kl_p99"] = _estimate_quantile(terms["each_kl"], 0.99, units)
         asked = terms["has_next"] > 0
         own_groups = None if groups is None else groups[asked]
@@ -158,7 +164,7 @@ class LanguageKind(OutputKind):
             "sample": old.pair.sample,
             "size": size,
             "worst": float(rank.max(initial=-1)),
-            "largest_change": max(float(each["change"].max(initial=0)), each["next_change"]),
+            "largest_change": each["largest_change"],
             "each_kl": [each["kl"].astype(np.float32)],
             "predictions": [predictions[:, shown : shown + _TOKENS_SHOWN + 1].copy()],
             "has_next": len(window.last),
@@ -178,15 +184,21 @@ class LanguageKind(OutputKind):
         pair, size = old.pair, len(old.pair.windows[0].compared)
         assert pair.shared is not None
         if old.logits is None or new.logits is None:
-            found = {name: np.empty(0, int) for name in ("old", "new", "kl", "js", "change")}
+            names = ("old", "new", "top_old", "top_new", "kl", "js", "change", *_KEPT)
+            found = {name: np.empty(0, int) for name in names}
         else:
             places = [np.append(window.compared, window.last) for window in pair.windows]
             found = token_terms([old.logits, new.logits], places, pair.shared.columns)
         found |= {side: pair.shared.old[found[side]] for side in ("old", "new")}
         found["disagreement"] = found["old"] != found["new"]
+        lacked = pair.shared.as_new(found["top_old"]), pair.shared.as_old(found["top_new"])
+        found["unshared"] = (np.array(lacked) == _NO_TOKEN).any(axis=0)
         each: dict[str, Any] = {name: values[:size] for name, values in found.items()}
-        each |= correctness_terms(each["old"] == pair.labels, each["new"] == pair.labels)
-        each |= {"label": pair.labels, "next_change": float(found["change"][size:].sum())}
+        # The new model's window ends before a token of the old one's answer that it lacks.
+        following = (np.append(x.tokens.ids, _NO_TOKEN)[x.compared + 1] for x in pair.windows)
+        each |= correctness_terms(*map(np.equal, (each["top_old"], each["top_new"]), following))
+        largest = np.maximum(found["change"], found["unshared"]).max(initial=0)
+        each |= {"label": pair.labels, "largest_change": float(largest)}
         return each, bool(found["disagreement"][size:].any())
 
     def _decode(self, token: int) -> str | int | None:
@@ -205,6 +217,16 @@ class LanguageKind(OutputKind):
             pieces.append(text[done:])
             done = max(done, len(text))
         return pieces
+
+
+def _require_shared_probability(terms: Terms) -> None:
+    for side in ("old", "new"):
+        if (kept := terms[f"kept_{side}"].sum() / terms["size"].sum()) < 0.5:
+            raise InputError(
+                f"The {side} model gives {100 * (1 - kept):.0f} % of its probability to tokens or "
+                "spare rows that the other lacks, so the shared tokens do not describe what it "
+                'says. Check how the added rows were initialised, or use kind="embedding".'
+            )
 
 
 def _as_column(values: list[Any]) -> np.ndarray:

@@ -18,7 +18,12 @@ from repdiff.report.sentences.embedding import (
     describe_neighbours,
     describe_stored_vectors,
 )
-from repdiff.report.sentences.language import LANGUAGE_NOTES, describe_language, judges_language
+from repdiff.report.sentences.language import (
+    LANGUAGE_NOTES,
+    describe_language,
+    describe_unshared,
+    judges_language,
+)
 from repdiff.report.sentences.layers import describe_drift
 from repdiff.report.sentences.regression import describe_values, judge_errors
 
@@ -49,14 +54,14 @@ _NOTES = {
 def write_verdict(found: Comparison) -> list[str]:
     """Say how much changed, whether for the worse, from which layer on, and in which slices."""
     return [
-        _describe_changes(found),
+        *(describe_unshared(found) or [_describe_changes(found)]),
         *describe_values(found.summary),
         *describe_neighbours(found.summary),
         *describe_stored_vectors(found.stored_vectors),
         *describe_heads(found.summary),
         *_judge(found),
         *judge_errors(found.summary, found.decisions.changed > 0),
-        *describe_language(found.summary, found.data.samples),
+        *describe_language(found),
         *describe_kept_head(found.summary),
         *describe_drift(found),
         *_describe_slices_of(found),

@@ -27,7 +27,7 @@ def outline_network(
         return Outline({"": True}, {}, [], shape)
     paths = {module: path for path, module in root.named_modules() if path}
     ran: dict[str, str | None] = {}
-    heads = set()
+    heads, shapes = set(), {}
     for layer, own_shape, description in survey:
         path = paths.get(network.get_submodule(layer.module))
         if path is None or leave_out in path.split("."):
@@ -41,10 +41,11 @@ def outline_network(
         if layer.call == 1:
             name = path if layer.name == layer.module else f"{path}@1"
             ran[path] = name if description else None
+            shapes[path] = own_shape or ()
     found = set(_BlockFinder(ran).within("", root))
     blocks = [path for path, name in ran.items() if name and path in found]
     base = getattr(root, "base_model_prefix", "")
-    return Outline(ModuleTable.of(root, root).paths, ran, blocks, shape, heads, base)
+    return Outline(ModuleTable.of(root, root).paths, ran, blocks, shape, heads, base, shapes)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.models.language.tokens import Tokens, byte_offsets, encode
+from repdiff.models.language.tokens import GenerationPrompt, Tokens, byte_offsets, encode
 from repdiff.samples.texts import Chat, Turn
 
 ASSISTANT = "assistant"
 # It stands in for a turn's content, to show what the template puts around that.
 _MARK = "\ue000content\ue001"
+_PROMPT_SHOWN = 40
 
 
 class _Span(NamedTuple):
@@ -35,8 +36,10 @@ def tokenize_chat(tokenizer: Any, chat: Chat) -> Tokens:
     special = np.isin(ids, list(tokenizer.added_tokens_decoder))
     scored = np.zeros(len(ids), bool)
     ends, parts = np.zeros(len(ids), np.int32), np.zeros(len(ids), np.int16)
+    prompts = []
     for at in (at for at, turn in enumerate(chat.turns) if turn.role == ASSISTANT):
-        span = _locate_turn(tokenizer, chat.turns, at, text)
+        span, prompt = _locate_turn(tokenizer, chat.turns, at, text)
+        prompts.append(prompt)
         first, start, end, stop = np.searchsorted(chars, span, side="right")
         # What follows the closing token, such as a line break, is not the model's to write.
         closing = end + np.flatnonzero(special[end:stop])
@@ -50,7 +53,7 @@ def tokenize_chat(tokenizer: Any, chat: Chat) -> Tokens:
             parts[step:] += 1
     scored[0] = False
     lead = int(ids[0] == tokenizer.bos_token_id)
-    return Tokens(ids.astype(np.int32), scored, ends, parts, lead)
+    return Tokens(ids.astype(np.int32), scored, ends, parts, lead, prompts=prompts)
 
 
 def tokenize_chat_prompt(tokenizer: Any, chat: Chat) -> Tokens:
@@ -71,7 +74,9 @@ def _render(tokenizer: Any, turns: Sequence[Turn], prompt: bool | None = None) -
     return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompt)
 
 
-def _locate_turn(tokenizer: Any, turns: Sequence[Turn], at: int, text: str) -> _Span:
+def _locate_turn(
+    tokenizer: Any, turns: Sequence[Turn], at: int, text: str
+) -> tuple[_Span, GenerationPrompt]:
     """Some templates render a turn otherwise once others follow, so prefixes alone do not tell."""
     marked = [*turns[:at], Turn(ASSISTANT, _MARK), *turns[at + 1 :]]
     before, found, after = _render(tokenizer, marked).partition(_MARK)
@@ -84,7 +89,9 @@ def _locate_turn(tokenizer: Any, turns: Sequence[Turn], at: int, text: str) -> _
     closing = _count_common(after, _render(tokenizer, marked[: at + 1]).partition(_MARK)[2])
     prompt = _render(tokenizer, turns[:at], prompt=True) if at else before
     prompt_end = len(prompt) if text.startswith(prompt) else start
-    return _Span(prompt_end, min(start, end), end, end + closing)
+    unread = prompt[_count_common(prompt, text) :] if at else ""
+    span = _Span(prompt_end, min(start, end), end, end + closing)
+    return span, GenerationPrompt(prompt[-_PROMPT_SHOWN:], unread)
 
 
 def _count_common(a: str, b: str) -> int:

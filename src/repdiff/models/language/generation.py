@@ -1,5 +1,6 @@
 """Greedy generation: the argmax, with only a model's forced, suppressed and end tokens."""
 
+import re
 import sys
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +14,18 @@ from torch import Tensor
 from repdiff.errors import InputError
 from repdiff.extraction.infer.variants import run_variant
 from repdiff.extraction.masks import ATTENTION_MASK
+from repdiff.models.adapters.exports.cache import has_cache, read_in_steps
+from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.language.model import DECODER_IDS, LanguageModel, count_positions
 from repdiff.models.language.tokens import Tokens
 
 # It yields the logits of each text's next token, and is sent the tokens that were chosen.
 _Steps = Generator[Tensor, Tensor, None]
+# Settings that do not bear on the tokens, and those by which a decoder begins as it declares.
+_NO_CHOICE = re.compile(
+    r"_.*|transformers_version|.*cache.*|.*compile.*|output_.*|return_dict_in_generate|.*_token_id"
+    r"|alignment_heads|language|task|forced_decoder_ids|(lang|task)_to_id|is_multilingual"
+)
 
 
 class Continuation(NamedTuple):
@@ -77,6 +85,8 @@ class GreedyWriter:
     def write(self, prompts: Sequence[Tokens], most: int) -> list[Continuation]:
         """Write up to `most` tokens after each prompt, with any end token."""
         model, written = self.model, list[Tensor]()
+        if len(prompts) > 1 and (model.runs_alone or _is_export_with_cache(model)):
+            return [self.write([prompt], most)[0] for prompt in prompts]
         with model.errors(), model.torch_modes(model.caller.device):
             if model.has_encoder:
                 prompts, steps = _start_decoder(model, prompts)
@@ -104,6 +114,16 @@ class GreedyWriter:
         return (self._decoder_positions or sys.maxsize) - len(prompt.ids)
 
     @cached_property
+    def detects_language(self) -> bool:
+        """Whether its decoder's second token is the language that it hears, as Whisper's may be."""
+        settings = getattr(self.model.caller.network, "generation_config", None)
+        if not hasattr(settings, "lang_to_id") or getattr(settings, "language", None):
+            return False
+        lists = (getattr(x, "forced_decoder_ids", None) for x in (settings, self.model.config))
+        forced = dict(next(filter(None, lists), ()))
+        return bool(getattr(settings, "task", None)) or forced.get(1) is None
+
+    @cached_property
     def _decoder_positions(self) -> int | None:
         config = self.model.config.get_text_config(decoder=True) if self.model.has_encoder else None
         return getattr(config, "max_target_positions", None) or count_positions(config)
@@ -112,20 +132,34 @@ class GreedyWriter:
     def _steps(self) -> Callable[[LanguageModel, Sequence[Tokens]], _Steps]:
         """Use a cache only if it gives the model's own logits, even with padding on the left."""
         model, example = self.model, self.example
+        if _is_export_with_cache(model) and not example.fixed:
+            return _export_steps
         if not _name_of_cache(model) or example.per_token or example.fixed:
             return _whole_steps
-        prompts = [example, extend(example, example.ids[-1:].repeat(2))]
+        prompts = [example, extend(example, example.ids[-1:].repeat(2))][: 2 - model.runs_alone]
 
         def second_step(steps: _Steps) -> Tensor:
-            chosen = torch.full((2,), int(example.ids[-1]), device=next(steps).device)
+            chosen = torch.full((len(prompts),), int(example.ids[-1]), device=next(steps).device)
             return steps.send(chosen).float()
 
         right = second_step(_whole_steps(model, prompts))
         cached = run_variant(lambda: second_step(_decoder_steps(model, prompts)))
         rounding = max(1e-3, 8 * torch.finfo(model.input_type).eps)
-        if cached is None or not (cached - right).norm() <= rounding * right.norm():
+        if cached is None:
             return _whole_steps
-        return _decoder_steps
+        # Logits that depend on the batch also depend on how many tokens are read at once.
+        agrees = model.runs_alone or (cached - right).norm() <= rounding * right.norm()
+        return _decoder_steps if agrees else _whole_steps
+
+
+def settings_left_out(old: Any, new: Any) -> list[str]:
+    """Name the generation settings in which two models differ, and which are not followed."""
+    kept = GenerationRules.__dataclass_fields__
+    a, b = (
+        {name: x for name, x in vars(each).items() if x and not _NO_CHOICE.fullmatch(name)}
+        for each in (old, new)
+    )
+    return sorted(name for name in {*a, *b} - {*kept} if a.get(name) != b.get(name))
 
 
 def as_ids(declared: Any) -> list[int]:
@@ -173,6 +207,21 @@ def _decoder_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
     return _cached_steps(model, batch)
 
 
+def _is_export_with_cache(model: LanguageModel) -> bool:
+    return isinstance(model.caller.network, Graph) and has_cache(model.caller.network)
+
+
+def _export_steps(model: LanguageModel, prompts: Sequence[Tokens]) -> _Steps:
+    """Read one prompt, and then only each new token, with the cache of an export."""
+    graph, name = model.caller.network, model.info.outputs[0]
+    assert isinstance(graph, Graph)
+    steps = read_in_steps(graph, model.collate(prompts)[model.ids_name])
+    outputs = next(steps)
+    while True:
+        chosen = yield outputs[name][:, -1]
+        outputs = steps.send(chosen[:, None])
+
+
 def _start_decoder(model: LanguageModel, sources: Sequence[Tokens]) -> tuple[list[Tokens], _Steps]:
     """Run the encoder once. Return the decoder's prompts, and the steps that continue them."""
     network, given = model.caller.network, _on_device(model, model.collate(sources))
@@ -202,7 +251,9 @@ def _cached_steps(model: LanguageModel, batch: dict[str, Any]) -> _Steps:
     while True:
         result = model.caller.network(**batch, use_cache=True)
         chosen = (yield result.logits[:, -1])[:, None].to(model.caller.device)
-        batch |= {model.ids_name: chosen, cache: getattr(result, cache, None)}
+        if getattr(result, cache, None) is None:
+            raise RuntimeError(f"it takes {cache} and does not return them")
+        batch |= {model.ids_name: chosen, cache: getattr(result, cache)}
         if not model.has_encoder:
             batch[ATTENTION_MASK] = torch.cat([batch[ATTENTION_MASK], torch.ones_like(chosen)], 1)
         if "position_ids" in batch:

@@ -13,8 +13,10 @@ from repdiff.errors import InputError
 from repdiff.extraction.calls import ModelCall
 from repdiff.extraction.masks import ATTENTION_MASK
 from repdiff.extraction.modes import input_type
+from repdiff.extraction.names import OUTPUT
 from repdiff.extraction.parts import first_tensor, parts_of
 from repdiff.measures.tokens import token_losses
+from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.language.batching import TOKENS_AT_ONCE, collate, group_by_length
 from repdiff.models.language.tokens import Tokens
 from repdiff.models.language.windows import WindowPair
@@ -53,12 +55,14 @@ class LanguageModel(NetworkModel):
         ids_name: the name under which the network takes the tokens that it continues.
         prepare_samples: the preprocessing that it had, by which it reads sounds or images.
         batch_size: the most texts in a pass. Without it, a pass has about a thousand tokens.
+        runs_alone: its logits depend on the other texts of a pass, so each has its own.
     """
 
     side: int
     ids_name: str
     prepare_samples: Callable[[Any], Any]
     batch_size: int | None
+    runs_alone: bool = False
 
     @classmethod
     def of(
@@ -88,6 +92,20 @@ class LanguageModel(NetworkModel):
     def has_encoder(self) -> bool:
         return self.ids_name == DECODER_IDS
 
+    def tried_in_a_batch(self, example: Tokens) -> "LanguageModel":
+        """Find out whether it `runs_alone`. Copies of one text would not show that."""
+        network = self.caller.network
+        if isinstance(network, Graph):
+            return replace(self, runs_alone=network.most_samples == 1)
+        others = np.arange(2 * len(example.ids)).reshape(2, -1) % (self.info.output_shape or ())[-1]
+        batch = self.collate([example, *(replace(example, ids=ids) for ids in others)])
+        with (
+            self.errors(),
+            self._new_extractor() as extractor,
+            self.torch_modes(self.caller.device),
+        ):
+            return replace(self, runs_alone=extractor.plan(batch, [OUTPUT]).one_by_one)
+
     def forward(self, batch: Batch, layers: Sequence[str] = ()) -> Block:
         groups, blocks = self.group([self._tokens(pair) for pair in batch.inputs]), []
         for group in groups:
@@ -102,6 +120,8 @@ class LanguageModel(NetworkModel):
 
     def group(self, texts: Sequence[Tokens]) -> list[np.ndarray]:
         """List the places of the texts that share a pass."""
+        if self.runs_alone:
+            return list(group_by_length(texts, 1))
         if self.batch_size is None:
             return list(group_by_length(texts))
         return list(group_by_length(texts, self.batch_size, np.inf, np.inf))

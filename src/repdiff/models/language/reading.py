@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +16,7 @@ from repdiff.extraction.masks import ATTENTION_MASK, belongs_to_decoder
 from repdiff.extraction.parts import named_tensors
 from repdiff.extraction.texts import are_texts
 from repdiff.models.adapters.transformers_parts.saved import read_tokenizer
-from repdiff.models.language.chats import tokenize_chat, tokenize_chat_prompt
+from repdiff.models.language.chats import ASSISTANT, tokenize_chat, tokenize_chat_prompt
 from repdiff.models.language.generation import as_ids, decoder_start
 from repdiff.models.language.ids import INPUT_IDS, SpecialTokens, read_ids
 from repdiff.models.language.model import LanguageModel, count_positions
@@ -98,6 +98,14 @@ class TokenReader:
                 raise InputError("a language model reads no pairs. Give single texts, or chats.")
             return tokenize_text(self.tokenizer, text)
 
+    def spell_again(self, text: Text) -> list[str]:
+        """Give what its tokens keep of each part of the text that is scored."""
+        each = (
+            self.tokenizer(x, add_special_tokens=False, verbose=False) for x in scored_parts(text)
+        )
+        decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        return [decode(found["input_ids"]).strip() for found in each]
+
     def read_all(self, batches: Sequence[Any]) -> list[Tokens]:
         """Read all the batches of texts, chats or token ids."""
         if are_texts(batches[0]):
@@ -132,7 +140,13 @@ class TokenReader:
 
     def read_example(self, batch: Any, length: int) -> Tokens:
         """Read a few tokens of the first sample, to try the model on."""
-        if self.model.has_encoder and are_signals(batch):
+        main = getattr(self.model.caller.network, "main_input_name", INPUT_IDS)
+        if self.model.has_encoder and (main != INPUT_IDS or are_signals(batch)):
+            if not are_signals(batch):
+                raise InputError(
+                    f"{self.model.info.name} takes sounds or images, and the data are texts or "
+                    "whole numbers. Give waveforms from −1 to 1 (divide 16-bit ones by 32768)."
+                )
             example = next(self.read_signals(next(cut_sounds([self], batch))[0]))
         else:
             if are_texts(batch):
@@ -162,6 +176,13 @@ class TokenReader:
         )
         appends = None if self.tokenizer is None else self.tokenizer("a")["input_ids"][-1] in end
         return SpecialTokens(start, end, padding, appends)
+
+
+def scored_parts(text: Text) -> list[str]:
+    """List the assistant's turns of a chat, or else the whole text, without outer spaces."""
+    if isinstance(text, Chat):
+        return [turn.content.strip() for turn in text.turns if turn.role == ASSISTANT]
+    return [str(text).strip()]
 
 
 def are_signals(batch: Any) -> bool:

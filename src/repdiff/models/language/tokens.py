@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from repdiff.errors import InputError
+
+
+class GenerationPrompt(NamedTuple):
+    """Its last characters, and any end of it that the whole rendered chat does not have."""
+
+    ending: str
+    unread: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,7 @@ class Tokens:
         per_token: the model's other inputs that have an entry for each token.
         fixed: its other inputs, such as all that an encoder reads.
         packed: its `position_ids` may start again, to part several texts. A mask would undo that.
+        prompts: of a chat, the generation prompt before each of the assistant's turns.
     """
 
     ids: np.ndarray
@@ -34,6 +42,7 @@ class Tokens:
     per_token: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
     packed: bool = False
+    prompts: Sequence[GenerationPrompt] = ()
 
     @classmethod
     def of(cls, ids: Any, **known: Any) -> "Tokens":

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -15,10 +15,18 @@ from repdiff.comparison.diff.language.texts import (
     describe_tokenizations,
 )
 from repdiff.errors import InputError
+from repdiff.extraction.batches import TARGETS
+from repdiff.extraction.parts import named_tensors
 from repdiff.extraction.texts import are_texts
 from repdiff.models.language.batching import group_by_length
 from repdiff.models.language.chats import ASSISTANT
-from repdiff.models.language.generation import Continuation, GenerationRules, GreedyWriter, extend
+from repdiff.models.language.generation import (
+    Continuation,
+    GenerationRules,
+    GreedyWriter,
+    extend,
+    settings_left_out,
+)
 from repdiff.models.language.reading import TokenReader, are_signals, cut_sounds
 from repdiff.models.language.tokens import Tokens
 from repdiff.models.language.vocabularies import NO_TOKEN, SharedTokens
@@ -56,6 +64,11 @@ def plan_continuations(
         GreedyWriter(reader.model, rules, reader.read_example(first, _EXAMPLE_TOKENS))
         for reader, rules in zip(readers, _choose_rules(readers, shared, notes), strict=True)
     ]
+    settings = [reader.generation_settings for reader in readers]
+    if None not in settings and (names := settings_left_out(*settings)):
+        notes.append(Note("settings_left_out", (", ".join(names),)))
+    if any(x.ndim > 1 for key, x in named_tensors(first).items() if key in TARGETS):
+        notes.append(Note("labels_left_out"))
     if are_signals(first):
         groups: Iterable[list[_Prompt]] = _group_signals(readers, batches, most)
     else:
@@ -86,8 +99,12 @@ class _Generation:
         written = old.ids
         translated = self.shared.as_new(written)[: self.writers[1].room_after(new.prompt)]
         known = int(np.cumprod(translated != NO_TOKEN).sum())
-        windows = []
-        for prompt, tokens in ((old.prompt, written), (new.prompt, translated[:known])):
+        windows, begun = [], new.prompt
+        if all(writer.detects_language for writer in self.writers):
+            # The language is the old model's prediction too, so both read that one.
+            begun = replace(begun, ids=begun.ids.copy())
+            begun.ids[1:2] = self.shared.as_new(old.prompt.ids[1:2])
+        for prompt, tokens in ((old.prompt, written), (begun, translated[:known])):
             whole, start = extend(prompt, tokens), len(prompt.ids)
             paired = whole.scored & (np.arange(len(whole.ids)) < start + known)
             compared = start - 1 + np.arange(min(known + 1, len(written)))

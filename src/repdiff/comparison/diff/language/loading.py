@@ -14,7 +14,8 @@ from repdiff.extraction.texts import are_texts
 from repdiff.models.language.ids import INPUT_IDS, name_of_ids
 from repdiff.models.language.model import DECODER_IDS, LanguageModel, config_of
 from repdiff.models.language.reading import TokenReader, are_signals
-from repdiff.models.language.vocabularies import share_tokens
+from repdiff.models.language.tokens import Tokens
+from repdiff.models.language.vocabularies import SharedTokens, share_tokens
 from repdiff.models.language.windows import WindowPair, pair_whole
 from repdiff.models.model import Model, ModelInfo
 from repdiff.models.network import NetworkModel
@@ -42,7 +43,7 @@ def load_language_models(
     for name, least in (("context", 2), ("generate", 1)):
         if getattr(request, name) is not None:
             check_count(name, getattr(request, name), least)
-    first, readers = data.first_inputs(), list[TokenReader]()
+    first, readers, examples = data.first_inputs(), list[TokenReader](), list[Tokens]()
     given_ids = not (are_texts(first) or are_signals(first))
     if given_ids:
         _require_same_ids([model.info for model in resolved.values()])
@@ -53,13 +54,17 @@ def load_language_models(
         folders = (model.spec.folder for model in resolved.values())
         readers.extend(map(TokenReader, (old, new), (new, old), [prompts] * 2, folders))
         length = min(_EXAMPLE_TOKENS, *(reader.context(request.context) for reader in readers))
-        examples = (reader.read_example(example, length) for reader in readers)
+        examples.extend(reader.read_example(example, length) for reader in readers)
         return [old, new], [pair_whole(*examples)] * 3
 
     loaded = load_for_kind(resolved, kind, data, request, adapt)
     # The models that have been tried know which of their outputs are the logits.
     tried = (model for model in loaded.models.values() if isinstance(model, LanguageModel))
-    readers = [replace(reader, model=model) for reader, model in zip(readers, tried, strict=True)]
+    readers = [
+        replace(reader, model=model.tried_in_a_batch(example))
+        for reader, model, example in zip(readers, tried, examples, strict=True)
+    ]
+    loaded = replace(loaded, models=dict(zip(resolved, (x.model for x in readers), strict=True)))
     widths = [(info.output_shape or (0,))[-1] for info in loaded.infos.values()]
     shared = share_tokens(readers[0].vocabulary, readers[1].vocabulary, widths)
     if shared is None and request.generate is not None:
@@ -81,10 +86,10 @@ def load_language_models(
     else:
         plan = plan_texts(readers, shared, loaded.batches(), request.context)
     infos = {
-        side: info if given_ids else _with_tokenizer(info, [reader, *readers])
+        side: _with_blocks(info if given_ids else _with_tokenizer(info, [reader, *readers]))
         for (side, info), reader in zip(loaded.infos.items(), readers, strict=True)
     }
-    notes = (*loaded.notes, *_describe_vocabularies(readers, shared is not None), *plan.notes)
+    notes = (*loaded.notes, *_describe_vocabularies(readers, shared, widths), *plan.notes)
     return replace(
         loaded, kind=plan.kind, infos=infos, batches=plan.batches, notes=notes, rows=plan.rows
     )
@@ -117,8 +122,19 @@ def _with_tokenizer(info: ModelInfo, readers: Sequence[TokenReader]) -> ModelInf
     return replace(info, preprocessing=replace(info.preprocessing, tokenizer=tokenizer))
 
 
-def _describe_vocabularies(readers: Sequence[TokenReader], related: bool) -> list[Note]:
+def _with_blocks(info: ModelInfo) -> ModelInfo:
+    """Leave out blocks that give more than tokens × features, as Gemma's inputs for each layer."""
+    assert info.outline is not None
+    shapes = {info.outline.ran[path]: shape for path, shape in info.outline.shapes.items()}
+    return replace(info, default_layers=[x for x in info.default_layers if len(shapes[x]) <= 2])
+
+
+def _describe_vocabularies(
+    readers: Sequence[TokenReader], shared: SharedTokens | None, widths: Sequence[int]
+) -> list[Note]:
     old, new = (len(reader.vocabulary or ()) for reader in readers)
-    if not (related and old and new) or old == new:
+    if shared is None or not (old and new):
         return []
+    if old == new:
+        return [Note("spare_rows", (*widths, len(shared.old)))] if widths[0] != widths[1] else []
     return [Note("added_tokens", ("new" if new > old else "old", abs(new - old), min(old, new)))]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.models.language.reading import TokenReader
+from repdiff.extraction.texts import are_texts
+from repdiff.models.language.reading import TokenReader, scored_parts
 from repdiff.models.language.tokens import Tokens, skip_shared_prefix
 from repdiff.models.language.vocabularies import SharedTokens
 from repdiff.models.language.windows import WindowPair, pair_unrelated, pair_windows, read_alike
@@ -44,6 +45,7 @@ def plan_texts(
     """Compare the predictions of each next token. A row is a window, in the order of the data."""
     inputs = [batch.inputs for batch in batches]
     (old, new), contexts, notes = _read_texts(readers, inputs, context)
+    _refuse_hidden_prompts(old, new, shared)
     pairs = [
         pair
         for sample, texts in enumerate(zip(old, new, strict=True))
@@ -52,6 +54,8 @@ def plan_texts(
     if len({pair.sample for pair in pairs if len(pair.windows[0].compared)}) < 2:
         raise InputError(_explain_too_few(inputs))
     notes += describe_tokenizations(old, new, shared)
+    differ = [not read_alike(*texts, shared) for texts in zip(old, new, strict=True)]
+    notes += _describe_lost_characters(readers, inputs, differ)
     return LanguagePlan(LanguageKind, partial(batch_pairs, readers[0], pairs), notes, len(pairs))
 
 
@@ -59,7 +63,8 @@ def plan_unrelated_texts(
     readers: Sequence[TokenReader], batches: Iterable[Batch], context: int | None
 ) -> LanguagePlan:
     """Compare the embeddings of each text's first window, and the losses on all its bytes."""
-    (old, new), contexts, notes = _read_texts(readers, [x.inputs for x in batches], context)
+    inputs = [batch.inputs for batch in batches]
+    (old, new), contexts, notes = _read_texts(readers, inputs, context)
     pairs = [pair_unrelated(at, *x, contexts) for at, x in enumerate(zip(old, new, strict=True))]
     if any(window.others for pair in pairs for window in pair.windows):
         notes.append(Note("first_window"))
@@ -69,7 +74,9 @@ def plan_unrelated_texts(
             part = pairs[start : start + _IN_ORDER]
             yield Batch(part, start + np.arange(len(part)))
 
-    has_bytes = sum(pair.size > 0 for pair in pairs) > 1
+    if lost := _describe_lost_characters(readers, inputs):
+        notes += [*lost, Note("no_bits")]
+    has_bytes = not lost and sum(pair.size > 0 for pair in pairs) > 1
     return LanguagePlan(LanguageEmbeddingKind if has_bytes else EmbeddingKind, in_order, notes)
 
 
@@ -101,6 +108,39 @@ def _read_texts(
     if long := int((np.transpose(lengths) > contexts).any(axis=1).sum()):
         notes.append(Note("windows", (long, min(contexts))))
     return texts, contexts, notes
+
+
+def _refuse_hidden_prompts(
+    old: Sequence[Tokens], new: Sequence[Tokens], shared: SharedTokens
+) -> None:
+    """The models read whole rendered chats, which need not show that their prompts differ."""
+    for sample, (a, b) in enumerate(zip(old, new, strict=True)):
+        for before, after in zip(a.prompts, b.prompts, strict=True):
+            if before.unread != after.unread or (before != after and read_alike(a, b, shared)):
+                raise InputError(
+                    "The templates' generation prompts differ, and the whole chats that are scored "
+                    f"do not show it. In sample {sample}, the old one ends with {before.ending!r} "
+                    f"and the new one with {after.ending!r}. Fix the template, or pass generate= "
+                    "to compare the answers that follow each."
+                )
+
+
+def _describe_lost_characters(
+    readers: Sequence[TokenReader], inputs: Sequence[Any], differ: Sequence[bool] | None = None
+) -> list[Note]:
+    """Name each model whose tokens do not give the texts back, as where they are `<unk>`.
+
+    With a shared vocabulary, only the texts whose tokens `differ` count, since a loss that both
+    models have favours neither.
+    """
+    texts = [text for batch in inputs for text in batch] if are_texts(inputs[0]) else []
+    lost: dict[str, list[int]] = {"old": [], "new": []}
+    for sample, text in enumerate(texts):
+        spelt = [x.spell_again(text) for x in readers] if differ is None or differ[sample] else []
+        for side, own in zip(lost, spelt, strict=False):
+            if own != scored_parts(text) and (differ is None or spelt[0] != spelt[1]):
+                lost[side].append(sample)
+    return [Note("lost_characters", (side, len(x), x[0])) for side, x in lost.items() if x]
 
 
 def _are_chats(inputs: Sequence[object]) -> bool:
