@@ -167,3 +167,9 @@ def test_columns_in_another_order_than_the_folders_need_a_stated_order(tmp_path)
         classifiers(file, Q[:12], data=tmp_path / "data")
     found = classifiers(f"{file}:{','.join(names)}", Q[:12], data=tmp_path / "data")
     assert_measures(found, P[:12], Q[:12], y)
+
+
+def test_the_only_output_of_a_model_is_the_second_class_although_it_is_numbered_0():
+    classes = match_classes(info(["LABEL_0"], "classifier"), info(None, count=2))
+    assert not classes.reordered
+    assert find_columns("y", np.arange(2), classes).tolist() == [0, 1]

@@ -183,7 +183,10 @@ def _read_names(model: ModelInfo, count: int) -> ClassNames | None:
 def _read_single(model: ModelInfo) -> SingleScore | None:
     if np.prod(model.output_shape or ()) != 1:
         return None
-    return SingleScore(model.classes[0] if model.classes and len(model.classes) == 1 else "")
+    names = _read_names(model, 1)
+    # A model that declares LABEL_0 only numbers its output.
+    numbered = names and names.declared and names.names[0][-1:].isdecimal()
+    return SingleScore(names.names[0] if names and not numbered else "")
 
 
 def _orient(

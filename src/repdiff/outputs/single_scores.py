@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from repdiff.errors import InputError
 from repdiff.readers.class_names import plain_spelling, words_of
 
-_OF_A_CLASS = {"p", "prob", "proba", "probs", "probability", "class", "label"}
+_OF_A_CLASS = {"p", "prob", "proba", "probs", "probability"}
 # A model's only output may be numbered 0 as well.
-_OF_EITHER = {"score", "pred", "predicted", "prediction"}
+_OF_EITHER = {"class", "label", "score", "pred", "predicted", "prediction"}
 _NO_CLASS = _OF_A_CLASS | _OF_EITHER | {"logit", "output", "y", "old", "new", "before", "after"}
 # By convention, the first and the second of two classes. False and True are spelt 0 and 1.
 _PAIRS = (
