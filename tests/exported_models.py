@@ -49,3 +49,13 @@ def write_graph(file, nodes, inputs, outputs, weights=(), **options):
     sets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
     onnx.save(helper.make_model(graph, opset_imports=sets, ir_version=8), file, **options)
     return file
+
+
+def export_with_cache(file, model, call, width):
+    """Export a decoder of one layer with two heads of this width, which takes and gives a cache."""
+    past = {f"past_key_values.0.{part}": torch.randn(2, 2, 3, width) for part in ("key", "value")}
+    inputs = {"input_ids": torch.ones(2, 5).long(), "attention_mask": torch.ones(2, 8).long()}
+    axes = {name: {0: "axis0", 2: "past"} for name in past}
+    axes["attention_mask"] = {0: "axis0", 1: "all"}
+    outputs = ["logits", "present.0.key", "present.0.value"]
+    return export(file, model, inputs | past, outputs, call, (0, 1), axes)

@@ -138,7 +138,7 @@ def test_other_generation_settings_are_dropped_and_named_where_they_differ(tmp_p
 @pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
 @pytest.mark.parametrize("counts_on", [True, False])
 def test_an_export_writes_through_its_cache(tmp_path, counts_on):
-    from exported_models import export
+    from exported_models import export_with_cache
 
     old, words = decoder(attn_implementation="eager"), tokenizer()
 
@@ -157,12 +157,7 @@ def test_an_export_writes_through_its_cache(tmp_path, counts_on):
             written.append(logits[0, -1].argmax().item())
         return written
 
-    past = {f"past_key_values.0.{part}": torch.randn(2, 2, 3, 8) for part in ("key", "value")}
-    inputs = {"input_ids": torch.ones(2, 5).long(), "attention_mask": torch.ones(2, 8).long()}
-    axes = {name: {0: "axis0", 2: "past"} for name in past}
-    axes["attention_mask"] = {0: "axis0", 1: "all"}
-    outputs = ["logits", "present.0.key", "present.0.value"]
-    file = export(tmp_path / "b.onnx", old, inputs | past, outputs, with_cache, (0, 1), axes)
+    file = export_with_cache(tmp_path / "b.onnx", old, with_cache, 8)
     found = repdiff.diff(save(tmp_path / "a", old, words), file, TEXTS, generate=MOST)
     rows = words(TEXTS).input_ids
     firsts = first_divergences([answer(old, ids) for ids in rows], list(map(own_answer, rows)))

@@ -11,7 +11,7 @@ from repdiff import InputError, ReliabilityWarning
 hf = pytest.importorskip("transformers")
 pytest.importorskip("onnxruntime")
 
-from exported_models import export, export_text  # noqa: E402
+from exported_models import export, export_text, export_with_cache  # noqa: E402
 from loaded_models import PICTURES  # noqa: E402
 from tiny_texts import TEXTS, WORDS, alone, bert, llama, mean_kl, save, tokenizer, value  # noqa: E402
 
@@ -98,12 +98,7 @@ def test_a_decoder_runs_with_an_empty_cache_or_at_one_length(tmp_path):
         logits = inner(ids, mask, positions, cache).logits
         return logits, cache.layers[0].keys, cache.layers[0].values
 
-    past = {f"past_key_values.0.{part}": torch.randn(2, 2, 3, 4) for part in ("key", "value")}
-    inputs = {"input_ids": torch.ones(2, 5).long(), "attention_mask": torch.ones(2, 8).long()}
-    axes = {name: {0: "axis0", 2: "past"} for name in past}
-    axes["attention_mask"] = {0: "axis0", 1: "all"}
-    outputs = ["logits", "present.0.key", "present.0.value"]
-    cached = export(tmp_path / "a.onnx", model, inputs | past, outputs, with_cache, (0, 1), axes)
+    cached = export_with_cache(tmp_path / "a.onnx", model, with_cache, 4)
     model.config.use_cache = False
     for new in (cached, export_text(tmp_path / "b.onnx", model, length=12)):
         found = repdiff.diff(old, new, TEXTS)
