@@ -198,7 +198,9 @@ def _print_comparison(found: "Comparison") -> None:
     from repdiff.report.verdict import describe_answers, write_notes, write_verdict
 
     for sentence in (*write_verdict(found), *write_notes(found)):
-        print(textwrap.fill(printable(sentence), 100, subsequent_indent="  "))
+        print(
+            textwrap.fill(printable(sentence), 100, subsequent_indent="  ", break_on_hyphens=False)
+        )
     if examples := found.examples[:_EXAMPLES_LISTED]:
         cells = [
             (x.sample.id, *map(_shorten, (*describe_answers(x), x.sample.text))) for x in examples
