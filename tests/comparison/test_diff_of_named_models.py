@@ -122,7 +122,6 @@ def test_language_models_mark_their_changed_tokens(tmp_path):
     p, q = (torch.cat([logits[:-1] for logits in alone(model)]) for model in (old, new))
     following = [ids[1:] for ids in tokenizer()(TEXTS)["input_ids"]]
     groups = np.repeat(np.arange(len(TEXTS)), [*map(len, following)])
-    new.resize_token_embeddings(16, mean_resizing=False)
     for data in ([TEXTS[:50], TEXTS[50:]], TEXTS):
         found = repdiff.diff(folder, saved(tmp_path / "new", new), data)
         agree(found, p, q, labels=np.concatenate(following), groups=groups)
@@ -133,6 +132,13 @@ def test_language_models_mark_their_changed_tokens(tmp_path):
     assert [token.predictions is not None for token in tokens] == [False, *differ]
     found.save(tmp_path)
     assert "<mark title=" in (tmp_path / "diff.html").read_text()
+
+    # Spare rows change nothing over the shared tokens, but a model may predict them.
+    new.resize_token_embeddings(16, mean_resizing=False)
+    resized = repdiff.diff(folder, saved(tmp_path / "resized", new), TEXTS).summary["value"]
+    assert resized[:3].tolist() == pytest.approx(found.summary["value"][:3].tolist(), rel=1e-3)
+    own = torch.cat([logits[:-1] for logits in alone(new)]).argmax(1).numpy()
+    assert resized["accuracy_new"] == pytest.approx(np.mean(own == np.concatenate(following)))
 
 
 def test_drift_in_a_language_models_head_alone_is_drift_of_its_output(tmp_path):
