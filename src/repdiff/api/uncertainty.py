@@ -8,6 +8,7 @@ from repdiff.comparison.intervals import Interval, estimate_cka, estimate_transf
 from repdiff.comparison.similarity import check_rank_tol
 from repdiff.comparison.tasks import check_triples, is_pair, open_split, open_splits
 from repdiff.errors import InputError
+from repdiff.measures.duplicates import find_duplicates, groups_for_cka
 from repdiff.measures.heads import Head
 from repdiff.measures.registry import NEED_LABELS, resolve_options
 from repdiff.measures.representation import Representation
@@ -88,6 +89,6 @@ def interval(
         )
     inputs = {"a": a, "b": b} | ({} if versus is None else {"versus": versus})
     split = open_split(inputs, reading, groups)
-    return estimate_cka(
-        [*map(Representation, split.features)], level, shuffles, seed, split.data.groups
-    )
+    if (grouping := split.data.groups) is None:
+        grouping = groups_for_cka(find_duplicates(split.features))
+    return estimate_cka([*map(Representation, split.features)], level, shuffles, seed, grouping)

@@ -17,7 +17,7 @@ from repdiff.comparison.stored_vectors import search_stored_vectors
 from repdiff.comparison.streams import LabelFeed
 from repdiff.errors import InputError, warn
 from repdiff.extraction.names import OUTPUT
-from repdiff.measures.duplicates import find_duplicates, groups_at, groups_for_tests
+from repdiff.measures.duplicates import find_duplicates, groups_at, groups_for_cka, groups_for_tests
 from repdiff.measures.intervals import Estimate
 from repdiff.measures.predictions import Terms, correctness_terms
 from repdiff.measures.representation import Representation
@@ -93,7 +93,7 @@ def compare_records(
             notes.append(Note("duplicates", (int(groups.max()) + 1, data.count)))
     summary, correctness = kind.summarise(terms, data.groups), terms
     if kind.head is ModelHead.NONE:
-        summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], data)
+        summary["cka_debiased"] = _estimate_cka(old_rows[OUTPUT], new_rows[OUTPUT], given)
         stored_vectors = search_stored_vectors(old_rows[OUTPUT], new_rows[OUTPUT], duplicates)
     if kind.head is ModelHead.NONE and targets:
         labelled = replace(given, labels=targets.values)
@@ -107,7 +107,7 @@ def compare_records(
         {name: _with_rows(recorded["old"][name], old_rows[name]) for name in old_layers},
         {name: _with_rows(recorded["new"][name], new_rows[name]) for name in new_layers},
         {OUTPUT: (as_layer.change, terms["largest_change"].max() > ROUNDING)} if as_layer else {},
-        data.groups,
+        _cka_groups(given),
         decodes=kind.head is ModelHead.NEXT_TOKEN,
     )
     first_drift = OUTPUT if decided and terms["disagreement"].any() else drift.first
@@ -206,8 +206,12 @@ def _choose_targets(
         return None, sliced
 
 
+def _cka_groups(data: Dataset) -> np.ndarray | None:
+    return groups_for_cka(data.duplicates) if data.groups is None else data.groups
+
+
 def _estimate_cka(old: Rows, new: Rows, data: Dataset) -> Estimate:
-    found = estimate_cka([Representation(old), Representation(new)], LEVEL, 0, 0, data.groups)
+    found = estimate_cka([Representation(old), Representation(new)], LEVEL, 0, 0, _cka_groups(data))
     return Estimate(found.value, found.low, found.high)
 
 

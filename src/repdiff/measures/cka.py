@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from repdiff.errors import InputError
-from repdiff.measures.grouped_cka import by_groups, grouped_cka
+from repdiff.measures.grouped_cka import Grouped, find_groups, grouped_cka
 from repdiff.measures.pair import Pair
 from repdiff.measures.representation import Representation, memoised
 from repdiff.measures.streaming import suits_float32
@@ -22,11 +22,16 @@ def cka(pair: Pair) -> float:
 
 
 def cka_debiased(pair: Pair) -> float:
+    """Return CKA without the pairs of a row with itself, its duplicates or its group."""
+    if (groups := find_groups(pair)) is None:
+        return cka_of_distinct_rows(pair)
+    return grouped_cka(Grouped(pair.a, groups), Grouped(pair.b, groups))[0]
+
+
+def cka_of_distinct_rows(pair: Pair) -> float:
     """Return CKA from the unbiased HSIC, with no n × n matrix unless that is the smaller one."""
     if pair.n < 4:
         raise InputError(f"cka_debiased needs at least 4 rows, and got {pair.n}.")
-    if pair.a.groups is not None:
-        return grouped_cka(by_groups(pair.a), by_groups(pair.b))[0]
     across, first, second = _kernels(pair)
     if "cross" in vars(pair):
         k, m = kernel_diagonal(pair.a), kernel_diagonal(pair.b)
@@ -40,8 +45,11 @@ def cka_corrected(pair: Pair) -> float:
     p, q = pair.a.rows.width, pair.b.rows.width
     if pair.n < 4 or min(p, q) < 2:
         raise InputError("cka_corrected needs at least 4 rows, and 2 features in each input.")
-    if pair.a.groups is not None:
-        raise InputError("cka_corrected is biased where samples come in groups. Use cka_debiased.")
+    if find_groups(pair) is not None:
+        raise InputError(
+            "cka_corrected is biased where samples come in groups or have duplicates. Use "
+            "cka_debiased."
+        )
     across = _hsic(float(np.sum(pair.cross**2)), kernel_diagonal(pair.a), kernel_diagonal(pair.b))
     return across / (p * q) / np.sqrt(_between_columns(pair.a) * _between_columns(pair.b))
 

@@ -37,6 +37,11 @@ def find_duplicates(
     return firsts[own] if fewest <= len(firsts) < len(keys) else None
 
 
+def repeats_rows(rows: Rows) -> bool:
+    """Tell whether any two rows are equal, without which no pair with them has duplicates."""
+    return _match_rows(rows) is not None
+
+
 def groups_at(
     groups: np.ndarray | None,
     duplicates: np.ndarray | None,
@@ -48,6 +53,12 @@ def groups_at(
     # Numbered as they come, they are the same groups whatever the order of the files was.
     numbers, distinct = pd.factorize(duplicates[places])
     return numbers if len(distinct) < len(numbers) else None
+
+
+def groups_for_cka(duplicates: np.ndarray | None) -> np.ndarray | None:
+    """Make groups of duplicates, unless they are too rare to matter to debiased CKA."""
+    groups = groups_at(None, duplicates)
+    return groups if groups is not None and _design_effect(groups) > _NEGLIGIBLE else None
 
 
 def groups_for_tests(
@@ -135,10 +146,15 @@ def _design_effect(groups: np.ndarray) -> float:
 def _project_by_length(rows: Rows) -> np.ndarray:
     directions, projected, lengths = _directions(rows.width), [], []
     for span in spans(rows.count, rows.width):
-        block = _read(rows, span)
-        projected.append(block @ directions)
+        block = rows.read(*span)
+        # Nearly all data have no duplicates, which ordinary float32 shows without a copy.
+        if block.dtype != np.float32 or not 1e-12 < max(-block.min(), block.max()) < 1e12:
+            block = _usable(block)
+        projected.append((block @ directions.astype(block.dtype, copy=False)).astype(np.float64))
         lengths.append(np.sqrt(np.einsum("ij,ij->i", block, block)))
-    return np.concatenate(projected) / (ROUNDING * np.median(np.concatenate(lengths)) or 1e-100)
+    return np.concatenate(projected) / (
+        ROUNDING * float(np.median(np.concatenate(lengths))) or 1e-100
+    )
 
 
 def _project_by_range(rows: Rows) -> np.ndarray:
@@ -153,8 +169,12 @@ def _project_by_range(rows: Rows) -> np.ndarray:
 
 
 def _read(rows: Rows, span: tuple[int, int]) -> np.ndarray:
+    return _usable(rows.read(*span))
+
+
+def _usable(block: np.ndarray) -> np.ndarray:
     """Whoever measures the rows refuses NaN, and then spoils only that input's results."""
-    block = rows.read(*span).astype(np.float64)
+    block = block.astype(np.float64, copy=False)
     # The least number of a type masks a class as −inf does, and its square would overflow.
     usable = (block > -1e30) & (block < np.inf)
     return block if usable.all() else np.where(usable, block, 0)

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from repdiff.errors import InputError
+from repdiff.measures.duplicates import find_duplicates, groups_for_cka, repeats_rows
+from repdiff.measures.pair import Pair
 from repdiff.measures.representation import Representation, memoised
 
 
@@ -33,16 +35,23 @@ class Grouped:
         return found
 
 
-@memoised
-def by_groups(x: Representation) -> Grouped:
-    """Sort an input by its own groups, or refuse those that cannot give debiased CKA."""
-    assert x.groups is not None
-    if len(x.groups) != x.rows.count:
-        raise InputError(f'{x.name} has groups for samples, not for positions. Use pool="mean".')
-    names, numbers = np.unique(x.groups, return_inverse=True)
+def find_groups(pair: Pair) -> np.ndarray | None:
+    """Number the groups of a pair's rows from 0: those that were given, or else its duplicates."""
+    if (given := pair.a.groups) is None:
+        if not (_repeats_rows(pair.a) and _repeats_rows(pair.b)):
+            return None
+        return groups_for_cka(find_duplicates([pair.a.rows, pair.b.rows]))
+    if len(given) != pair.n:
+        raise InputError(f'{pair.a.name} has groups for samples, not positions. Use pool="mean".')
+    names, numbers = np.unique(given, return_inverse=True)
     if len(names) < 4:
         raise InputError(f"cka_debiased needs at least 4 groups, and got {len(names)}.")
-    return Grouped(x, numbers)
+    return numbers
+
+
+@memoised
+def _repeats_rows(x: Representation) -> bool:
+    return repeats_rows(x.rows) if x.shuffle is None else _repeats_rows(x.shuffle[0])
 
 
 def grouped_cka(a: Grouped, b: Grouped) -> tuple[float, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
 
-from repdiff.measures.cka import cka_debiased, kernel_diagonal, unbiased_hsic
+from repdiff.measures.cka import cka_of_distinct_rows, kernel_diagonal, unbiased_hsic
 from repdiff.measures.grouped_cka import Grouped, grouped_cka
 from repdiff.measures.pair import Pair
 from repdiff.measures.predictions import Terms, mcnemar_p
@@ -193,7 +193,7 @@ def _mean_and_error(
 
 def over_rows(pair: Pair, seed: int) -> Jackknife:
     """Return the jackknife of debiased CKA that leaves out one row at a time."""
-    value = float(cka_debiased(pair))
+    value = float(cka_of_distinct_rows(pair))
     return Jackknife(value, _without_each_row(pair), _pair_terms(pair, value, seed))
 
 

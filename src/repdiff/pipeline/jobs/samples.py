@@ -116,13 +116,19 @@ def _hold_out_by_first_task(
 def _number_duplicates(
     samples: Dataset, settings: Mapping[str, Any], files: Mapping[str, Path]
 ) -> np.ndarray:
-    """Give equal inputs one number. Without inputs, the first file of features tells."""
+    """Give equal inputs one number. Without inputs, the first two files of features tell.
+
+    One alone would take samples that its model cannot tell apart for duplicates.
+    """
     if samples.reader is not None:
         found = find_duplicates([], samples.fingerprints())
     else:
-        features = samples.reference or _open_first_features(settings, files)
-        order = None if samples.reference else look_up(samples.index, features)
-        found = find_duplicates([pooled_rows(features.name, features.values, features.eps, order)])
+        sources = [samples.reference or _open_saved(settings["features"], settings, files)]
+        if "second_features" in settings:
+            sources.append(_open_saved(settings["second_features"], settings, files))
+        found = find_duplicates(
+            [pooled_rows(x.name, x.values, x.eps, samples.rows_in(x, named=False)) for x in sources]
+        )
     return np.arange(samples.count) if found is None else found
 
 
@@ -134,11 +140,14 @@ def _open_own(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Dataset
         return open_dataset(given, kind)
     # Of both files, only the number of rows and the ids matter here.
     labels = open_unchecked(given, given, "labels", None)
-    return Dataset.of(index_labelled_features(_open_first_features(settings, files), labels))
+    features = _open_saved(settings["features"], settings, files)
+    return Dataset.of(index_labelled_features(features, labels))
 
 
-def _open_first_features(settings: Mapping[str, Any], files: Mapping[str, Path]) -> Source:
-    (given,) = resolve_paths({"": settings["features"]}, files).values()
+def _open_saved(
+    part: Mapping[str, Any], settings: Mapping[str, Any], files: Mapping[str, Path]
+) -> Source:
+    (given,) = resolve_paths({"": part}, files).values()
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
         return open_features(given, settings.get("maybe_arrays"))
 

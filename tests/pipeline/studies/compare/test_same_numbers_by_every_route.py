@@ -30,7 +30,9 @@ from repdiff.store.blocks import Block
 from repdiff.store.features import write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no label in:repdiff.ReliabilityWarning")
-FILES = {name: Path(name) for name in ("a.csv", "y.csv", "g.csv", "z.csv", "t.txt", "photos")}
+FILES = {
+    name: Path(name) for name in ("a.csv", "b.csv", "y.csv", "g.csv", "z.csv", "t.txt", "photos")
+}
 RANDOM, COUNT = np.random.default_rng(0), 300
 A = RANDOM.normal(size=(COUNT, 5))
 B = np.sin(A) + RANDOM.normal(size=A.shape) / 2
@@ -61,7 +63,7 @@ def part(file):
 
 def study_samples(groups, share=0.5, **more):
     settings = {"kind": "labels", "key": "compare.tasks.t", "given": part("y.csv"), "first": False}
-    settings["features"] = part("a.csv")
+    settings |= {"features": part("a.csv"), "second_features": part("b.csv")}
     settings["rows"] = {"test": None, "train": None}
     settings["hold_out"] = {"share": share, "task": {"labels": part("y.csv"), "groups": None}}
     settings |= ({"groups": part("g.csv")} if groups else {}) | more
@@ -188,6 +190,28 @@ def test_every_route_leaves_pairs_within_a_group_out_of_debiased_cka(ids, capsys
     assert rows["value"].tolist() == pytest.approx([expected])
 
 
+def test_every_route_leaves_pairs_of_duplicates_out_of_debiased_cka():
+    distinct = np.random.default_rng(2).normal(size=(2, 100, 30))
+    a, b = np.repeat(distinct, 3, axis=1)
+    expected = repdiff.interval(a, b, groups=np.arange(COUNT) // 3)
+    once = repdiff.compare(*distinct, "cka_debiased")["cka_debiased"]
+    assert expected.value == pytest.approx(once)
+    assert repdiff.interval(a, b) == expected
+    assert repdiff.compare(a, b, "cka_debiased")["cka_debiased"] == pytest.approx(once)
+    found = repdiff.diff(a, b, kind="embedding").summary.loc["cka_debiased"]
+    assert found.tolist() == pytest.approx([expected.value, expected.low, expected.high])
+
+
+def test_the_study_takes_no_samples_for_duplicates_that_only_its_first_model_merges():
+    save(ids=False, gaps=False)
+    collapsed = np.tile(A, 3) + np.random.default_rng(3).normal(size=(COUNT, 15))
+    collapsed[:50] = collapsed[0]
+    pd.DataFrame(collapsed).add_prefix("of_").to_csv("a.csv", index=False)
+    study = run_study(*study_samples(groups=False))
+    found = repdiff.diff("a.csv", "b.csv", labels="y.csv", kind="embedding").summary["value"]
+    assert study[["td_cls", "accuracy_a"]].tolist() == found[["td_cls", "accuracy_old"]].tolist()
+
+
 def test_a_subsample_keeps_its_groups_and_corrected_cka_refuses_them(capsys):
     a, b = save_alike_within_groups(ids=True)
     kept = ReadOptions(subsample=200).chosen(COUNT)
@@ -217,7 +241,8 @@ def test_equal_shares_hold_out_the_same_rows(groups):
 def test_every_route_holds_out_a_sample_with_its_duplicates(kind):
     save(ids=False, gaps=False)
     rows = np.arange(COUNT) % 100
-    pd.DataFrame(A[rows], columns=list("vwxyz")).to_csv("a.csv", index=False)
+    for name, values in (("a", A), ("b", B)):
+        pd.DataFrame(values[rows], columns=list("vwxyz")).to_csv(f"{name}.csv", index=False)
     given = {"labels": "y.csv", "text": "t.txt", "arrays": "a.csv", "images": "photos"}[kind]
     Path("t.txt").write_text("".join(f"text {row}\n" for row in rows))
     Path("photos").mkdir()
@@ -341,7 +366,7 @@ def test_the_study_refuses_a_file_without_ids_that_could_follow_either_of_two_or
     save_with(a=IDS, y=IDS)
     pd.read_csv("y.csv")[::-1].to_csv("y.csv", index=False)
     with pytest.raises(
-        InputError, match=r"b\.csv\) does not name its rows.*differs from that of a\.csv"
+        InputError, match=r"b\.csv does not name its rows.*differs from that of a\.csv"
     ):
         run_study(*study_samples(groups=False))
 

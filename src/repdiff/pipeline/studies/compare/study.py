@@ -94,12 +94,7 @@ class CompareJobs:
 
     def _check_row_order(self) -> None:
         """Refuse a file without ids that could follow either of two others, before any work."""
-        study, models = self._study, [self.config.models[name] for name in self._names]
-        features = {
-            ":".join([file, *(model.layers or ())[:1]]): f"models.{name}.features"
-            for name, model in zip(self._names, models, strict=True)
-            for file in model.features or ()
-        }
+        study, features = self._study, self._feature_files
         tasks = (study.tasks or {}).items()
         columns = {task.labels: f"compare.tasks.{name}" for name, task in tasks if task.labels}
         columns |= {study.groups: "compare.groups"} if study.groups else {}
@@ -152,8 +147,11 @@ class CompareJobs:
         part = self.data.part(path, key)
         own = {"key": key, "given": part, "title": Path(part["file"].path).resolve().name}
         if kind == "labels":
-            features_key, features = self._first_feature_file()
-            own["features"] = self.data.part(features, features_key)
+            # The first has the ids, and the two together show duplicates.
+            for name, (path, key) in zip(
+                ("features", "second_features"), self._feature_files.items(), strict=False
+            ):
+                own[name] = self.data.part(path, key)
         if not study.kind:
             own |= self.models.maybe_arrays(self._names[0], 0, study.layers)
         if self._tasks and not (study.images and self._folder.splits):
@@ -178,12 +176,18 @@ class CompareJobs:
             return f"compare.{study.kind}", getattr(study, study.kind)
         for task, given in (study.tasks or {}).items():
             return f"compare.tasks.{task}", str(given.labels)
-        return self._first_feature_file()
+        path, key = next(iter(self._feature_files.items()))
+        return key, path
 
-    def _first_feature_file(self) -> tuple[str, str]:
-        model = self.config.models[name := self._names[0]]
-        assert model.features
-        return f"models.{name}.features", ":".join([model.features[0], *(model.layers or ())[:1]])
+    @cached_property
+    def _feature_files(self) -> dict[str, str]:
+        """Map the path of the first layer in each file of features to its key in the config."""
+        models = {name: self.config.models[name] for name in self._names}
+        return {
+            ":".join([file, *(model.layers or ())[:1]]): f"models.{name}.features"
+            for name, model in models.items()
+            for file in model.features or ()
+        }
 
     def _pairs(self) -> list[tuple[str, str, int, int]]:
         pairs = []
