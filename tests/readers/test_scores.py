@@ -79,7 +79,7 @@ def test_an_array_with_a_stray_column_is_refused(scores, name):
     "columns",
     [
         {"pred": BESIDE["pred"], "confidence": BESIDE["confidence"]},
-        {"pred": BESIDE["pred"], "y_true": Y},
+        {"pred": BESIDE["pred"], "fold": Y},
         {"prob": Q[:, 0], "label": Y == 0},
         {"score": Q[:, 0], "loss": BESIDE["loss"]},
         {"logit": NEW[:, 0], "y_true": Y % 2},
@@ -143,8 +143,8 @@ def test_a_class_that_always_wins_is_no_rank():
 
 
 def test_a_refusal_lists_the_columns_and_recommends_none(tmp_path):
-    pd.DataFrame({"y_true": Y, "y_pred": Q.argmax(1)}).to_csv(file := tmp_path / "t.csv")
-    with pytest.raises(InputError, match=r"only y_true, y_pred\. .*t\.csv:COLUMN'"):
+    pd.DataFrame({"fold": Y, "y_pred": Q.argmax(1)}).to_csv(file := tmp_path / "t.csv")
+    with pytest.raises(InputError, match=r"only fold, y_pred\. .*t\.csv:COLUMN'"):
         open_scores(file, "new")
 
 

@@ -60,7 +60,7 @@ def test_a_file_needs_only_the_rows_that_were_drawn():
         (["1.png", "2.png"], samples(["a/1.png", "b/1.png"]), "no row for 2"),
         (["a", "b", "a"], samples(FILES), "repeats the sample id 'a'"),
         ([1.0, np.nan], samples(FILES), "Row 1 of table has no sample id"),
-        (3, samples(FILES, ordered=False), "such as cat/01.png"),
+        (3, samples(FILES, ordered=False), "such as 'cat/01.png'"),
         ([0, 1, 2], samples(FILES, ordered=False), "does not name its rows"),
         ([0, 1], samples(["a/1.png", "b/0.png"]), "may be row numbers, or the numbers in names"),
     ],

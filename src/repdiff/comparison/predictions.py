@@ -14,6 +14,7 @@ from repdiff.measures.sweep import Settings
 from repdiff.outputs.classifier import ClassifierKind, warn_if_kl_infinite
 from repdiff.outputs.decisions import summarise_correctness
 from repdiff.outputs.scales import SCALES, find_scales
+from repdiff.readers.paired_columns import refuse_shared_strays
 from repdiff.readers.scores import open_scores
 from repdiff.readers.source import Source
 from repdiff.rows import Rows
@@ -30,6 +31,7 @@ def compare_probabilities(
     if scores is not None:
         check_choice("scores", scores, SCALES)
     old, new = _open_probabilities(p, "p"), _open_probabilities(q, "q")
+    refuse_shared_strays(old, new, classes=True)
     kind = ClassifierKind(*(replace(describe_saved_outputs(x), scores=scores) for x in (old, new)))
     (first, second), _ = join_rows({"p": old, "q": new}, ReadOptions())
     if scores is None:

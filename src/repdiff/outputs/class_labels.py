@@ -28,10 +28,14 @@ def shown_class(name: Any) -> Any:
     return int(name) if isinstance(name, float) else name
 
 
-def find_columns(name: str, labels: np.ndarray, classes: Classes) -> np.ndarray:
+def find_columns(
+    name: str,
+    labels: np.ndarray,
+    classes: Classes,
+    remedy: str = "Put None or an empty cell where a sample has no label.",
+) -> np.ndarray:
     """Find the output that each label names, by its name or its number. −1 stands for no label."""
     places, distinct = distinct_labels(labels)
-    remedy = "Put None or an empty cell where a sample has no label."
     return np.array([*name_columns(f"{name} has the label", distinct, classes, remedy), -1])[places]
 
 

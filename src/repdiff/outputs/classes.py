@@ -133,6 +133,16 @@ def check_order_of_folders(old: ModelInfo, new: ModelInfo, folders: Sequence[str
             )
 
 
+def check_order_of_features(old: ModelInfo, new: ModelInfo) -> None:
+    """Refuse columns such as emb_1, emb_10, emb_2, unless the other side numbers its own alike."""
+    ours, theirs = (_read_names(x, len(x.classes or ())) for x in (old, new))
+    if old.output_shape == new.output_shape and not (
+        ours and theirs and ours.numbers == theirs.numbers
+    ):
+        _check_numbers_rise(old, ours, new)
+        _check_numbers_rise(new, theirs, old)
+
+
 def _match_names(
     old: ModelInfo, ours: ClassNames | None, new: ModelInfo, theirs: ClassNames | None
 ) -> Classes:

@@ -14,6 +14,7 @@ from repdiff.measures.predictions import Terms
 from repdiff.measures.registry import MEASURES
 from repdiff.measures.representation import Representation, check_varies
 from repdiff.models.model import ModelHead, ModelInfo
+from repdiff.outputs.classes import check_order_of_features
 from repdiff.outputs.decisions import CORRECTNESS
 from repdiff.outputs.examples import Answer, Example, Neighbour, previews
 from repdiff.outputs.kind import LEVEL, Answers, OutputKind, OutputMeasure, Summary, Targets
@@ -57,6 +58,7 @@ class EmbeddingKind(OutputKind):
                 "The two tables have their columns in different orders, so features would meet the "
                 "wrong ones. Give both the same order."
             )
+        check_order_of_features(old, new)
 
     def lacking(self) -> tuple[str, ...]:
         # Of an output with more axes, only its pooling shows which is the width.

@@ -30,6 +30,11 @@ def as_predicted(model: ModelInfo) -> ModelInfo:
                 'which may be predicted classes or scores. For classes, pass scores="classes". '
                 "Multiply quantised scores by their scale."
             )
+        if low == -1 and 0 in model.predicted:
+            raise InputError(
+                f"{model.name} has −1 among its classes, which may mark positions without a "
+                'prediction. If it does, put -100 there. If it is a class, pass scores="classes".'
+            )
     return replace(model, output_shape=(1,), classes=None, scores="classes")
 
 

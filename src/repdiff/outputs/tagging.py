@@ -154,9 +154,25 @@ class TaggingKind(OutputKind):
         return replace(plain, sample=replace(plain.sample, text=text), tokens=tokens)
 
     def _find_columns(self, name: str, labels: np.ndarray) -> np.ndarray:
+        """Beside classes from 0, the label −1 is none, unless a model has such a class."""
+        scored = np.ones(len(labels), bool)
+        if (
+            labels.dtype.kind in "if"
+            and 0 in labels
+            and not {-1, "-1"} & {*(self.classes.names or ())}
+        ):
+            # Three scores may be those of the classes −1, 0 and 1.
+            is_scale = {*labels} == {-1, 0, 1} and self.classes.count == 3 and not self.predicted
+            scored = (labels != -1) | is_scale
+        columns = np.full(len(labels), UNSCORED)
+        columns[scored] = self._find_scored(name, labels[scored])
+        return columns
+
+    def _find_scored(self, name: str, labels: np.ndarray) -> np.ndarray:
         """Between two sides' predictions, a label may be of a class that neither ever chose."""
         if len(self.predicted) < 2:
-            return find_columns(name, labels, self.classes)
+            remedy = f"Put {IGNORED} where a position has no label."
+            return find_columns(name, labels, self.classes, remedy)
         assert self.classes.names
         require_same_marks(name, labels.tolist(), "each model", self.classes.names)
         columns, names = label_predictions(name, labels, self.classes.names)

@@ -12,6 +12,10 @@ from repdiff.readers.numerals import is_missing
 Fault = tuple[int, str]
 
 _MOST_PRINTED = 5000
+_RECORDS = (
+    "holds a list of records, as a transformers pipeline gives with top_k. Save a column for each "
+    "class, with {x['label']: x['score'] for x in records} as a sample's row."
+)
 _NUMBER = r"[-+−]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _BRACKETED = re.compile(rf"(?:tensor\(|array\()?\[+\s*(?:np\.\w+\()?{_NUMBER}[\s,;)\]]")
 # Without square brackets, it takes two decimal points to tell a list from a number.
@@ -37,6 +41,8 @@ def stack_cells(cells: np.ndarray, ragged: bool) -> tuple[np.ndarray, Fault | No
         if (values := _as_numbers(cell)) is None or values.shape != matrix.shape[1:]:
             held = "no list of numbers" if values is None else _describe_lengths(values, first)
             fault = row, f"holds {held}. Fix it, or remove that sample from every input."
+            if isinstance(cell, list | np.ndarray) and any(isinstance(x, dict) for x in cell):
+                fault = row, _RECORDS
             return np.fromiter(map(_as_tuples, cells), object), None if ragged else fault
         matrix = matrix.astype(np.promote_types(matrix.dtype, values.dtype), copy=False)
         matrix[row] = values

@@ -10,6 +10,7 @@ from repdiff.errors import InputError
 from repdiff.readers.column_names import ID, INDEX, MAYBE_ID, MAYBE_INDEX, plain_name
 from repdiff.readers.ids import are_unique, counts_rows, join_ids
 from repdiff.readers.numerals import FRACTION
+from repdiff.readers.quoting import quote
 from repdiff.readers.source import Role, Source, as_ids
 from repdiff.readers.table import Table, choices_of
 
@@ -105,7 +106,7 @@ def with_ids(source: Source, table: Table, at: int, index: bool) -> Source:
     name = "+".join(table.names[part] for part in parts)
     if not are_unique(ids) and not ids.hasnans:
         raise InputError(
-            f"{table} repeats the sample id {ids[ids.duplicated()].tolist()[0]!r} in column "
+            f"{table} repeats the sample id {quote(ids[ids.duplicated()].tolist()[0])} in column "
             f"{name!r}. Make ids unique, name several columns that are so together, as in "
             f"{table.how(f'id={name}+other', f'set_index([{name!r}, other])')}, or match rows by "
             "position with "

@@ -1,5 +1,6 @@
 """Ways to spell a sample id, and hashes by which text ids are looked up as quickly as numbers."""
 
+import re
 import unicodedata
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from repdiff.readers.folders import SUFFIXES
+
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_TIME = re.compile(rf"({DAY.pattern})[ T](\d\d:\d\d)(:\d\d)?(?:\.0+(?!\d))?")
 
 
 def _cached_per_index(derive: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,6 +65,20 @@ def text_of(value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
     text = str(int(value) if whole else value).replace("\\", "/").removeprefix("./")
     return unicodedata.normalize("NFC", text)
+
+
+def with_plain_times(value: Any) -> str:
+    """Return an id as text that is the same for a time and for the ways in which it is printed."""
+
+    def plain(time: re.Match[str]) -> str:
+        return f"{time[1]} {time[2]}{time[3] or ':00'}".removesuffix(" 00:00:00")
+
+    return _TIME.sub(plain, text_of(value))
+
+
+def stem_of(value: Any) -> str:
+    """Return an id without the folders and the suffix that it has if it is a path."""
+    return _without_leading_zeros(text_of(value))
 
 
 @_cached_per_index

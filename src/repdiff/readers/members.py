@@ -45,7 +45,7 @@ def pick(
     where = replace(where, key=_ID_CHOICE.sub("", where.key or "").strip(",") or None)
     if "" in shapes and where.key is not None:
         raise InputError(f"{where.path} holds a single array. Leave out ':{where.key}'.")
-    key = "" if "" in shapes else chosen_key(where, list(shapes), ID_ARRAYS)
+    key = "" if "" in shapes else chosen_key(where, list(shapes), _describing(shapes))
     source = Source.of(given, read(key))
     if not source.values.ndim:
         return source
@@ -89,6 +89,12 @@ def chosen_key(where: Location, keys: Sequence[str], ids: Sequence[str]) -> str:
             f"one, as in {where.adding('NAME')}."
         )
     return candidates[0]
+
+
+def _describing(keys: Collection[str]) -> Sequence[str]:
+    """Name the arrays that only describe another. A mask that is alone in its file is the data."""
+    alone = all(key.rpartition("/")[2] in (*ID_ARRAYS, _MASK) for key in keys)
+    return ID_ARRAYS if alone else (*ID_ARRAYS, _MASK)
 
 
 def _is_vector(shape: Sequence[int], length: int) -> bool:

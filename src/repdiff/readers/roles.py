@@ -11,10 +11,11 @@ import pandas as pd
 
 from repdiff.errors import InputError, warn
 from repdiff.readers.column_names import plain_name
-from repdiff.readers.columns import split_columns, with_ids
+from repdiff.readers.columns import is_distinct, split_columns, with_ids
 from repdiff.readers.missing_labels import warn_if_missing_label_marker
 from repdiff.readers.numerals import mostly_numbers, printed_rounding
 from repdiff.readers.pooling import pooled_rows
+from repdiff.readers.quoting import quote
 from repdiff.readers.source import ANNOTATIONS, Role, Source, as_text, check_held, format_names
 from repdiff.readers.suspect_columns import check_feature_columns
 from repdiff.readers.table import Table, choices_of, keys_of
@@ -211,10 +212,12 @@ def _features(table: Table, data: Sequence[int], known: bool) -> Source:
         )
     for name, column in zip(names, columns, strict=True):
         if column.dtype == object:
-            held = "no numbers" if column[0] is None else f"text such as {str(column[0])[:40]!r}"
+            first = quote(str(column[0])[:40])
+            held = "no numbers" if column[0] is None else f"text such as {first}"
+            texts = [x for x, cells in zip(names, columns, strict=True) if cells.dtype == object]
             raise InputError(
                 f"Column {name!r} of {table} holds {held}. Drop it with {table.dropping(name)}, or "
-                f"make it the sample ids with {table.how(f'id={name}', f'set_index({name!r})')}."
+                f"{_how_to_make_ids(table, texts)}."
             )
     if not (chosen or vectors or known):
         check_feature_columns(table, data)
@@ -227,6 +230,19 @@ def _features(table: Table, data: Sequence[int], known: bool) -> Source:
     values = np.asarray(source.values)
     eps, noise = printed_rounding(cells, values.reshape(-1, values.shape[-1]))
     return replace(source, eps=eps, noise=noise if values.ndim == 2 else None)
+
+
+def _how_to_make_ids(table: Table, texts: list[str]) -> str:
+    """Advise on ids from the first column of text, or from all, if they tell the rows apart."""
+    first, *_ = columns = [table.columns[table.names.index(name)] for name in texts]
+    if is_distinct(first):
+        how = table.how(f"id={texts[0]}", f"set_index({texts[0]!r})")
+        return f"make it the sample ids with {how}"
+    if pd.MultiIndex.from_arrays(columns).is_unique:
+        return (
+            f"name the sample ids with {table.how('id=' + '+'.join(texts), f'set_index({texts})')}"
+        )
+    return f"pick the columns of numbers, as in {table.picking()}"
 
 
 def _factors(table: Table, data: Sequence[int]) -> Source:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.readers.columns import is_whole, refuse_ids_among, split_columns, with_ids
-from repdiff.readers.label_sets import are_sets, mark_sets, split_sets
+from repdiff.readers.ids import is_text
+from repdiff.readers.label_sets import are_sets, mark_sets, refuse_ranked_labels, split_sets
 from repdiff.readers.location import locate
+from repdiff.readers.numerals import mostly_numbers
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.ranked_scores import refuse_confidence, refuse_ranked_scores
 from repdiff.readers.roles import as_features, from_table, is_numeric, label_values
@@ -19,6 +21,7 @@ from repdiff.readers.source import Source, format_names
 from repdiff.readers.stray_columns import (
     Stray,
     find_named_outputs,
+    find_prediction_beside_truth,
     find_strays,
     find_strays_by_name,
 )
@@ -51,7 +54,9 @@ def open_label_scores(given: Any, name: str) -> Source:
     source = _open_table(given, name, lambda x: _sets_from_table(x) or _outputs_from_table(x))
     if source is None and isinstance(given, list | tuple) and are_sets(given):
         source = mark_sets(name, given)
-    return as_features(source or open_unchecked(given, name, "features", None))
+    source = as_features(source or open_unchecked(given, name, "features", None))
+    refuse_ranked_labels(source)
+    return source
 
 
 def _sets_from_table(table: Table) -> Source | None:
@@ -61,6 +66,12 @@ def _sets_from_table(table: Table) -> Source | None:
     if len(data) != 1 or (cells := table.columns[data[0]]).dtype != object:
         return None
     sets = cells if are_sets(cells) else split_sets(cells)
+    if sets is None and is_text(cells) and not mostly_numbers(list(map(str, cells[:100]))):
+        raise InputError(
+            f"Column {table.names[data[0]]!r} of {table} holds text that shows no sets of labels. "
+            "Names can hold commas and blanks, so join each sample's with |, as in cat|dog, or "
+            "save them as lists."
+        )
     if sets is None:
         return None
     source = replace(mark_sets(str(table.origin), sets), keys=keys_of(table, data))
@@ -139,6 +150,9 @@ def _is_fault(column: np.ndarray) -> bool:
 def _score_columns(table: Table, data: list[int]) -> list[int]:
     """Leave out text and the proven strays, unless the user has named them in full."""
     chosen = choices_of(table.origin).take
+    alone = find_prediction_beside_truth([table.names[at] for at in data])
+    if alone is not None and not chosen:
+        return [data[alone]]
     numeric = [at for at in data if table.columns[at].dtype != object]
     if table.frame is not None:
         for at in (at for at in data if at not in numeric):

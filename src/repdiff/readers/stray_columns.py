@@ -13,7 +13,8 @@ from repdiff.readers.score_sums import find_total
 
 _STATISTIC = re.compile(
     r"(.+_)?(loss|nll|conf|confidence|entropy|margin|uncertainty|correct|error|max|argmax|top_?1"
-    r"|weight|time|latency|epoch|step|seed|y|true|actual|prob|proba|probability|score)(_.*\D)?"
+    r"|weight|time|latency|elapsed|duration|runtime|seconds|ms|epoch|step|seed|y|true|actual|prob"
+    r"|proba|probability|score)(_.*\D)?"
 )
 # Among outputs that are no classes, fewer names are suspect: a weight or a score may be predicted.
 _RECORDED = re.compile(
@@ -22,6 +23,12 @@ _RECORDED = re.compile(
     r"|residual|confidence|entropy)(_.+)?"
 )
 _PREDICTED = re.compile(r"(.+_)?(pred(s|icted|ictions?)?|y_?hat|forecast|output)(_.+)?|scores?")
+_PREDICTION = re.compile(
+    r"(y_)?pred(s|icted|ictions?)?(_class|_label)?|y_?hat|(p|proba?|probability)_1"
+)
+_TRUTH = re.compile(
+    r"y(_true)?|(true|gold|actual)(_class|_label)?|(ground_)?truth|labels?|targets?"
+)
 # What the columns of one series share: all but a number, or a first or last word for a score.
 _SCORE = r"(?:logits?|log_?probs?|prob(?:a|s|ability)?|scores?|p|pred|class)"
 _SERIES = (r"(\D*)\d+(?:_0)?(\D*)", rf"({_SCORE}_).+", rf".+(_{_SCORE})")
@@ -84,6 +91,20 @@ def find_strays_by_name(names: Sequence[str]) -> list[Stray]:
     if len({name.partition("_")[0] for name in plain}) == 1:
         return []
     return [Stray(at, "is named like a note on the sample", False) for at in sorted(recorded)]
+
+
+def is_one_series(names: Sequence[str]) -> bool:
+    """Return whether all columns are named alike, as logit_cat and logit_dog are."""
+    return _outside_series(list(map(plain_name, names)), _is_note) == []
+
+
+def find_prediction_beside_truth(names: Sequence[str]) -> int | None:
+    """Find the prediction, if the names declare one column to be that and the other the truth."""
+    plain = list(map(plain_name, names))
+    for at in range(2) if len(plain) == 2 else ():
+        if _PREDICTION.fullmatch(plain[at]) and _TRUTH.fullmatch(plain[1 - at]):
+            return at
+    return None
 
 
 def _columns_that_sum(rows: np.ndarray, names: Sequence[str] | None) -> list[int] | None:

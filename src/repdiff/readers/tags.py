@@ -10,6 +10,7 @@ import pandas as pd
 from repdiff.errors import InputError
 from repdiff.readers.cells import is_list
 from repdiff.readers.columns import split_columns
+from repdiff.readers.label_sets import parse_list
 from repdiff.readers.location import locate
 from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.roles import as_features, from_table
@@ -41,6 +42,7 @@ def _are_ragged(rows: Any) -> bool:
 def _from_table(table: Table) -> Source:
     if not table.columns or not len(table.columns[0]):
         return from_table(table, "features")
+    table = replace(table, columns=list(map(_with_parsed_names, table.columns)))
     lists = [at for at in split_columns(table, "features")[0] if is_list(table.columns[at][0])]
     if len(lists) > 1:
         last = table.names[lists[-1]]
@@ -55,6 +57,16 @@ def _from_table(table: Table) -> Source:
     faults = {other: fault for other, fault in table.faults.items() if other != at}
     source = from_table(replace(table, columns=columns, faults=faults, joined={}), "features")
     return replace(source, mask=padded.mask, predicted=padded.predicted)
+
+
+def _with_parsed_names(column: np.ndarray) -> np.ndarray:
+    """Turn a column of printed lists of names, as a CSV file holds them, into lists."""
+    if not all(isinstance(cell, str) and cell.startswith(("['", '["')) for cell in column):
+        return column
+    try:
+        return np.fromiter((tuple(parse_list(cell)) for cell in column), object)
+    except (ValueError, SyntaxError):
+        return column
 
 
 def _padded(name: str, cells: Any) -> Source:
@@ -94,12 +106,19 @@ def _with_named_classes(source: Source) -> Source:
     return replace(source, values=places, mask=real, predicted=tuple(distinct.tolist()))
 
 
+def _find_real(tags: np.ndarray) -> np.ndarray:
+    """Beside classes from 0, −1 is padding too if it only ever closes a row."""
+    real, marked = tags != _PADDING, tags == -1
+    closing = not (marked[:, :-1] & real[:, 1:] & ~marked[:, 1:]).any()
+    return real & ~marked if closing and (tags == 0).any() else real
+
+
 def _with_whole_classes(source: Source) -> Source:
     """Whole numbers are predicted classes, unless they are one-hot along the axis of classes."""
     values, mask = source.values, source.mask
     if source.predicted or values.ndim < 2:
         return source
-    if values.ndim == 2 and mask is None and not (real := values[...] != _PADDING).all():
+    if values.ndim == 2 and mask is None and not (real := _find_real(values[...])).all():
         mask = real
     axis, distinct, one_hot = 2 if values.ndim == 3 else 1, set[float](), values.ndim > 2
     for start, stop in spans(source.count, int(np.prod(values.shape[1:])), least=1):

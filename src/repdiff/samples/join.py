@@ -24,10 +24,12 @@ from repdiff.readers.ids import (
     places_in,
     text_of,
     texts_of,
+    with_plain_times,
     without_shared_folders,
 )
 from repdiff.readers.opening import open_input
 from repdiff.readers.pooling import pooled_rows
+from repdiff.readers.quoting import quote
 from repdiff.readers.source import Keys, Source
 from repdiff.rows import Rows
 from repdiff.samples.keys import is_naming, match_keys, refuse_moved_names
@@ -329,8 +331,8 @@ def look_up(
     if len(missing := rows[found < 0]):
         raise InputError(
             f"{source.name} has no row for {len(missing):,} of the samples of {index.name}, "
-            f"such as {text_of(_id(index, missing[0]))!r}. Its own ids look like "
-            f"{text_of(_id(source, 0))!r}. Give it every sample."
+            f"such as {quote(text_of(_id(index, missing[0])))}. Its own ids look like "
+            f"{quote(text_of(_id(source, 0)))}. Give it every sample."
         )
     return found
 
@@ -352,9 +354,9 @@ def _match_all(index: SampleIndex, source: SampleIndex) -> np.ndarray:
         has, lacks = (index, source) if len(missing) else (source, index)
         lost = missing if len(missing) else np.setdiff1d(np.arange(source.count), found)
         raise InputError(
-            f"The sample id {_id(has, lost[0])!r} of {has.name} is missing from {lacks.name}, "
-            f"whose first is {_id(lacks, 0)!r} ({index.name} has {index.count} rows and "
-            f"{source.name} has {source.count}). Give both the same samples."
+            f"The sample id {quote(_id(has, lost[0]))} of {has.name} is missing from "
+            f"{lacks.name}, whose first is {quote(_id(lacks, 0))} ({index.name} has {index.count} "
+            f"rows and {source.name} has {source.count}). Give both the same samples."
         )
     return found
 
@@ -365,8 +367,8 @@ def _by_number(index: SampleIndex, source: Source, rows: np.ndarray) -> np.ndarr
     for text in numbers:
         if not (text.isdecimal() and int(text) < index.count):
             raise InputError(
-                f"{source.name} has the id {text!r}, and the samples of {index.name} are known "
-                f"by their rows, from 0 to {index.count - 1}. Use those, or remove the ids."
+                f"{source.name} has the id {quote(text)}, and the samples of {index.name} are "
+                f"known by their rows, from 0 to {index.count - 1}. Use those, or remove the ids."
             )
     places = np.full(index.count, -1)
     places[list(map(int, numbers))] = range(source.count)
@@ -383,14 +385,14 @@ def _by_name_or_number(
     if (by_name >= 0).all() and not np.array_equal(by_name, by_number):
         raise InputError(
             f"The ids of {source.name} may be row numbers, or the numbers in names such as "
-            f"{names[0]!r}. Give it those whole names as ids."
+            f"{quote(names[0])}. Give it those whole names as ids."
         )
     return by_number
 
 
 def _require_order(index: SampleIndex, source: Source | SampleIndex) -> None:
     if not index.ordered:
-        example = "" if index.ids is None else f", such as {index.ids[0]}"
+        example = "" if index.ids is None else f", such as {quote(_id(index, 0))}"
         why = f"differs from that of {index.other_order}" if index.other_order else "is ambiguous"
         raise InputError(
             f"{source.name} does not name its rows, and the order of {index.name} {why}. Give it "
@@ -407,7 +409,7 @@ def _check_ids(name: str, ids: pd.Index | None) -> None:
         raise InputError(f"Row {np.argmax(ids.isna())} of {name} has no sample id. Give it one.")
     if ids is not None and not are_unique(ids):
         repeated = ids[ids.duplicated()].tolist()[0]
-        raise InputError(f"{name} repeats the sample id {repeated!r}. Make ids unique.")
+        raise InputError(f"{name} repeats the sample id {quote(repeated)}. Make ids unique.")
 
 
 def _by_name(ours: pd.Index, theirs: pd.Index, rows: np.ndarray, subset: bool) -> np.ndarray:
@@ -426,6 +428,7 @@ def _spellings(ours: pd.Index, theirs: pd.Index, subset: bool) -> Iterator[list[
     yield [ours, theirs]
     # Text files cannot tell the id 7 from the id "7".
     yield [ours := texts_of(ours), theirs := texts_of(theirs)]
+    yield [texts_of(ours, with_plain_times), texts_of(theirs, with_plain_times)]
     # Between equals, nothing tells row numbers from the numbers in names.
     if subset or not (are_row_numbers(ours) or are_row_numbers(theirs)):
         for shorten in SHORTER:

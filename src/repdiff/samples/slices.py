@@ -68,6 +68,13 @@ def _quarters(column: pd.Series) -> pd.Categorical:
             ends = column[~alone].groupby(quarters, observed=False).agg(["min", "max"])
             spans = [f"{_plain(first)} to {_plain(last)}" for first, last in ends.to_numpy(object)]
             quarters = quarters.cat.rename_categories(spans)
+        else:
+            # pandas lowers the first edge by a subtraction, which leaves a tail of digits.
+            edges = [
+                [float(f"{x:.14g}") for x in (q.left, q.right)] for q in quarters.cat.categories
+            ]
+            if len({low for low, _ in edges}) == len(edges):
+                quarters = quarters.cat.rename_categories([f"({a}, {b}]" for a, b in edges])
         names[~alone] = quarters.astype(str)
     return pd.Categorical(names, pd.unique(names[np.argsort(column.to_numpy())]))
 

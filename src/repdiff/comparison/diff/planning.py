@@ -22,9 +22,11 @@ from repdiff.models.naming import is_downloaded, names_saved_outputs, parse_mode
 from repdiff.models.own_code import refuse_different_code
 from repdiff.models.pixel_ranges import parse_pixels
 from repdiff.models.spec import ResolvedModel
+from repdiff.outputs.classifier import ClassifierKind
 from repdiff.outputs.kind import Note, OutputKind, OutputMeasure
 from repdiff.outputs.registry import KINDS
 from repdiff.outputs.scales import SCORES
+from repdiff.readers.paired_columns import refuse_shared_strays
 from repdiff.readers.source import Source
 from repdiff.samples.batch import Batch
 from repdiff.samples.dataset import Dataset
@@ -134,6 +136,7 @@ def plan_diff(request: DiffRequest, scratch: Path) -> DiffPlan:
             plan.kind.check_saved(side, source)
     else:
         _refuse_options_for_running(request)
+        refuse_shared_strays(*saved.values(), classes=issubclass(kind, ClassifierKind))
         plan = DiffPlan(kind(**_with_scores(request, kind, infos)), samples, saved)
     samples = samples.with_labels(request.labels, plan.kind.open_labels)
     test_share = _choose_test_share(request.test_share, plan.kind, samples)

@@ -18,6 +18,7 @@ from repdiff.errors import ReliabilityWarning, warn
 from repdiff.models.model import ModelHead
 from repdiff.outputs.predicted_tags import refuse_possible_maps
 from repdiff.progress import progress_bar
+from repdiff.readers.quoting import hiding_texts
 from repdiff.samples.join import check_count
 
 
@@ -30,7 +31,7 @@ def run_diff(
     check_count("examples", examples, 0)
     if not examples and request.data is None:
         require_named_slices(request.slices)
-    with TemporaryDirectory(prefix="repdiff-") as scratch:
+    with TemporaryDirectory(prefix="repdiff-") as scratch, hiding_texts(not examples):
         with _collect_warnings(messages):
             plan = plan_diff(request, Path(scratch))
         check(plan)
