@@ -14,7 +14,7 @@ from repdiff.readers.score_sums import find_total
 _STATISTIC = re.compile(
     r"(.+_)?(loss|nll|conf|confidence|entropy|margin|uncertainty|correct|error|max|argmax|top_?1"
     r"|weight|time|latency|elapsed|duration|runtime|seconds|ms|epoch|step|seed|y|true|actual|prob"
-    r"|proba|probability|score)(_.*\D)?"
+    r"|proba|probability|score|temperature|threshold)(_.*\D)?"
 )
 # Among outputs that are no classes, fewer names are suspect: a weight or a score may be predicted.
 _RECORDED = re.compile(
