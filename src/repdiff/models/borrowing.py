@@ -13,6 +13,7 @@ from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import NetworkModel
 from repdiff.models.pixel_ranges import UNIT
 from repdiff.models.preprocessing import as_tensors, copy_tensors, limit_tokens
+from repdiff.models.saved_config import placeholders
 from repdiff.models.sentence_pooling import PooledNetwork, SentencePooling
 from repdiff.models.spec import ModelSpec, ModelUse
 
@@ -50,6 +51,22 @@ def share_activation(models: Sequence[Model]) -> list[Model]:
 
     return [
         x.with_info(activation=lent) if isinstance(x, NetworkModel) and borrows(x.info) else x
+        for x in models
+    ]
+
+
+def name_placeholders(models: Sequence[Model]) -> list[Model]:
+    """Let LABEL_0, LABEL_1, … count as names where another model lists them in another order."""
+    listed = next((x.info.classes for x in models if x.info.classes), ())
+    names = placeholders(len(listed))
+    if not listed or set(listed) != set(names):
+        return list(models)
+
+    def has_them(info: ModelInfo) -> bool:
+        return info.kind is not None and not (info.classes or info.predicted)
+
+    return [
+        x.with_info(classes=names) if isinstance(x, NetworkModel) and has_them(x.info) else x
         for x in models
     ]
 

@@ -72,6 +72,7 @@ def choose_outputs(
             with model.errors():
                 trial = _run_trial(model, head, inputs)
                 _refuse_results_by_sample(trial)
+                _refuse_decisions(trial, head)
                 names = _choose_names(model, trial, head, wanted, infos)
                 if head is ModelHead.NONE and names == [LOGITS]:
                     _refuse_logits_against_features(models)
@@ -150,6 +151,15 @@ def _refuse_results_by_sample(trial: _Trial) -> None:
             "Wrap it in a module that returns tensors with a row for each image, such as the "
             "scores of its head before any box is dropped, or compare its backbone, with "
             'kind="embedding".'
+        )
+
+
+def _refuse_decisions(trial: _Trial, head: ModelHead) -> None:
+    has_classes = head in (ModelHead.CLASSES, ModelHead.POSITIONS)
+    if has_classes and named_outputs(trial.result) and not real_outputs(trial.result):
+        raise InputError(
+            "it gives only whole numbers, such as an argmax, and no scores. Have it return the "
+            "scores before that, or save its predictions and give those in its place."
         )
 
 

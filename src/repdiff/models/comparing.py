@@ -11,7 +11,7 @@ from repdiff.errors import InputError
 from repdiff.extraction.names import OUTPUT, PENULTIMATE
 from repdiff.extraction.parts import first_tensor
 from repdiff.models.batch_parts import share_parts
-from repdiff.models.borrowing import share_activation, share_preprocessing
+from repdiff.models.borrowing import name_placeholders, share_activation, share_preprocessing
 from repdiff.models.choosing_outputs import choose_outputs
 from repdiff.models.loading import load_model, refuse_shared_weights
 from repdiff.models.modalities import modality_of
@@ -44,11 +44,12 @@ def load_models(
         The models, and the names of each that has borrowed a preprocessing and of its lender.
     """
     refuse_shared_weights([model.spec for model in models])
-    use = _use_for(head, inputs, device)
+    use = use_for(head, inputs, device)
     loaded = [_with_head(load_model(model, use), head) for model in models]
     if use.raw:
         _refuse_multiple_choice(loaded)
     loaded, borrowings = share_preprocessing(loaded, [model.spec for model in models], use)
+    loaded = name_placeholders(loaded)
     if head is ModelHead.VALUES:
         loaded = share_activation(loaded)
     if not use.raw:
@@ -59,7 +60,7 @@ def load_models(
     return [_with_outline(model, head, inputs) for model in loaded], borrowings
 
 
-def _use_for(head: ModelHead, inputs: Any, device: str | None) -> ModelUse:
+def use_for(head: ModelHead, inputs: Any, device: str | None) -> ModelUse:
     """Texts, images and NumPy's waveforms are raw. Tensors and real pixels are preprocessed."""
     if (modality := modality_of(inputs)) != "audio":
         return ModelUse(head, modality, True, device)

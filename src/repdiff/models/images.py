@@ -99,15 +99,20 @@ def image_preprocessing(prepare: Callable[[Inputs], Any]) -> Preprocessing:
     return Preprocessing(prepare, masks=())
 
 
+def size_for_transform(spec: ModelSpec) -> Sequence[int] | None:
+    """In a diff, a size alone changes only the size of a library's transform, and not its crop."""
+    return None if spec.in_config or spec.mean else spec.image_size
+
+
 def published_or_given(
     spec: ModelSpec, transform: Callable[[Any], Tensor], published: Pixels
 ) -> Preprocessing:
-    """Use a library's transform of one image, unless the user has set the size or statistics."""
+    """Use a library's transform of one image, unless the user's settings replace it."""
 
     def transform_each(inputs: Inputs) -> Tensor:
         return torch.stack([*map(transform, pillow_images(inputs, published.channels))])
 
-    if spec.image_size is None and spec.mean is None:
+    if (spec.image_size is None and spec.mean is None) or size_for_transform(spec):
         return image_preprocessing(transform_each)
     given = Pixels(
         spec.image_size or published.size,

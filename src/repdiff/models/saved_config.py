@@ -35,6 +35,11 @@ def listed_classes(listed: Any) -> list[str] | None:
         known = {int(at): name for at, name in listed.items()}
         listed = [known.get(at, f"LABEL_{at}") for at in range(max(known, default=-1) + 1)]
     names = list(map(str, listed)) if isinstance(listed, list | tuple) else []
-    if names == [f"LABEL_{at}" for at in range(len(names))]:
+    if names == placeholders(len(names)):
         return None
     return imagenet_classes()[0] if len(names) == 1000 and names[0].startswith("tench") else names
+
+
+def placeholders(count: int) -> list[str]:
+    """List the names that transformers gives to classes that have none."""
+    return [f"LABEL_{at}" for at in range(count)]

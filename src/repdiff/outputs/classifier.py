@@ -98,6 +98,15 @@ class ClassifierKind(OutputKind):
             return Targets(find_columns(name, labels, classes), lent, notes)
         return Targets(*label_predictions(name, labels, classes.names or ()))
 
+    def labels_in_batch(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Losses also take classes as real numbers, as a column or as one-hot rows."""
+        count = self.classes.count
+        if values.shape[1:] == (count,):
+            one_hot = np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
+            return values.argmax(axis=1) if one_hot else None
+        fits = values.shape[1:] == (1,) or (values.ndim == 1 and values.dtype.kind == "f")
+        return values.ravel().astype(int) if fits and np.isin(values, range(count)).all() else None
+
     def align(self, old: Rows, new: Rows) -> AlignedOutputs:
         if self.predicted:
             names = " and ".join(self._infos[side].name for side in self.predicted)

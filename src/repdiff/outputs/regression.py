@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from repdiff.errors import InputError
+from repdiff.errors import InputError, warn
 from repdiff.extraction.sample_output import SampleOutput
 from repdiff.measures import intervals
 from repdiff.measures.intervals import Estimate
@@ -106,6 +106,11 @@ class RegressionKind(OutputKind):
     def labels_in_batch(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
         size = math.prod(self.old.output_shape or ())
         fits = len(self._tensors) == 1 and values[0].size == size
+        if fits and values.dtype.kind != "f":
+            warn(
+                "The batches have whole numbers that may be classes, and were not taken as true "
+                "values. If they are, give them as real numbers, or pass labels=."
+            )
         return values if fits and values.dtype.kind == "f" else None
 
     def terms(self, old: np.ndarray, new: np.ndarray, targets: Targets | None) -> Terms:

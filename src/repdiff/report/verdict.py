@@ -38,6 +38,7 @@ _NOTES = {
     "outputs_left_out": "Only the output {} of {} is compared, and not {}.",
     "weights_left_out": "{} runs without these weights in its files, which are not compared: {}.",
     "activation": "The scores of {} went through the activation of {}, a {}.",
+    "untested": "Not tested: the models differ in their {} ({}). To test that, {}.",
     "classes_from_folders": "The outputs were taken to follow the class folders in sorted order.",
     "classes_reordered": "The models list their classes in different orders, matched by name.",
     "columns_left_out": "These columns of {} are no outputs, and were left out: {}.",
@@ -53,11 +54,12 @@ _NOTES = {
 
 def write_verdict(found: Comparison) -> list[str]:
     """Say how much changed, whether for the worse, from which layer on, and in which slices."""
+    untested = [str(note.subjects[0]) for note in found.notes if note.topic == "untested"]
     return [
         *(describe_unshared(found) or [_describe_changes(found)]),
         *describe_values(found.summary),
         *describe_neighbours(found.summary),
-        *describe_stored_vectors(found.stored_vectors),
+        *describe_stored_vectors(found.stored_vectors, untested),
         *describe_heads(found.summary),
         *_judge(found),
         *judge_errors(found.summary, found.decisions.changed > 0),

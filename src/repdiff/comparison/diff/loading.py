@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from repdiff.comparison.diff.declarations import note_untested, refuse_different_rates
 from repdiff.comparison.diff.padding import refuse_one_sided_padding
 from repdiff.comparison.diff.request import DiffRequest
 from repdiff.errors import InputError
 from repdiff.extraction.stream import BatchStream
 from repdiff.extraction.texts import are_texts
-from repdiff.models.comparing import Adapt, load_models
+from repdiff.models.comparing import Adapt, load_models, use_for
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.spec import ModelSpec, ResolvedModel
 from repdiff.outputs.kind import Note, OutputKind
@@ -57,6 +58,8 @@ def load_for_kind(
 ) -> LoadedModels:
     """Load the models with the head of this kind, and try them on a few samples."""
     example = example_inputs(data)
+    use = use_for(kind.head, example, request.device)
+    refuse_different_rates(list(resolved.values()), use, example)
     loaded, borrowings = load_models(
         list(resolved.values()), kind.head, example, request.device, adapt
     )
@@ -78,6 +81,7 @@ def load_for_kind(
     notes += tuple(
         Note("averaged", (x.name,)) for x in infos.values() if _is_averaged(x, kind.head)
     )
+    notes += tuple(note_untested(list(resolved.values()), use, example))
     return LoadedModels(kind, models, infos, batches, notes)
 
 

@@ -23,8 +23,10 @@ from repdiff.extraction.modes import can_widen, input_type, preserving_state, wi
 from repdiff.extraction.results import real_outputs
 from repdiff.extraction.stream import BatchStream
 from repdiff.extraction.texts import EMBEDDING, are_texts
+from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.model import Model, Preprocessing
 from repdiff.models.network import NetworkModel
+from repdiff.models.sentence_pooling import PooledNetwork
 from repdiff.samples.dataset import Dataset
 
 _DRAWN, _TRIED = 64, 8
@@ -68,7 +70,8 @@ def refuse_one_sided_padding(models: Sequence[Model], data: Dataset | BatchStrea
                 f"Padding on the {own.side} changes the output of {model.info.name} by "
                 f"{rough_percent(own.change)}, and not that of {other.info.name}, so the result "
                 f"depends on how texts are batched. {remedy} to compare each text alone. If that "
-                f"model is to run in batches, check how it was made, and {cause}."
+                f"model is to run in batches, check how it was made, {cause}, and the "
+                "pad_token_id of its config."
             )
 
 
@@ -110,7 +113,14 @@ def _try_padding(model: Model, inputs: Any) -> _PaddingEffect:
         ):
             call = replace(caller, dtype=input_type(module)).make_call(prepared)
             call = _padded_as_declared(call.select(_padded_rows(call)[:_TRIED]), given)
-            return run_variant(partial(_measure, call, are_texts(inputs))) or _PaddingEffect()
+            effect = run_variant(partial(_measure, call, are_texts(inputs))) or _PaddingEffect()
+    return replace(effect, shares_scale=True) if _is_quantised_export(caller.network) else effect
+
+
+def _is_quantised_export(network: Any) -> bool:
+    """Such a graph runs each sample alone, and the padding of that still counts in its scales."""
+    graph = network.transformer if isinstance(network, PooledNetwork) else network
+    return isinstance(graph, Graph) and graph.most_samples == 1
 
 
 def _mask_of(call: ModelCall) -> Mask:
@@ -125,8 +135,10 @@ def _padded_rows(call: ModelCall) -> list[int]:
 
 
 def _padded_as_declared(call: ModelCall, given: Preprocessing) -> ModelCall:
-    """Move the padding to the left if the tokenizer puts it there, as `prepare` need not."""
+    """Pad with the tokenizer's own token and on its own side, as `prepare` need not."""
     mask = _mask_of(call)
+    if (pad := getattr(given.prepare, "usual_pad", None)) is not None:
+        call = call.map(lambda key, x: x.masked_fill(~mask.real, pad) if key == "input_ids" else x)
     if getattr(given.tokenizer, "padding_side", None) != "left" or "left" in mask.padded_sides:
         return call
 

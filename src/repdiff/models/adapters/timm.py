@@ -19,7 +19,12 @@ from repdiff.extraction.plan import Declaration
 from repdiff.models import hub
 from repdiff.models.checkpoints import count_saved_classes, load_checkpoint
 from repdiff.models.imagenet import imagenet_classes
-from repdiff.models.images import Pixels, image_preprocessing, published_or_given
+from repdiff.models.images import (
+    Pixels,
+    image_preprocessing,
+    published_or_given,
+    size_for_transform,
+)
 from repdiff.models.modalities import Inputs
 from repdiff.models.model import Model, ModelHead, ModelInfo, Preprocessing
 from repdiff.models.network import wrap_network
@@ -126,6 +131,7 @@ def published_preprocessing(model: Any, spec: ModelSpec) -> Preprocessing:
     if channels not in (1, 3):
         return image_preprocessing(partial(_require_arrays, channels))
     size = to_2tuple(spec.arguments.get("img_size", data["input_size"][1:]))
+    size = size_for_transform(spec) or size
     mean, std = (adapt_to_chs(data[key], channels) for key in ("mean", "std"))
     transform = create_transform(
         **data | {"input_size": (channels, *size), "mean": mean, "std": std}

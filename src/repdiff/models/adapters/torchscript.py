@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from repdiff.errors import InputError
 from repdiff.extraction.modes import evaluation_mode, find_device, input_type
 from repdiff.models.adapters.exports.graph import Graph
 from repdiff.models.adapters.exports.ports import Port
@@ -28,6 +29,7 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
         # This reads tensors and TorchScript's own language, and unpickles no Python object.
         with decoding(spec.file, "TorchScript"):
             module = torch.jit.load(str(spec.file), map_location="cpu")
+        _refuse_training_mode(spec, module)
     arguments = module.forward.schema.arguments[1:]
     examples = examples_in_file(spec.file) if spec.file else examples_in_graph(module)
     ports = list(map(_port, arguments, chain(examples, repeat(TracedExample()))))
@@ -36,6 +38,17 @@ def resolve(spec: ModelSpec, scratch: Path) -> ResolvedModel:
 
 def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
     return load_export(spec, info, use)
+
+
+def _refuse_training_mode(spec: ModelSpec, module: Any) -> None:
+    """A file keeps its mode, and the program that loads it may or may not change that."""
+    training = any(getattr(each, "training", False) for each in module.modules())
+    if training and 'prim::GetAttr[name="training"]' in str(module.inlined_graph):
+        raise InputError(
+            f"{spec.file} was saved in training mode, and runs its dropout or batch statistics as "
+            "torch.jit.load gives it. Call eval() before you save it. If your program calls eval() "
+            "after loading, give the loaded module, which runs in evaluation mode."
+        )
 
 
 def _port(argument: Any, example: TracedExample) -> Port:

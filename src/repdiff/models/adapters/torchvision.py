@@ -16,7 +16,7 @@ from repdiff.devices import seeded
 from repdiff.errors import InputError, suggest
 from repdiff.models.checkpoints import count_saved_classes, load_checkpoint, read_state
 from repdiff.models.imagenet import imagenet_classes
-from repdiff.models.images import Pixels, published_or_given
+from repdiff.models.images import Pixels, published_or_given, size_for_transform
 from repdiff.models.model import Model, ModelHead, ModelInfo
 from repdiff.models.network import wrap_network
 from repdiff.models.spec import ModelSpec, ModelUse, ResolvedModel
@@ -73,6 +73,9 @@ def load(spec: ModelSpec, info: ModelInfo, use: ModelUse) -> Model:
         model = _build(spec)
         transform = _find_transform(spec.source, getattr(model, "image_size", None))
     published = Pixels(transform.crop_size * 2, transform.mean, transform.std, 3)
+    if size := size_for_transform(spec):
+        shortest = round(max(size) * transform.resize_size[0] / transform.crop_size[0])
+        transform.crop_size, transform.resize_size = list(size), [shortest]
     return wrap_network(model, spec, info, use, published_or_given(spec, transform, published))
 
 

@@ -109,6 +109,14 @@ class GreedyWriter:
             for x, row, n in zip(prompts, rows, before_end, strict=True)
         ]
 
+    def cache_works(self) -> bool | None:
+        """Try a decoder's cache on one prompt. None if it has none, or always writes through it."""
+        model = self.model
+        if model.has_encoder or not self._has_cache:
+            return None
+        with model.evaluating(), model.errors(), model.torch_modes(model.caller.device):
+            return self._steps is not _whole_steps or self._agrees([self.example])
+
     def room_after(self, prompt: Tokens) -> int:
         """Count the tokens that a decoder with an encoder has positions for after this prompt."""
         return (self._decoder_positions or sys.maxsize) - len(prompt.ids)
@@ -134,9 +142,18 @@ class GreedyWriter:
         model, example = self.model, self.example
         if _is_export_with_cache(model) and not example.fixed:
             return _export_steps
-        if not _name_of_cache(model) or example.per_token or example.fixed:
-            return _whole_steps
         prompts = [example, extend(example, example.ids[-1:].repeat(2))][: 2 - model.runs_alone]
+        return _decoder_steps if self._has_cache and self._agrees(prompts) else _whole_steps
+
+    @property
+    def _has_cache(self) -> bool:
+        return bool(_name_of_cache(self.model)) and not (
+            self.example.per_token or self.example.fixed
+        )
+
+    def _agrees(self, prompts: Sequence[Tokens]) -> bool:
+        """Check that a step through the cache gives the logits of a whole pass."""
+        model, example = self.model, self.example
 
         def second_step(steps: _Steps) -> Tensor:
             chosen = torch.full((len(prompts),), int(example.ids[-1]), device=next(steps).device)
@@ -146,10 +163,9 @@ class GreedyWriter:
         cached = run_variant(lambda: second_step(_decoder_steps(model, prompts)))
         rounding = max(1e-3, 8 * torch.finfo(model.input_type).eps)
         if cached is None:
-            return _whole_steps
+            return False
         # Logits that depend on the batch also depend on how many tokens are read at once.
-        agrees = model.runs_alone or (cached - right).norm() <= rounding * right.norm()
-        return _decoder_steps if agrees else _whole_steps
+        return model.runs_alone or bool((cached - right).norm() <= rounding * right.norm())
 
 
 def settings_left_out(old: Any, new: Any) -> list[str]:

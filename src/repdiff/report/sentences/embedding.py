@@ -1,6 +1,6 @@
 """What a change of embeddings does to neighbours, to stored vectors and to heads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -17,7 +17,10 @@ def describe_neighbours(summary: pd.DataFrame) -> Iterator[str]:
         yield f"Of a sample's {NEIGHBOURS} nearest, {staying} stay."
 
 
-def describe_stored_vectors(stored: StoredVectors | None) -> Iterator[str]:
+def describe_stored_vectors(
+    stored: StoredVectors | None, untested: Sequence[str] = ()
+) -> Iterator[str]:
+    """`untested` names what the models declare differently, and the comparison did not use."""
     if stored is None:
         return
     old, new = stored.widths
@@ -34,6 +37,8 @@ def describe_stored_vectors(stored: StoredVectors | None) -> Iterator[str]:
             "Embed your stored vectors again, unless you search them by cosine: their lengths "
             f"change by {format_percent(stored.length_change)} on average."
         )
+    elif untested:
+        yield f"Test the models' {' and '.join(untested)} before you keep stored vectors: {found}."
     else:
         yield f"Your stored vectors can be kept: {found}."
 

@@ -36,6 +36,9 @@ LANGUAGE_NOTES = {
     "windows": "Texts that exceed the context ({:,} of them) are read in windows of {:,} tokens.",
     "generated": "The measures are those of the old model's greedy answers, of up to {:,} tokens.",
     "borrowed_generation": "{} has no generation settings, and follows those of {}.",
+    "cache_left_out": (
+        "Not tested: the cache of {} disagrees with its whole pass, so it wrote without one."
+    ),
     "settings_left_out": "The models differ in generation settings that were left out: {}.",
     "labels_left_out": "The batches' labels are not used, since the models write their answers.",
     "answers_left_out": "Where a chat ends with the assistant's turn, the prompt leaves that out.",

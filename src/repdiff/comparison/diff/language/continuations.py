@@ -64,6 +64,7 @@ def plan_continuations(
         GreedyWriter(reader.model, rules, reader.read_example(first, _EXAMPLE_TOKENS))
         for reader, rules in zip(readers, _choose_rules(readers, shared, notes), strict=True)
     ]
+    notes += _check_caches(writers)
     settings = [reader.generation_settings for reader in readers]
     if None not in settings and (names := settings_left_out(*settings)):
         notes.append(Note("settings_left_out", (", ".join(names),)))
@@ -113,6 +114,19 @@ class _Generation:
         return WindowPair(
             sample, (windows[0], windows[1]), self.shared, labels, answers=(written, new.ids)
         )
+
+
+def _check_caches(writers: Sequence[GreedyWriter]) -> list[Note]:
+    """A model whose cache fails reads whole texts instead, which hides what it would write."""
+    works = [writer.cache_works() for writer in writers]
+    failing = [x.model.info.name for x, ok in zip(writers, works, strict=True) if ok is False]
+    if failing and True in works:
+        raise InputError(
+            f"The cache of {failing[0]} does not give the logits of its whole pass, and that of "
+            "the other model does, so it would write otherwise with generate(). Fix its cache, or "
+            "remove generate= to compare the models on whole texts."
+        )
+    return [Note("cache_left_out", (name,)) for name in failing]
 
 
 def _choose_rules(

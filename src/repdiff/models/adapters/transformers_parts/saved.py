@@ -68,6 +68,15 @@ def read_tokenizer(folder: Path | str | None) -> Any:
     return tokenizer if knows_words else None
 
 
+def read_processor(folder: Path | str | None) -> dict[str, Any] | None:
+    """Read the settings of the folder's image processor or feature extractor, if it has one."""
+    if folder is None or (file := _find_file(folder, _PROCESSOR)) is None:
+        return None
+    about = json.loads(file.read_bytes())
+    about = about.get("image_processor") or about.get("feature_extractor") or about
+    return {name: x for name, x in about.items() if not name.endswith(("_type", "_class"))}
+
+
 def load_saved_preprocessing(
     folder: Path | str | None,
     config: Any,
@@ -78,17 +87,15 @@ def load_saved_preprocessing(
 ) -> Preprocessing | None:
     """Load the folder's preprocessing for these inputs, or return None if it has none.
 
-    `image_size` replaces an image processor. Sound goes to the model's `argument`.
+    `image_size` sets the size of an image processor. Sound goes to the model's `argument`.
     """
     if folder is None or not _preprocesses(folder, use.modality):
-        return None
-    if use.modality == "image" and spec.image_size:
         return None
     require_extra(f"the preprocessing in {folder}", "transformers", "transformers")
     from repdiff.models.adapters.transformers_parts import images, sounds, texts
 
     if use.modality == "image":
-        prepare = images.load_processor(folder, config)
+        prepare = images.load_processor(folder, config, spec.image_size)
         apart = images.keeps_proportions(prepare)
         return Preprocessing(prepare, fixed_padding=True, split_by_size=apart)
     if use.modality == "audio":

@@ -25,6 +25,7 @@ class TextTokenizer:
     """Cuts texts to `limit` tokens, and pads them to the longest, or to `limit` if `full`.
 
     Padding goes on the right unless a model needs it on the `left`, where it can shift positions.
+    `usual_pad` is the tokenizer's own padding token, if the model's config names one too.
     """
 
     title: str
@@ -33,6 +34,7 @@ class TextTokenizer:
     pad: int
     left: bool = False
     full: bool = False
+    usual_pad: int | None = None
 
     def __call__(self, inputs: Inputs) -> dict[str, Tensor]:
         texts = list(inputs) if isinstance(inputs[0], TextPair) else require_texts(inputs)
@@ -71,9 +73,18 @@ def load_tokenizer(
         raise InputError(f"{folder} has no tokenizer. Save that there too, with save_pretrained.")
     limits = (spec.max_tokens, tokenizer.model_max_length, count_positions(config), _NO_LIMIT)
     pad = _padding_token(tokenizer, config, classifies)
+    names_one = getattr(config, "pad_token_id", None) is not None
+    usual = _padding_token(tokenizer, config, classifies=False) if names_one else None
     if classifies:
         config.pad_token_id = pad
-    return TextTokenizer(spec.title, tokenizer, min(n for n in limits if n and n > 0), pad)
+    limit = min(n for n in limits if n and n > 0)
+    return TextTokenizer(
+        spec.title,
+        tokenizer,
+        limit,
+        pad,
+        usual_pad=usual if usual == tokenizer.pad_token_id else None,
+    )
 
 
 def pad_for_classifier(config: Any, given: Preprocessing) -> Preprocessing:
@@ -81,7 +92,7 @@ def pad_for_classifier(config: Any, given: Preprocessing) -> Preprocessing:
     if not isinstance(given.prepare, TextTokenizer):
         return given
     config.pad_token_id = _padding_token(given.tokenizer, config, classifies=True)
-    return replace(given, prepare=replace(given.prepare, pad=config.pad_token_id))
+    return replace(given, prepare=replace(given.prepare, pad=config.pad_token_id, usual_pad=None))
 
 
 def require_texts(inputs: Inputs) -> list[Any]:
