@@ -58,7 +58,7 @@ class PositionLog:
         # The network may have called the layer within an autocast of its own.
         with torch.autocast(values.device.type, enabled=False):
             projected, lengths = _project(values, logged.reducer.directions)
-            if not lengths.isfinite().all():
+            if not lengths.max().isfinite():
                 # Scores may mask a class with −inf. The store of rows refuses any other such value.
                 values = values.nan_to_num(0, 0, 0)
                 projected, lengths = _project(values, logged.reducer.directions)

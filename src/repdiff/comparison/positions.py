@@ -6,7 +6,6 @@ sample's real positions. All that is random is a hash of those two numbers, so e
 made alone, and depends on neither batches, padding nor NumPy's generators.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -69,12 +68,14 @@ class PositionReducer:
             lengths: samples × positions, the Euclidean length of the features.
             take: gives the features at these rows and positions of the batch.
         """
-        columns = real.reshape(len(real), -1, real.shape[-1]).any(axis=1).sum(axis=1)
-        real = real.reshape(len(real), -1)
-        counts = real.sum(axis=1)
-        self._grid += digest(samples, np.column_stack([counts, columns]))
-        ranked = np.arange(real.shape[1]) < counts[:, None]
+        by_column, real = real.reshape(len(real), -1, real.shape[-1]), real.reshape(len(real), -1)
         places = np.broadcast_to(np.arange(real.shape[1]), real.shape)
+        if real.all():
+            sizes, ranked = np.tile([real.shape[1], by_column.shape[2]], (len(real), 1)), real
+        else:
+            sizes = np.column_stack([real.sum(axis=1), by_column.any(axis=1).sum(axis=1)])
+            ranked = places < sizes[:, :1]
+        self._grid += digest(samples, sizes)
         if not np.array_equal(real, ranked):
             places = np.argsort(~real, axis=1, kind="stable")
             projected = np.take_along_axis(projected, places[:, :, None], axis=1)
@@ -97,7 +98,8 @@ class PositionReducer:
     ) -> None:
         size = len(self._hashes)
         hashes = _hash(_SAMPLES, samples)[:, None] + _hash(_RANKS, np.arange(ranked.shape[1]))
-        rows, ranks = np.nonzero((hashes < self._hashes.max()) & ranked)
+        below = np.flatnonzero((hashes < self._hashes.max()) & ranked)
+        rows, ranks = np.divmod(below, ranked.shape[1])
         if not len(rows):
             return
         offered = hashes[rows, ranks]
@@ -139,20 +141,29 @@ def digest(samples: np.ndarray, values: np.ndarray, real: np.ndarray | None = No
 
 def _sketch(projected: np.ndarray, lengths: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     """A bucket's projection moves by about as much as its positions do, in root sum of squares."""
-    count, positions = ranked.shape
+    positions = ranked.shape[1]
     # Weights keep the changes of two positions from cancelling, as they would in a swap.
     weights = _weights(_WEIGHTS, 1 << positions.bit_length())
-    # Zeros at the end fill the last round of buckets.
-    parts = np.zeros((2, count, positions + max(MODULI)))
-    np.square(lengths, out=parts[1, :, :positions], where=ranked, dtype=np.float64)
-    sums = []
+    if not ranked.all():
+        projected, lengths = (
+            np.where(ranked[:, :, None], projected, 0),
+            np.where(ranked, lengths, 0),
+        )
+    squares, projections, sums = np.square(lengths), [], []
     for at, modulus in enumerate(MODULI):
-        own = parts[0, :, :positions]
-        np.multiply(projected[:, :, at], weights[:positions, at], out=own, where=ranked)
-        rounds = math.ceil(positions / modulus)
-        sums.append(parts[:, :, : rounds * modulus].reshape(2, count, rounds, modulus).sum(axis=2))
-    projections, squares = np.concatenate(sums, axis=2)
-    return np.hstack([projections, np.sqrt(squares)])
+        projections.append(_sum_buckets(projected[:, :, at] * weights[:positions, at], modulus))
+        sums.append(_sum_buckets(squares, modulus))
+    return np.hstack([*projections, np.sqrt(np.hstack(sums))])
+
+
+def _sum_buckets(values: np.ndarray, modulus: int) -> np.ndarray:
+    """Sum the columns whose numbers leave the same remainder."""
+    rounds, rest = divmod(values.shape[1], modulus)
+    whole = values[:, : rounds * modulus].reshape(len(values), rounds, modulus)
+    # A product with ones is several times as fast as a sum over a middle axis.
+    sums = np.ones(rounds, values.dtype) @ whole
+    sums[:, :rest] += values[:, rounds * modulus :]
+    return sums
 
 
 @lru_cache(32)
