@@ -99,3 +99,58 @@ def test_scores_that_may_be_maps_of_one_class_are_not_taken_for_tokens(labels):
 def test_probabilities_show_that_their_last_axis_is_classes(normalise):
     found = summary(normalise(MAPS, axis=2), MAPS[::-1])
     assert found["disagreement"] == pytest.approx(np.mean(MAPS.argmax(2) != MAPS[::-1].argmax(2)))
+
+
+def beside(name, values, **arrays):
+    np.savez(name, values=values, **arrays)
+    return f"{name}.npz:values"
+
+
+@pytest.mark.parametrize("arrays", [{"mask": REAL}, {"lengths": REAL.sum(1)}])
+@pytest.mark.parametrize("form", [np.asarray, lambda x: x.argmax(2), lambda x: 1.0 * x.argmax(2)])
+def test_a_mask_or_lengths_in_the_file_mark_the_padding(arrays, form):
+    found = summary(
+        beside("a", form(OLD), **arrays), beside("b", form(NEW), **arrays), labels=LABELS
+    )
+    assert found["disagreement"] == pytest.approx(np.mean((OLD.argmax(2) != NEW.argmax(2))[REAL]))
+    assert found["accuracy_new"] == pytest.approx(np.mean((NEW.argmax(2) == LABELS)[REAL]))
+
+
+@pytest.mark.parametrize(
+    "arrays", [{"mask": ~REAL}, {"padding_mask": REAL}, {"lengths": REAL.sum(1) - 1}]
+)
+def test_other_masks_and_lengths_need_an_attention_mask(arrays):
+    with pytest.raises(InputError, match="Save an attention_mask"):
+        summary(beside("a", OLD, **arrays), NEW)
+    found = summary(beside("a", OLD, attention_mask=REAL, **arrays), NEW)
+    assert found["disagreement"] == pytest.approx(np.mean((OLD.argmax(2) != NEW.argmax(2))[REAL]))
+
+
+@pytest.mark.parametrize("pad", ["PAD", "<pad>", "[PAD]"])
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
+def test_a_pad_tag_is_padding_only_if_it_ends_its_rows(pad, form):
+    old, new, labels = (
+        np.where(REAL, NAMES[x], pad) for x in (OLD.argmax(2), NEW.argmax(2), LABELS)
+    )
+    found = summary(form(old), form(new), labels=form(labels))
+    assert found["disagreement"] == pytest.approx(np.mean((old != new)[REAL]))
+    assert found["accuracy_new"] == pytest.approx(np.mean((new == labels)[REAL]))
+    old[0, 0] = pad
+    with pytest.raises(InputError, match="PAD before other tags"):
+        summary(form(old), form(new))
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: x[:, None]])
+def test_a_255_beside_several_classes_is_refused_and_minus_100_is_void(form):
+    old, new, void = 1 * (MAPS > 0), 1 * (MAPS > 0.5), MAPS[::-1] > 1
+    a, b = (form(np.where(void, 255, x)) for x in (old, new))
+    with pytest.raises(InputError, match="put -100 there"):
+        summary(a, b, labels=a)
+    assert summary(a, b, scores="classes")["disagreement"] == pytest.approx(np.mean(a != b))
+    a, b = (np.where(x == 255, -100, x) for x in (a, b))
+    for other in (b, MAPS[:, None] - 0.5):
+        found = summary(a, other, labels=a)
+        assert found["disagreement"] == pytest.approx(np.mean((old != new)[~void]))
+        assert found["accuracy_new"] == pytest.approx(np.mean((old == new)[~void]))
+    with pytest.raises(InputError, match="at different pixels"):
+        summary(a, b[..., ::-1])

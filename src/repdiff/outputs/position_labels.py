@@ -7,6 +7,7 @@ import pandas as pd
 
 from repdiff.errors import InputError
 from repdiff.extraction.sample_output import SampleOutput
+from repdiff.readers.tag_padding import PAD_TAGS, require_closing_pads
 
 # torch's losses ignore this label. As a column it becomes `UNSCORED`.
 IGNORED, UNSCORED = -100, -1
@@ -27,6 +28,9 @@ def find_position_columns(
         )
     given = pd.Series(np.concatenate([pd.unique(row.ravel()).astype(object) for row in rows]))
     given = given.dropna().drop_duplicates()
+    if (pads := given.isin(PAD_TAGS)).any():
+        require_closing_pads(name, (np.isin(row.astype(str), PAD_TAGS) for row in rows))
+        given = given[~pads]
     # NumPy turns a mark in a list of names into text.
     given = given[~given.isin([*ignored, *map(str, ignored)])]
     names = np.array(given.tolist())
@@ -44,8 +48,8 @@ def fit_to_tokens(truth: np.ndarray, output: SampleOutput, count: int) -> np.nda
     """Give a label for each of `count` real positions. Any further ones must be padding."""
     if truth.shape == (count,):
         return truth
-    if truth.ndim == 1 and output.real is not None and len(truth) == len(output.real):
-        return truth[output.real]
+    if output.real is not None and truth.shape in (output.real.shape, (1, *output.real.shape)):
+        return truth.reshape(output.real.shape)[output.real]
     if truth.ndim == 1 and len(truth) > count and (truth[count:] == UNSCORED).all():
         return truth[:count]
     raise InputError(

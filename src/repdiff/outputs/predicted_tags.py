@@ -23,6 +23,18 @@ def as_predicted(model: ModelInfo) -> ModelInfo:
     assert model.predicted
     shape, low, high = model.output_shape or (), model.predicted[0], model.predicted[-1]
     if model.scores != "classes" and not isinstance(low, str):
+        # With only one other value it is the object of a binary mask.
+        if (
+            high == _LARGEST_BYTE
+            and len(model.predicted) > 2
+            and model.predicted[-2] < _MANY_CLASSES
+        ):
+            raise InputError(
+                f"{model.name} has {_LARGEST_BYTE} beside classes up to {model.predicted[-2]}, "
+                "which may mark void positions. If it does, put -100 there and in the labels, as "
+                "in np.where(x == 255, -100, x.astype(int)). If it is a class, pass "
+                'scores="classes".'
+            )
         are_bytes = len(model.predicted) >= _MANY_VALUES and high == _LARGEST_BYTE
         if are_bytes or low < -1 or sum(size > 1 for size in shape) > 2 or model.scores:
             raise InputError(

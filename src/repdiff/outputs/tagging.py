@@ -197,6 +197,12 @@ class TaggingKind(OutputKind):
 
     def _pair(self, old: SampleOutput, new: SampleOutput) -> tuple[np.ndarray, np.ndarray]:
         """Give both models' scores at the same positions, with their classes in one order."""
+        maps = [x.real for x in (old, new) if x.real is not None and x.real.ndim > 1]
+        if len(maps) == 2 and not np.array_equal(maps[0], maps[1]):
+            raise InputError(
+                f"{self.old.name} and {self.new.name} have {IGNORED} at different pixels of one "
+                "sample. Put it in both wherever either has it, or give those pixels a class."
+            )
         # Only a model that runs knows which positions of saved scores are padding.
         a = old.only if old.real is not None else new.without_padding(old.only)
         b = new.only if new.real is not None else old.without_padding(new.only)

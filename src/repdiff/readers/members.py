@@ -25,6 +25,8 @@ from repdiff.readers.source import (
 ID_ARRAYS = ("sample_ids", "sample_id", "ids", "id", "index")
 _CLASSES = ("classes", "classes_", "class_names", "label_names", "target_names")
 _MASK = "attention_mask"
+_MASKS = re.compile(r"(.*_)?masks?")
+_LENGTHS = re.compile(r"((seq|sequence|token|input)_?)?len(gth)?s?|(n|num)_tokens")
 _ID_CHOICE = re.compile(r"(?:^|,)id=([^,]+)")
 
 Reader = Callable[[str], Array]
@@ -158,7 +160,15 @@ def _with_mask(
         for key in _present([_MASK], beside):
             if tuple(shapes[key]) == shape[:2]:
                 return replace(source, mask=np.asarray(read(key)[...]) != 0)
-    return source
+    possible = {}
+    for name, key in beside.items() if len(shape) in (2, 3) else ():
+        are_lengths = _LENGTHS.fullmatch(name) and _is_vector(shapes[key], shape[0])
+        if are_lengths or (_MASKS.fullmatch(name) and tuple(shapes[key]) == shape[:2]):
+            # An array that nobody asked for must not stop the work.
+            with suppress(InputError):
+                values = np.asarray(read(key)[...])
+                possible[name] = values.ravel() if are_lengths else values
+    return replace(source, possible_masks=possible)
 
 
 def _present(names: Collection[str], beside: Mapping[str, str]) -> list[str]:

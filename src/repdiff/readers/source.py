@@ -84,6 +84,7 @@ class Source:
         positional: beside an input without ids, its order counts whatever its ids are. So it is
             with a data frame in memory, from whose rows people take lists and arrays.
         mask: which tokens of each row are no padding, if the file says so.
+        possible_masks: without that, the masks and lengths beside it that may say so, by name.
     """
 
     name: str
@@ -102,6 +103,7 @@ class Source:
     unordered: tuple[str, ...] = ()
     keys: Keys = field(default_factory=Keys)
     mask: np.ndarray | None = None
+    possible_masks: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: object, values: Array) -> "Source":

@@ -16,6 +16,7 @@ from repdiff.readers.opening import holds_table, open_table, open_unchecked
 from repdiff.readers.roles import as_features, from_table
 from repdiff.readers.source import Source, as_text, check_held, format_names
 from repdiff.readers.table import Table, table_of
+from repdiff.readers.tag_padding import PAD_TAGS, require_closing_pads, with_stated_padding
 from repdiff.rows import spans
 
 # transformers' Trainer pads with it.
@@ -29,9 +30,11 @@ def open_tags(given: Any, name: str) -> Source:
     elif isinstance(given, str | os.PathLike) and holds_table(where := locate(given)):
         source = replace(_from_table(open_table(where, "features")), name=name, from_file=True)
     elif isinstance(given, list | tuple) and _are_ragged(given):
-        source = _padded(name, given)
+        source = _without_pad_tags(_padded(name, given))
     else:
-        source = open_unchecked(given, name, "features", None)
+        source = with_stated_padding(open_unchecked(given, name, "features", None))
+    if source.mask is None:
+        source = _without_pad_tags(source)
     return _with_whole_classes(as_features(_with_named_classes(source)))
 
 
@@ -52,7 +55,7 @@ def _from_table(table: Table) -> Source:
         )
     if not lists or table.columns[at := lists[0]].ndim > 1:
         return from_table(table, "features")
-    padded = _with_named_classes(_padded(str(table), table.columns[at]))
+    padded = _with_named_classes(_without_pad_tags(_padded(str(table), table.columns[at])))
     columns = [*table.columns[:at], np.asarray(padded.values), *table.columns[at + 1 :]]
     faults = {other: fault for other, fault in table.faults.items() if other != at}
     source = from_table(replace(table, columns=columns, faults=faults, joined={}), "features")
@@ -94,6 +97,17 @@ def _padded(name: str, cells: Any) -> Source:
     return replace(Source.of(name, values), mask=mask)
 
 
+def _without_pad_tags(source: Source) -> Source:
+    if source.values.dtype.kind not in "SUT" or source.values.ndim != 2:
+        return source
+    names = as_text(np.asarray(source.values[...]))
+    present = ~np.isin(names, ["", str(_PADDING)]) if source.mask is None else source.mask
+    if not (marked := np.isin(names, PAD_TAGS) & present).any():
+        return source
+    require_closing_pads(source.name, (x[kept] for x, kept in zip(marked, present, strict=True)))
+    return replace(source, mask=present & ~marked)
+
+
 def _with_named_classes(source: Source) -> Source:
     """Put each name's place among the sorted ones in its stead."""
     if source.values.dtype.kind not in "SUT":
@@ -127,5 +141,15 @@ def _with_whole_classes(source: Source) -> Source:
         if block.dtype.kind == "f" and not (np.isfinite(found) & (found == found.round())).all():
             return source
         distinct.update(map(int, np.unique(found).tolist()))
-        one_hot = one_hot and distinct <= {0, 1} and bool(np.all(block.sum(axis=axis) == 1))
-    return source if one_hot else replace(source, mask=mask, predicted=tuple(sorted(distinct)))
+        one_hot = one_hot and distinct <= {0, 1, _PADDING} and _is_one_hot(block, axis)
+    if one_hot:
+        return source
+    if mask is None and _PADDING in distinct and len(distinct) > 1:
+        distinct.remove(_PADDING)
+        mask = np.asarray(values[...]) != _PADDING
+        mask = mask.reshape(source.count, *(size for size in mask.shape[1:] if size > 1))
+    return replace(source, mask=mask, predicted=tuple(sorted(distinct)))
+
+
+def _is_one_hot(block: np.ndarray, axis: int) -> bool:
+    return bool(np.all((block.sum(axis=axis) == 1) | (block == _PADDING).all(axis=axis)))
