@@ -66,6 +66,16 @@ def test_an_image_size_keeps_the_crop_of_a_timm_model():
     assert 0 < value(found, "kl") == pytest.approx(mean_kl(*logits), rel=1e-2)
 
 
+def test_an_image_size_keeps_the_crop_of_a_torchvision_model(tmp_path):
+    models = pytest.importorskip("torchvision.models")
+    model = models.squeezenet1_1(num_classes=3).eval()
+    torch.save(model.state_dict(), file := tmp_path / "weights.pt")
+    transform = models.SqueezeNet1_1_Weights.DEFAULT.transforms(crop_size=28, resize_size=32)
+    logits = model(torch.stack([*map(transform, PHOTOS)])).numpy()
+    name = f"torchvision:squeezenet1_1@{file}"
+    assert repdiff.diff(logits, name, PHOTOS, scores="logits", image_size=28).first_drift is None
+
+
 def test_a_decoder_that_looks_for_another_padding_token_is_refused(tmp_path):
     model = hf.LlamaForSequenceClassification(llama(pad_token_id=0).config).eval()
     old = save(tmp_path / "old", model, tokenizer())
