@@ -23,7 +23,7 @@ class Pin:
 PINS = {
     "prepare": Pin(version=1, reviewed="cc6e2cd6aec145db", commit="5835c51"),
     "prepare_factors": Pin(version=1, reviewed="41f5eeaf2243d1bb", commit="5835c51"),
-    "prepare_own": Pin(version=1, reviewed="19b23a0733e2a2fc", commit="5835c51"),
+    "prepare_own": Pin(version=1, reviewed="2ec9045a1e108dd9", commit="5835c51"),
     "train": Pin(version=1, reviewed="ae4c200a52184120", commit="5835c51"),
     "train_encoder": Pin(version=1, reviewed="64d97369b2a06a6c", commit="5835c51"),
 }
