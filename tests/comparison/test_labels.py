@@ -176,3 +176,17 @@ def test_labels_and_penalties_that_do_not_fit_are_refused():
 def test_features_and_labels_in_a_row_are_told_how_to_call():
     with pytest.raises(InputError, match=r"train=\(a\[:n\]"):
         repdiff.transfer(A, B, Y)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "cause"),
+    [
+        (["cat", "dog", "fox"], ["Cat", "dog", "fox"], "'Cat' is no training label, but 'cat' is"),
+        ([0, 1, 2], [1, 2, 3], "from 0 to 2, and the test labels from 1 to 3"),
+        ([1, 2, 3], [0, 1, 2], "from 1 to 3, and the test labels from 0 to 2"),
+    ],
+)
+def test_test_labels_that_code_the_training_classes_otherwise_are_refused(train, test, cause):
+    rows = np.random.default_rng(0).normal(size=(2, 2, 120, 3))
+    with pytest.raises(repdiff.InputError, match=cause):
+        repdiff.transfer((*rows[0], train * 40), (*rows[1], test * 40))

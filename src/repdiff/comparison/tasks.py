@@ -171,3 +171,22 @@ def _check_alike(train: Source, test: Source, kind: str) -> None:
             f"{seen[0]!r}), so both accuracies would be 0. Code both in the same way, or give "
             "None for each test label."
         )
+    _refuse_other_coding(set(seen), set(asked))
+
+
+def _refuse_other_coding(seen: set[Any], asked: set[Any]) -> None:
+    """A test class may be missing from the training labels, but not be there under another name."""
+    spelt = {label.strip().casefold(): label for label in seen if isinstance(label, str)}
+    for label in sorted(label for label in asked - seen if isinstance(label, str)):
+        if (twin := spelt.get(label.strip().casefold())) is not None:
+            raise InputError(
+                f"The test label {label!r} is no training label, but {twin!r} is, so its samples "
+                "would all count as wrong. Spell both in the same way."
+            )
+    if not any(isinstance(label, str) for label in seen | asked):
+        for step in (1, -1):
+            if seen and asked == {label + step for label in seen}:
+                raise InputError(
+                    f"The training labels run from {min(seen):g} to {max(seen):g}, and the test "
+                    f"labels from {min(asked):g} to {max(asked):g}. Number both in the same way."
+                )
