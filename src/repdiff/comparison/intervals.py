@@ -83,7 +83,7 @@ def estimate_transfer(
     check_sample_count(test.data.count)
     groups = number_groups(test.data.groups)
     a, b, *third = (
-        fit_head(x, tasks[None].train, x_test, head, groups=train.data.groups)
+        fit_head(x, tasks[None].train, x_test, head, groups=train.groups_for(tasks[None].train))
         for x, x_test in zip(train.features, test.features, strict=True)
     )
     found = compare_heads(a, b, [measure])

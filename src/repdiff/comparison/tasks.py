@@ -8,8 +8,10 @@ import numpy as np
 
 from repdiff.comparison.splits import group_duplicates
 from repdiff.errors import InputError
+from repdiff.measures.duplicates import groups_of_labelled
 from repdiff.measures.heads import Head
 from repdiff.readers.labels import open_groups, open_labels
+from repdiff.readers.missing_labels import unlabelled
 from repdiff.readers.opening import is_zarr, open_input
 from repdiff.readers.source import Source, format_names
 from repdiff.rows import Rows
@@ -26,6 +28,12 @@ class JoinedInputs:
     data: Dataset
     features: list[Rows]
     sources: Mapping[str, Source]
+
+    def groups_for(self, y: np.ndarray) -> np.ndarray | None:
+        """Return the groups that a head on these labels keeps together."""
+        if self.data.duplicates is None:
+            return self.data.groups
+        return groups_of_labelled(self.data.duplicates, ~unlabelled(y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +90,7 @@ def open_splits(
         labels[name] = TaskLabels(_join(fitting, y), _join(testing, y_test), y.columns)
     if fitting.data.groups is None and testing.data.groups is None:
         fitting, testing = (
-            replace(split, data=replace(split.data, groups=duplicates))
+            replace(split, data=replace(split.data, groups=duplicates, duplicates=duplicates))
             for split, duplicates in zip(
                 splits, group_duplicates(fitting.features, testing.features), strict=True
             )

@@ -84,7 +84,7 @@ def measure_transfer(
     fit, results = fit_with_floor if floor else fit_head, {}
     for name, task in tasks.items():
         a, b = (
-            fit(x, task.train, x_test, head, groups)
+            fit(x, task.train, x_test, head, train.groups_for(task.train))
             for x, x_test in zip(train.features, test.features, strict=True)
         )
         if head.kind == "regression":

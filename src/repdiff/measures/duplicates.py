@@ -55,6 +55,15 @@ def groups_at(
     return numbers if len(distinct) < len(numbers) else None
 
 
+def groups_of_labelled(duplicates: np.ndarray | None, labelled: np.ndarray) -> np.ndarray | None:
+    """Group duplicates as if only the `labelled` samples were there. The others get −1."""
+    if (found := groups_at(None, duplicates, labelled)) is None:
+        return None
+    groups = np.full(len(labelled), -1)
+    groups[labelled] = found
+    return groups
+
+
 def groups_for_cka(duplicates: np.ndarray | None) -> np.ndarray | None:
     """Make groups of duplicates, unless they are too rare to matter to debiased CKA."""
     groups = groups_at(None, duplicates)

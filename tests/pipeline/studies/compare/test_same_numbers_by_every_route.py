@@ -280,6 +280,18 @@ def test_every_route_keeps_duplicates_together_in_halves_and_folds(gaps, penalty
         assert found.loc["td_excess", "value"] == pytest.approx(excess.value)
 
 
+@pytest.mark.parametrize("penalty", [1.0, "auto"])
+def test_unlabelled_training_rows_change_no_half_or_fold_of_duplicates(penalty):
+    rows = np.random.default_rng(4).integers(100, size=200)
+    known, test = ~UNLABELLED[:200], (A[100:], B[100:], Y[100:])
+    train = A[rows], B[rows], np.where(known, Y[rows], None)
+    with_gaps, without = (
+        repdiff.transfer(given, test, floor=True, C=penalty)
+        for given in (train, tuple(part[known] for part in train))
+    )
+    assert (with_gaps.floor_a, with_gaps.td_excess) == (without.floor_a, without.td_excess)
+
+
 def test_samples_that_the_first_task_leaves_unlabelled_train_the_others_but_leak_no_group():
     save(ids=False, gaps=True)
     splits = study_samples(groups=False)[1]

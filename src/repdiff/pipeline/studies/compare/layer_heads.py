@@ -10,7 +10,7 @@ import numpy as np
 from repdiff.comparison.fitting import Predictions
 from repdiff.comparison.heads import fit_with_floor
 from repdiff.errors import InputError, warn
-from repdiff.measures.duplicates import groups_at
+from repdiff.measures.duplicates import groups_of_labelled
 from repdiff.measures.heads import Head
 from repdiff.outputs.probabilities import as_probabilities
 from repdiff.outputs.scales import find_scales
@@ -121,12 +121,9 @@ def read_heads(folder: Path) -> dict[str, TaskHeads]:
 
 def _training_groups(labels: Path, task: DownstreamTask) -> np.ndarray | None:
     """Return the user's groups, or else those of the duplicates among the samples with a label."""
-    groups, labelled = read_groups(labels, "train"), task.labels["train"] >= 0
-    found = groups_at(None, read_groups(labels, "train", "duplicates"), labelled)
-    if found is not None:
-        groups = np.full(len(labelled), -1)
-        groups[labelled] = found
-    return groups
+    if (duplicates := read_groups(labels, "train", "duplicates")) is None:
+        return read_groups(labels, "train")
+    return groups_of_labelled(duplicates, task.labels["train"] >= 0)
 
 
 def _load(source: Source, order: np.ndarray | None = None) -> Rows:
