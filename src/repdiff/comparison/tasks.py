@@ -183,7 +183,10 @@ def _check_alike(train: Source, test: Source, kind: str) -> None:
 
 
 def _refuse_other_coding(seen: set[Any], asked: set[Any]) -> None:
-    """A test class may be missing from the training labels, but not be there under another name."""
+    """Refuse test labels that are the training labels in another case, or shifted by one.
+
+    A test class that the training labels simply lack is allowed.
+    """
     spelt = {label.strip().casefold(): label for label in seen if isinstance(label, str)}
     for label in sorted(label for label in asked - seen if isinstance(label, str)):
         if (twin := spelt.get(label.strip().casefold())) is not None:

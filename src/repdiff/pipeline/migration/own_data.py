@@ -24,8 +24,8 @@ from repdiff.store.listing import walk
 def reads_the_same(job: Job, later_key: str, cache: Path) -> bool:
     """Compare the job's entry with its files. The answer outlasts the entry.
 
-    `later_key` is the key that the second release gave the job. Where the entry was deleted, that
-    release's word counts: for its own entry, and for one of the first release that it compared.
+    `later_key` is the key that the second release gave the job. A deleted entry cannot be
+    compared. It is trusted if the second release made it, or compared it and found it equal.
     """
 
     def compare() -> bool:

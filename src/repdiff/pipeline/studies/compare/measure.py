@@ -37,7 +37,7 @@ def measure_models(
 ) -> pd.DataFrame:
     """Rows follow each model's layers. An asymmetric measure has rows for the other order too.
 
-    `grouped_samples` is the entry of the samples' labels, if they have groups.
+    `grouped_samples` is the cache entry that holds the samples' groups, if they have any.
     """
     rows: list[tuple] = []
     fitted = {(name, seed): read_heads(cache / entry) for name, seed, entry in heads}

@@ -21,7 +21,9 @@ def check_row_order(
     columns: Sequence[str],
     layers: Sequence[str] | None,
 ) -> bool:
-    """Apply the rule of `diff`. The result is always true, for the plan to remember.
+    """Refuse a file without ids if two others list the samples in different orders.
+
+    Otherwise return True, which the plan stores so that it need not open these files again.
 
     Args:
         inputs: the path and the kind of the models' inputs, unless they are no file of the user's.

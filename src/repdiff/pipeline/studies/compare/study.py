@@ -100,7 +100,7 @@ class CompareJobs:
         columns |= {study.groups: "compare.groups"} if study.groups else {}
         inputs: Any = (getattr(study, study.kind), study.kind) if study.kind else None
         files = features | columns | ({inputs[0]: f"compare.{study.kind}"} if inputs else {})
-        # It takes two orders, and a file that could follow either.
+        # An ambiguity needs three files: two in different orders, and one without ids.
         if len(files) < 3:
             return
         arguments = inputs, list(features), list(columns), study.layers
